@@ -1,0 +1,1 @@
+"""Timings of hipcc-py against Debian's hipcc. Run `.venv/bin/python -m benchmarks`."""
