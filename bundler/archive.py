@@ -1,0 +1,138 @@
+"""Static libraries in the `ar` format.
+
+An archive is a row of members, each behind a 60-byte text header. Names need not be unique.
+Two members are special: `/` indexes the symbols, which is all that a linker searches, and `//` holds
+long names. A *thin* archive holds only headers; its names are paths, relative to the archive.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
+from struct import Struct
+from typing import NamedTuple
+
+from .binary import cut, decode, encode, map_file, starts_with, unpack
+from .elf_writer import Chunks
+from .errors import FormatError
+
+MAGIC, THIN_MAGIC = b"!<arch>\n", b"!<thin>\n"
+_HEADER = Struct("16s32x10s2s")
+_INDEX_NAMES = (b"/", b"/SYM64/")
+_LONG_NAMES = b"//"
+
+
+class Member(NamedTuple):
+    """A member, and where its bytes are: in the archive or, if that is thin, in another file."""
+
+    name: str
+    path: str
+    offset: int
+    size: int
+
+
+class NewMember(NamedTuple):
+    name: str
+    contents: memoryview
+    symbols: Sequence[str]  # what it defines, for the index
+
+
+class _Slot(NamedTuple):
+    name: str
+    header: int
+    offset: int
+    size: int
+    nested: int | None  # in a thin archive: the header's offset within the ordinary archive `name`
+
+
+def is_archive(data: memoryview) -> bool:
+    return starts_with(data, MAGIC) or is_thin(data)
+
+
+def is_thin(data: memoryview) -> bool:
+    return starts_with(data, THIN_MAGIC)
+
+
+def read_archive(data: memoryview, path: str) -> list[Member]:
+    """List the members of the archive at `path`, whose bytes are `data`."""
+    if not is_thin(data):
+        return [Member(slot.name, path, slot.offset, slot.size) for slot in _slots(data)]
+    members = []
+    inner: dict[str, dict[int, _Slot]] = {}
+    for slot in _slots(data):
+        target = os.path.join(os.path.dirname(path), slot.name)
+        if "\0" in target:
+            raise FormatError(f"the thin member {slot.name!r} is no valid path")
+        if slot.nested is None:
+            # The header's size goes stale when the object is rebuilt, and linkers read the file.
+            size = os.path.getsize(target) if os.path.isfile(target) else slot.size
+            members.append(Member(slot.name, target, 0, size))
+            continue
+        if target not in inner:
+            contents = map_file(target)
+            if not starts_with(contents, MAGIC):
+                raise FormatError(f"the thin member {slot.name!r} is said to be an ordinary archive, but is not")
+            inner[target] = {each.header: each for each in _slots(contents)}
+        if (found := inner[target].get(slot.nested)) is None:
+            raise FormatError(f"{slot.name!r} has no member at offset {slot.nested}")
+        members.append(Member(found.name, target, found.offset, found.size))
+    return members
+
+
+def _slots(data: memoryview) -> Iterator[_Slot]:
+    thin, long_names = is_thin(data), b""
+    header = len(MAGIC)
+    while header < len(data):
+        name, size_text, end_mark = unpack(_HEADER, data, header, "an archive member's header")
+        name = name.rstrip()
+        if end_mark != b"`\n" or not size_text.strip().isdigit():
+            raise FormatError(f"the archive member's header at offset {header} is damaged")
+        offset, size = header + _HEADER.size, int(size_text)
+        special = name in _INDEX_NAMES or name == _LONG_NAMES
+        stored = cut(data, offset, size if special or not thin else 0, f"archive member {decode(name)!r}")
+        if name == _LONG_NAMES:
+            long_names = bytes(stored)
+        elif name.startswith(b"#1/") and name[3:].isdigit():  # BSD: the name leads the contents
+            text = decode(cut(stored, 0, length := int(name[3:]), "an archive member's name")).rstrip("\0")
+            if not text.startswith("__.SYMDEF"):
+                yield _Slot(text, header, offset + length, size - length, None)
+        elif not special:
+            text, nested = _gnu_name(name, long_names)
+            yield _Slot(text, header, offset, size, nested)
+        header = offset + len(stored) + len(stored) % 2
+
+
+def _gnu_name(field: bytes, long_names: bytes) -> tuple[str, int | None]:
+    start, _, nested = field[1:].rstrip(b"/ ").partition(b":")
+    if not (field.startswith(b"/") and start.isdigit()):
+        return decode(field.removesuffix(b"/")), None
+    end = long_names.find(b"\n", int(start), int(start) + 4098)
+    if end < 0:
+        raise FormatError(f"an archive member's name, at {int(start)}, lies outside the table of names")
+    return decode(long_names[int(start) : end].removesuffix(b"/")), int(nested) if nested.isdigit() else None
+
+
+def write_archive(members: Sequence[NewMember]) -> Chunks:
+    """A deterministic GNU archive with a symbol index."""
+    names, fields = bytearray(), []
+    for member in members:
+        fields.append(b"/%d" % len(names))
+        names += encode(member.name) + b"/\n"
+    symbols = b"".join(encode(symbol) + b"\0" for member in members for symbol in member.symbols)
+    count = sum(len(member.symbols) for member in members)
+    wide = sum(len(member.contents) for member in members) >= 1 << 31
+    word = 8 if wide else 4
+
+    body = _stored(_LONG_NAMES, bytes(names))
+    index_size = word * (count + 1) + len(symbols)
+    position = len(MAGIC) + _HEADER.size + index_size + index_size % 2 + sum(map(len, body))
+    index = [count.to_bytes(word, "big")]
+    for field, member in zip(fields, members, strict=True):
+        index.append(position.to_bytes(word, "big") * len(member.symbols))
+        stored = _stored(field, member.contents)
+        position += sum(map(len, stored))
+        body += stored
+    return [MAGIC, *_stored(_INDEX_NAMES[wide], b"".join(index) + symbols), *body]
+
+
+def _stored(name: bytes, contents: bytes | memoryview) -> list[bytes | memoryview]:
+    header = b"%-16s%-12d%-6d%-6d%-8d%-10d`\n" % (name, 0, 0, 0, 644, len(contents))
+    return [header, contents, b"\n" * (len(contents) % 2)]

@@ -1,0 +1,68 @@
+"""Bounds-checked access to untrusted bytes. Every reader goes through these."""
+
+import mmap
+import os
+import stat
+from struct import Struct
+from typing import Any
+
+from .errors import Error, FormatError, printable
+
+
+def map_file(path: str) -> memoryview:
+    """A read-only view of a whole file, which stays mapped while any slice of it lives."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # opening a FIFO must not hang
+        try:
+            status = os.fstat(descriptor)
+            if not stat.S_ISREG(status.st_mode):
+                raise Error(f"{printable(path)}: not a regular file")
+            return memoryview(mmap.mmap(descriptor, 0, prot=mmap.PROT_READ) if status.st_size else b"")
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        raise Error(f"{printable(path)}: cannot read it: {error.strerror}") from None
+
+
+def cut(data: memoryview, offset: int, size: int, what: str) -> memoryview:
+    """`size` bytes at `offset`. Unlike a slice, this refuses to come up short."""
+    if offset < 0 or size < 0 or offset + size > len(data):
+        raise FormatError(f"{what} ({size} bytes at offset {offset}) is cut off: the data ends at {len(data)}")
+    return data[offset : offset + size]
+
+
+def unpack(layout: Struct, data: memoryview, offset: int, what: str) -> tuple[Any, ...]:
+    return layout.unpack(cut(data, offset, layout.size, what))
+
+
+def starts_with(data: memoryview, magic: bytes, offset: int = 0) -> bool:
+    return data[offset : offset + len(magic)] == magic
+
+
+def decode(name: bytes | memoryview) -> str:
+    """A name as text. Any bytes survive the round trip through `encode`."""
+    return str(name, "utf-8", "surrogateescape")
+
+
+def encode(name: str) -> bytes:
+    return name.encode("utf-8", "surrogateescape")
+
+
+def c_string(table: bytes, offset: int, what: str) -> str:
+    end = table.find(b"\0", offset) if 0 <= offset < len(table) else -1
+    if end < 0:
+        raise FormatError(f"{what} at offset {offset} lies outside its string table")
+    return decode(table[offset:end])
+
+
+def skip_zeros(data: memoryview, offset: int) -> int:
+    """The offset of the first byte from `offset` on that is not padding."""
+    while chunk := bytes(data[offset : offset + 4096]):
+        if rest := chunk.lstrip(b"\0"):
+            return offset + len(chunk) - len(rest)
+        offset += len(chunk)
+    return len(data)
+
+
+def align_up(value: int, alignment: int) -> int:
+    return -(-value // alignment) * alignment

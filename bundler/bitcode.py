@@ -1,0 +1,110 @@
+"""The symbols of an LLVM bitcode file, read without LLVM.
+
+A file is a magic number and a few top-level blocks: the producer's name, the module, and a string table.
+The module opens with one record per global. Their layout only ever grows at the end, so this reads any LLVM
+from 5 on, and it tells what LLVM's own symbol table does not: which functions are kernels, and what is LDS.
+"""
+
+from typing import NamedTuple
+
+from .binary import cut, decode, skip_zeros, starts_with
+from .bitstream import Block, Record, read_block, top_block
+from .errors import FormatError
+
+MAGIC = b"BC\xc0\xde"
+_MODULE_BLOCK, _FUNCTION_BLOCK, _IDENTIFICATION_BLOCK, _STRTAB_BLOCK = 8, 12, 13, 23
+_TRIPLE, _GLOBALVAR, _FUNCTION, _ALIAS, _SOURCE_FILENAME, _IFUNC = 2, 7, 8, 14, 16, 18
+_AMDGPU_KERNEL = 91  # a calling convention
+_LDS_ADDRESS_SPACE = 3
+
+_LOCAL_LINKAGES = {2, 3, 9, 13, 14}  # appending, internal, private
+_WEAK_LINKAGES = {1, 4, 7, 8, 10, 11, 16, 17, 18, 19}  # weak, linkonce, common, extern_weak
+_AVAILABLE_EXTERNALLY = 12
+
+
+class Symbol(NamedTuple):
+    """A global that the linker sees. Local ones and LLVM's intrinsics are left out."""
+
+    name: str
+    kind: str  # "kernel", "function", "variable", "lds" or "alias"
+    defined: bool
+    weak: bool
+
+
+class Module(NamedTuple):
+    producer: str  # such as "LLVM19.1.7"
+    triple: str
+    source: str
+    symbols: list[Symbol]
+
+
+def is_bitcode(data: memoryview) -> bool:
+    return starts_with(data, MAGIC)
+
+
+def split_files(data: memoryview) -> list[memoryview]:
+    """Part bitcode files that lie end to end, as `ld -r` leaves them."""
+    files, start = [], 0
+    while start < len(data):
+        _, end = _top_blocks(data, start)
+        files.append(data[start:end])
+        start = skip_zeros(data, end)
+    return files
+
+
+def read_producer(data: memoryview) -> str:
+    """The LLVM that wrote a file. Its first hundred bytes are enough."""
+    first = top_block(data, len(MAGIC)) if is_bitcode(data) else None
+    if first is None or first[0].id != _IDENTIFICATION_BLOCK:
+        return ""
+    return next((_text(record) for record in read_block(first[0]) if isinstance(record, Record)), "")
+
+
+def read_module(data: memoryview) -> Module:
+    blocks, _ = _top_blocks(data, 0)
+    if _MODULE_BLOCK not in blocks or _STRTAB_BLOCK not in blocks:
+        raise FormatError("the bitcode is cut off: it lacks its module or its string table")
+    blobs = (item.blob for item in read_block(blocks[_STRTAB_BLOCK]) if isinstance(item, Record))
+    strings = next(blobs, None) or memoryview(b"")
+    texts = {_TRIPLE: "", _SOURCE_FILENAME: ""}
+    symbols = []
+    for item in read_block(blocks[_MODULE_BLOCK]):
+        if isinstance(item, Block):
+            if item.id == _FUNCTION_BLOCK:  # bodies follow the last global
+                break
+        elif item.code in texts:
+            texts[item.code] = _text(item)
+        elif item.code in (_GLOBALVAR, _FUNCTION, _ALIAS, _IFUNC) and (symbol := _symbol(item, strings)):
+            symbols.append(symbol)
+    return Module(read_producer(data), texts[_TRIPLE], texts[_SOURCE_FILENAME], symbols)
+
+
+def _top_blocks(data: memoryview, start: int) -> tuple[dict[int, Block], int]:
+    if not starts_with(data, MAGIC, start):
+        raise FormatError(f"expected LLVM bitcode at offset {start}")
+    blocks: dict[int, Block] = {}
+    end = start + len(MAGIC)
+    while found := top_block(data, end):
+        block, end = found
+        blocks.setdefault(block.id, block)
+    return blocks, end
+
+
+def _symbol(record: Record, strings: memoryview) -> Symbol | None:
+    if len(record.values) < 6:
+        raise FormatError("a global's record in the bitcode is too short")
+    name_offset, name_size, _, traits, body, linkage = record.values[:6]
+    name = decode(cut(strings, name_offset, name_size, "a symbol's name")).removeprefix("\x01")
+    if linkage in _LOCAL_LINKAGES or name.startswith("llvm."):
+        return None
+    if record.code == _FUNCTION:
+        kind, defined = "kernel" if traits == _AMDGPU_KERNEL else "function", not body
+    elif record.code == _GLOBALVAR:
+        kind, defined = "lds" if traits >> 2 == _LDS_ADDRESS_SPACE else "variable", bool(body)
+    else:
+        kind, defined = "alias", True
+    return Symbol(name, kind, defined and linkage != _AVAILABLE_EXTERNALLY, linkage in _WEAK_LINKAGES)
+
+
+def _text(record: Record) -> str:
+    return decode(bytes(value & 0xFF for value in record.values))

@@ -1,0 +1,113 @@
+"""Clang's offload bundle: one payload per target behind a table of entries.
+
+    magic, u64 count, count x (u64 offset, u64 size, u64 ID length, ID), payloads
+
+There is no total size and no checksum. The runtime picks the first entry whose ID fits the GPU.
+"""
+
+from collections.abc import Iterator, Sequence
+from struct import Struct
+from typing import NamedTuple
+
+from . import compression
+from .binary import align_up, cut, decode, encode, skip_zeros, starts_with, unpack
+from .elf_writer import Chunks
+from .errors import FormatError, TargetError
+from .targets import TargetId, parse_target
+
+MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
+GPU_TRIPLE = "amdgcn-amd-amdhsa"
+FAT_BINARY_ALIGNMENT = 4096
+VISIBLE_TABLE_SIZE = 4096  # the runtime shows COMGR only this much, so later entries are never found
+MAX_ENTRIES = 4096
+
+_COUNT = Struct("<Q")
+_ENTRY = Struct("<QQQ")
+
+
+class Entry(NamedTuple):
+    """A payload and its ID, `<kind>-<arch>-<vendor>-<os>-<environment>-<target ID>`."""
+
+    id: str
+    payload: memoryview
+
+    @property
+    def kind(self) -> str:
+        """Such as "host", "hip" or "hipv4"."""
+        return self.id.partition("-")[0]
+
+    @property
+    def target(self) -> TargetId | None:
+        """The AMD GPU target; None for a host entry, another architecture, or a malformed ID."""
+        _, found, rest = self.id.partition(f"-{GPU_TRIPLE}-")
+        try:
+            # Clang 15 leaves the environment out, and target IDs hold dashes of their own.
+            return parse_target(rest.removeprefix("unknown").removeprefix("-")) if found else None
+        except TargetError:
+            return None
+
+
+class Bundle(NamedTuple):
+    entries: list[Entry]
+    size: int  # as stored, so after compression
+    table_size: int
+    compressed: compression.Format | None = None
+
+
+def entry_id(target: TargetId, code_object_version: int) -> str:
+    """The ID under which every runtime finds a code object."""
+    return f"{'hipv4' if code_object_version >= 4 else 'hip'}-{GPU_TRIPLE}--{target}"
+
+
+def is_bundle(data: memoryview) -> bool:
+    return starts_with(data, MAGIC) or compression.is_compressed(data)
+
+
+def read_bundle(data: memoryview) -> Bundle:
+    """Read the bundle, plain or compressed, that `data` starts with."""
+    if not compression.is_compressed(data):
+        return _read_plain(data)
+    contents, compressed, size = compression.decompress(data)
+    return _read_plain(contents)._replace(size=size, compressed=compressed)
+
+
+def read_bundles(data: memoryview) -> Iterator[tuple[int, Bundle]]:
+    """Each bundle of a `.hip_fatbin` section, with its offset. Only zeros may lie between them."""
+    offset = skip_zeros(data, 0)
+    while offset < len(data):
+        bundle = read_bundle(data[offset:])
+        yield offset, bundle
+        offset = skip_zeros(data, offset + bundle.size)
+
+
+def _read_plain(data: memoryview) -> Bundle:
+    if not starts_with(data, MAGIC):
+        raise FormatError("expected an offload bundle, but its magic number is missing")
+    (count,) = unpack(_COUNT, data, len(MAGIC), "the bundle's header")
+    if count > MAX_ENTRIES:
+        raise FormatError(f"the bundle claims {count} entries; the limit is {MAX_ENTRIES}")
+    entries, position, end = [], len(MAGIC) + _COUNT.size, 0
+    for _ in range(count):
+        offset, size, id_size = unpack(_ENTRY, data, position, "the bundle's table")
+        name = decode(cut(data, position + _ENTRY.size, id_size, "a bundle entry's ID"))
+        position += _ENTRY.size + id_size
+        entries.append(Entry(name, cut(data, offset, size, f"bundle entry {name[:200]!r}") if size else data[:0]))
+        end = max(end, offset + size if size else 0)
+    return Bundle(entries, max(position, end), position)
+
+
+def table_size(entries: Sequence[Entry]) -> int:
+    return len(MAGIC) + _COUNT.size + sum(_ENTRY.size + len(encode(entry.id)) for entry in entries)
+
+
+def write_bundle(entries: Sequence[Entry], alignment: int = FAT_BINARY_ALIGNMENT) -> Chunks:
+    """Lay payloads out in table order: one runtime takes the last entry's end for the bundle's size."""
+    table = bytearray(MAGIC + _COUNT.pack(len(entries)))
+    end = table_size(entries)
+    payloads: list[bytes | memoryview] = []
+    for entry in entries:
+        start, name = align_up(end, alignment), encode(entry.id)
+        table += _ENTRY.pack(start, len(entry.payload), len(name)) + name
+        payloads += [bytes(start - end), entry.payload]
+        end = start + len(entry.payload)
+    return [bytes(table), *payloads]

@@ -1,0 +1,183 @@
+"""AMD GPU code objects: ELF shared objects that the runtime loads.
+
+The target is stated twice. COMGR and the loader take it from the header's flags; the metadata, a MessagePack
+map in a note, repeats it and lists the kernels. A linker leaves one note per input, and COMGR silently drops
+some of those with all their kernels, so we always merge them into one.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from struct import Struct
+from typing import Any, NamedTuple
+
+from . import elf
+from .binary import align_up, cut, unpack
+from .errors import FormatError
+from .processors import BY_MACH
+from .targets import TargetId
+
+OSABI_AMDGPU_HSA = 64
+NT_AMDGPU_METADATA = 32
+_OWNER = b"AMDGPU\0"
+_NOTE = Struct("<III")
+_MODES = ("", "", "-", "+")  # from version 4 on, two bits: unsupported, any, off, on
+
+Metadata = dict[str, Any]
+
+
+class Note(NamedTuple):
+    owner: bytes
+    type: int
+    contents: memoryview
+
+    @property
+    def is_metadata(self) -> bool:
+        return (self.owner, self.type) == (_OWNER, NT_AMDGPU_METADATA)
+
+    def pack(self) -> bytes:
+        parts = (part.ljust(align_up(len(part), 4), b"\0") for part in (self.owner, bytes(self.contents)))
+        return _NOTE.pack(len(self.owner), len(self.contents), self.type) + b"".join(parts)
+
+
+class CodeObject:
+    """A lazy view of one code object."""
+
+    def __init__(self, data: memoryview) -> None:
+        self.elf = elf.Elf(data)
+        if self.elf.header.machine != elf.EM_AMDGPU:
+            raise FormatError(f"the ELF file is for machine {self.elf.header.machine}, not for an AMD GPU")
+
+    @property
+    def version(self) -> int:
+        return self.elf.header.abiversion + 2
+
+    @property
+    def mach(self) -> int:
+        return self.elf.header.flags & 0xFF
+
+    @property
+    def target(self) -> TargetId | None:
+        """What the header says; None if we do not know the processor."""
+        if (processor := BY_MACH.get(self.mach)) is None:
+            return None
+        flags = self.elf.header.flags
+        if self.version >= 4:
+            modes = {"xnack": _MODES[flags >> 8 & 3], "sramecc": _MODES[flags >> 10 & 3]}
+        else:  # one bit each, and no "any"
+            modes = {"xnack": "-+"[flags >> 8 & 1], "sramecc": "-+"[flags >> 9 & 1]}
+        return TargetId(processor.name, **{feature: modes[feature] for feature in processor.features})
+
+    @cached_property
+    def notes(self) -> list[Note]:
+        areas = [self.elf.contents(section) for section in self.elf.sections if section.type == elf.SHT_NOTE]
+        return [note for area in areas for note in _read_notes(area)]
+
+    @cached_property
+    def metadata(self) -> list[Metadata]:
+        """One map per metadata note. Version 2 has none of this kind."""
+        return [_unpack_metadata(note.contents) for note in self.notes if note.is_metadata]
+
+    @cached_property
+    def visible_metadata(self) -> list[Metadata]:
+        """The notes that COMGR keeps when it merges them."""
+        kept = self.metadata[:1]
+        has_printf = any("amdhsa.printf" in note for note in kept)
+        for note in self.metadata[1:]:
+            mergeable = "amdhsa.kernels" in kept[0] and note.get("amdhsa.version") == kept[0].get("amdhsa.version")
+            if mergeable and not (has_printf and "amdhsa.printf" in note):
+                kept.append(note)
+                has_printf |= "amdhsa.printf" in note
+        return kept
+
+    @property
+    def kernels(self) -> list[Metadata]:
+        """The metadata of each kernel that the runtime will see."""
+        return [kernel for note in self.visible_metadata for kernel in note.get("amdhsa.kernels", ())]
+
+    @cached_property
+    def exported(self) -> set[str]:
+        """The symbols that the loader can look up. It reads `.symtab`, and skips local ones."""
+        return {symbol.name for symbol in self.elf.symbols if symbol.defined and symbol.bind != elf.STB_LOCAL}
+
+    @property
+    def provided(self) -> set[str]:
+        """The names of the kernels and variables that the host can ask for."""
+        if self.version < 3:
+            return self.exported
+        variables = {symbol.name for symbol in self.elf.symbols if symbol.type != elf.STT_FUNC} & self.exported
+        return variables | {kernel[".name"] for kernel in self.kernels if kernel[".symbol"] in self.exported}
+
+
+def _read_notes(area: memoryview) -> Iterator[Note]:
+    offset = 0
+    while offset < len(area):
+        owner_size, size, note_type = unpack(_NOTE, area, offset, "a note's header")
+        owner = bytes(cut(area, offset + _NOTE.size, owner_size, "a note's owner"))
+        offset += _NOTE.size + align_up(owner_size, 4)
+        yield Note(owner, note_type, cut(area, offset, size, "a note"))
+        offset += align_up(size, 4)
+
+
+def _unpack_metadata(packed: memoryview) -> Metadata:
+    import msgpack
+
+    try:
+        metadata = msgpack.unpackb(packed, unicode_errors="surrogateescape")
+    except (ValueError, TypeError) as error:
+        raise FormatError(f"the metadata note is damaged ({error or 'it is nested too deeply'})") from None
+    if not isinstance(metadata, dict) or not _is_well_formed(metadata):
+        raise FormatError("the metadata note is damaged (it is not a map with a list of named kernels)")
+    return metadata
+
+
+def _is_well_formed(metadata: Metadata) -> bool:
+    kernels, formats = metadata.get("amdhsa.kernels", []), metadata.get("amdhsa.printf", [])
+    return (
+        isinstance(kernels, list)
+        and all(isinstance(kernel, dict) for kernel in kernels)
+        and all(isinstance(kernel.get(key), str) for kernel in kernels for key in (".name", ".symbol"))
+        and isinstance(formats, list)
+        and all(isinstance(text, str) for text in formats)
+        and isinstance(metadata.get("amdhsa.target", ""), str)
+    )
+
+
+def metadata_note(metadata: Metadata) -> Note:
+    import msgpack
+
+    return Note(_OWNER, NT_AMDGPU_METADATA, memoryview(msgpack.packb(metadata, unicode_errors="surrogateescape")))
+
+
+def merge_metadata(notes: Sequence[Metadata]) -> Metadata:
+    """One map with every kernel and printf format once. Other keys come from the first note that has them."""
+    merged = {key: value for note in reversed(notes) for key, value in note.items()}
+    kernels = {kernel[".name"]: kernel for note in notes for kernel in note.get("amdhsa.kernels", ())}
+    merged["amdhsa.kernels"] = list(kernels.values())
+    if "amdhsa.printf" in merged:
+        merged["amdhsa.printf"] = list(dict.fromkeys(text for note in notes for text in note.get("amdhsa.printf", ())))
+    return dict(sorted(merged.items(), key=lambda item: str(item[0])))
+
+
+def with_one_note(code: CodeObject) -> memoryview:
+    """The code object with its metadata notes merged, in place: one note is always shorter than several."""
+    if sum(note.is_metadata for note in code.notes) < 2:
+        return code.elf.data
+    file = code.elf
+    sections = [section for section in file.sections if section.type == elf.SHT_NOTE]
+    holders = [each for each in sections if any(note.is_metadata for note in _read_notes(file.contents(each)))]
+    others = [note for note in _read_notes(file.contents(holders[0])) if not note.is_metadata]
+    packed = b"".join(note.pack() for note in (metadata_note(merge_metadata(code.metadata)), *others))
+    section = holders[0]
+    if len(holders) > 1 or len(packed) > section.size:
+        raise FormatError("the metadata notes cannot be merged in place")
+
+    image = bytearray(file.data)
+    image[section.offset : section.offset + section.size] = packed.ljust(section.size, b"\0")
+    row = file.header.shoff + section.number * elf.SECTION.size
+    image[row : row + elf.SECTION.size] = section._replace(size=len(packed)).pack()
+    freed, end = section.size - len(packed), section.offset + section.size
+    for number, segment in enumerate(file.segments):
+        if segment.type == elf.PT_NOTE and segment.offset + segment.filesz == end and segment.memsz >= freed:
+            shrunk = segment._replace(filesz=max(0, segment.filesz - freed), memsz=segment.memsz - freed)
+            elf.SEGMENT.pack_into(image, file.header.phoff + number * elf.SEGMENT.size, *shrunk)
+    return memoryview(image)

@@ -1,0 +1,99 @@
+"""Compressed bundles ("CCOB"): a small header, then one whole bundle as a zlib or zstd stream.
+
+Version 1 states no total size, version 2 has 32-bit sizes, version 3 has 64-bit ones.
+Version 2 is the only one that every runtime that knows compression can read.
+"""
+
+from struct import Struct
+from typing import NamedTuple
+
+from .binary import cut, starts_with, unpack
+from .elf_writer import Chunks, size_of
+from .errors import FormatError
+
+MAGIC = b"CCOB"
+METHODS = ("zlib", "zstd")
+MAX_UNCOMPRESSED_SIZE = 16 << 30
+
+_START = Struct("<4sHH")
+_SIZES = {1: Struct("<I8s"), 2: Struct("<II8s"), 3: Struct("<QQ8s")}
+# Input is fed in steps, so that a stream that lies about its size is stopped after some 100 MB.
+_STEP = 4096
+
+
+class Format(NamedTuple):
+    version: int = 2
+    method: str = "zstd"
+
+
+def is_compressed(data: memoryview) -> bool:
+    return starts_with(data, MAGIC)
+
+
+def decompress(data: memoryview) -> tuple[memoryview, Format, int]:
+    """The bundle inside, the format it was in, and the number of bytes that it took up."""
+    _, version, method = unpack(_START, data, 0, "the compressed bundle's header")
+    if version not in _SIZES or method >= len(METHODS):
+        raise FormatError(f"the compressed bundle has version {version} and method {method}, which is not known")
+    *total, size, _ = unpack(_SIZES[version], data, _START.size, "the compressed bundle's header")
+    if size > MAX_UNCOMPRESSED_SIZE:
+        raise FormatError(f"the compressed bundle claims {size} bytes; the limit is {MAX_UNCOMPRESSED_SIZE}")
+    start = _START.size + _SIZES[version].size
+    stream = cut(data, start, total[0] - start, "the compressed bundle") if total else data[start:]
+    contents, used = _inflate(stream, METHODS[method], size)
+    if total and used != len(stream):
+        raise FormatError(f"the compressed bundle states {total[0]} bytes, but its stream ends at {start + used}")
+    return memoryview(contents), Format(version, METHODS[method]), start + used
+
+
+def _inflate(stream: memoryview, method: str, size: int) -> tuple[bytearray, int]:
+    import zlib
+
+    import zstandard
+
+    inflater = zlib.decompressobj() if method == "zlib" else zstandard.ZstdDecompressor().decompressobj()
+    contents, used = bytearray(), 0
+    try:
+        while not inflater.eof and used < len(stream) and len(contents) <= size:
+            step = stream[used : used + _STEP]
+            contents += inflater.decompress(step)
+            used += len(step)
+    except (zlib.error, zstandard.ZstdError) as error:
+        raise FormatError(f"the compressed bundle's {method} stream is damaged ({error})") from None
+    if not inflater.eof or len(contents) != size:
+        raise FormatError(f"the compressed bundle's {method} stream does not hold the {size} bytes that it states")
+    return contents, used - len(inflater.unused_data)
+
+
+def compress(bundle: Chunks, form: Format | None = None, level: int | None = None) -> Chunks:
+    """Compress a plain bundle: by default as version 2, or as 3 if it is too large for that."""
+    import hashlib
+
+    size = size_of(bundle)
+    form = form or Format(2 if size < 0xF000_0000 else 3)
+    digest = hashlib.md5(usedforsecurity=False)  # newer COMGRs key a cache on it
+    for chunk in bundle:
+        digest.update(chunk)
+    stream = _deflate(bundle, form.method, level)
+    layout = _SIZES[form.version]
+    total = [_START.size + layout.size + size_of(stream)] if form.version > 1 else []
+    if form.version < 3 and max([size, *total]) >= 1 << 32:
+        raise FormatError(f"a bundle of {size} bytes is too large for compression format {form.version}")
+    start = _START.pack(MAGIC, form.version, METHODS.index(form.method))
+    return [start + layout.pack(*total, size, digest.digest()[:8]), *stream]
+
+
+def _deflate(bundle: Chunks, method: str, level: int | None) -> Chunks:
+    if method == "zlib":
+        import zlib
+
+        return [zlib.compress(b"".join(bundle), 6 if level is None else level)]
+    import zstandard
+
+    # Targets repeat each other from far apart, which only a long window sees.
+    size = size_of(bundle)
+    parameters = zstandard.ZstdCompressionParameters.from_level(
+        3 if level is None else level, source_size=size, enable_ldm=True, window_log=min(27, max(10, size.bit_length()))
+    )
+    deflater = zstandard.ZstdCompressor(compression_params=parameters).compressobj(size)
+    return [*map(deflater.compress, bundle), deflater.flush()]

@@ -1,0 +1,182 @@
+"""Reading 64-bit little-endian ELF: host objects, programs and GPU code objects alike.
+
+A header points to two tables. Sections are the linker's view, segments the loader's.
+Fields keep the names of the ELF specification, without their prefixes.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from struct import Struct
+from typing import NamedTuple
+
+from .binary import c_string, cut, starts_with, unpack
+from .errors import FormatError
+
+MAGIC = b"\x7fELF"
+ET_REL, ET_EXEC, ET_DYN = 1, 2, 3
+EM_X86_64, EM_AMDGPU = 62, 224
+SHT_PROGBITS, SHT_SYMTAB, SHT_STRTAB, SHT_RELA, SHT_NOTE, SHT_NOBITS, SHT_DYNSYM = 1, 2, 3, 4, 7, 8, 11
+SHT_GROUP, SHT_SYMTAB_SHNDX = 17, 18
+SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_STRINGS, SHF_EXCLUDE = 0x1, 0x2, 0x4, 0x20, 0x80000000
+SHN_UNDEF, SHN_LORESERVE, SHN_XINDEX = 0, 0xFF00, 0xFFFF
+STB_LOCAL, STB_GLOBAL, STB_WEAK = 0, 1, 2
+STT_OBJECT, STT_FUNC, STT_SECTION = 1, 2, 3
+STV_DEFAULT, STV_HIDDEN = 0, 2
+PT_LOAD, PT_NOTE = 1, 4
+
+HEADER = Struct("<4sBBBBB7xHHIQQQIHHHHHH")
+SECTION = Struct("<IIQQQQIIQQ")
+SEGMENT = Struct("<IIQQQQQQ")
+SYMBOL = Struct("<IBBHQQ")
+RELOCATION = Struct("<QIIq")
+
+
+class Header(NamedTuple):
+    magic: bytes
+    word_size: int
+    byte_order: int
+    ident_version: int
+    osabi: int
+    abiversion: int
+    type: int
+    machine: int
+    version: int
+    entry: int
+    phoff: int
+    shoff: int
+    flags: int
+    ehsize: int
+    phentsize: int
+    phnum: int
+    shentsize: int
+    shnum: int
+    shstrndx: int
+
+
+class Section(NamedTuple):
+    name: str
+    number: int
+    name_offset: int
+    type: int
+    flags: int
+    addr: int
+    offset: int
+    size: int
+    link: int
+    info: int
+    addralign: int
+    entsize: int
+
+    def pack(self) -> bytes:
+        return SECTION.pack(*self[2:])
+
+
+class Segment(NamedTuple):
+    type: int
+    flags: int
+    offset: int
+    vaddr: int
+    paddr: int
+    filesz: int
+    memsz: int
+    align: int
+
+
+class Symbol(NamedTuple):
+    name: str
+    bind: int
+    type: int
+    visibility: int
+    shndx: int
+    value: int
+    size: int
+
+    @property
+    def defined(self) -> bool:
+        return self.shndx != SHN_UNDEF
+
+
+class Relocation(NamedTuple):
+    offset: int
+    type: int
+    symbol: int
+    addend: int
+
+
+def is_elf(data: memoryview) -> bool:
+    """Whether this is ELF of the one class that HIP uses."""
+    return starts_with(data, MAGIC + b"\x02\x01")
+
+
+class Elf:
+    """A lazy view of an ELF file. Tables are parsed on first use."""
+
+    def __init__(self, data: memoryview) -> None:
+        if not is_elf(data):
+            raise FormatError("not a 64-bit little-endian ELF file")
+        self.data = data
+        self.header = Header(*unpack(HEADER, data, 0, "the ELF header"))
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        header = self.header
+        if not header.shoff:
+            return []
+        # Counts that overflow the header's 16 bits are kept in section 0.
+        first = Section("", 0, *unpack(SECTION, self.data, header.shoff, "the section table"))
+        count = header.shnum or first.size
+        names_number = first.link if header.shstrndx == SHN_XINDEX else header.shstrndx
+        rows = list(SECTION.iter_unpack(cut(self.data, header.shoff, count * SECTION.size, "the section table")))
+        if names_number >= count:
+            raise FormatError(f"section names are said to be in section {names_number}, but there are {count}")
+        if not names_number:
+            return [Section("", number, *row) for number, row in enumerate(rows)]
+        names = bytes(self.contents(Section(".shstrtab", names_number, *rows[names_number])))
+        return [Section(c_string(names, row[0], "a section name"), number, *row) for number, row in enumerate(rows)]
+
+    @cached_property
+    def segments(self) -> list[Segment]:
+        table = cut(self.data, self.header.phoff, self.header.phnum * SEGMENT.size, "the segment table")
+        return [Segment(*row) for row in SEGMENT.iter_unpack(table)]
+
+    def section(self, name: str) -> Section | None:
+        return next((section for section in self.sections if section.name == name), None)
+
+    def section_at(self, number: int) -> Section:
+        if number >= len(self.sections):
+            raise FormatError(f"it refers to section {number}, but there are {len(self.sections)}")
+        return self.sections[number]
+
+    def contents(self, section: Section) -> memoryview:
+        if section.type == SHT_NOBITS:
+            return self.data[:0]
+        return cut(self.data, section.offset, section.size, f"section {section.name!r}")
+
+    @cached_property
+    def symbols(self) -> list[Symbol]:
+        """The full symbol table; empty if the file is stripped."""
+        return self.symbol_table(SHT_SYMTAB)
+
+    def symbol_table(self, section_type: int) -> list[Symbol]:
+        table = next((section for section in self.sections if section.type == section_type), None)
+        if table is None:
+            return []
+        names = bytes(self.contents(self.section_at(table.link)))
+        symbols = [
+            Symbol(c_string(names, name, "a symbol name"), info >> 4, info & 15, other & 3, shndx, value, size)
+            for name, info, other, shndx, value, size in self._rows(table, SYMBOL)
+        ]
+        for extension in self.sections:
+            if extension.type == SHT_SYMTAB_SHNDX and extension.link == table.number:
+                numbers = zip(symbols, self._rows(extension, Struct("<I")), strict=False)
+                return [symbol._replace(shndx=shndx) if shndx else symbol for symbol, (shndx,) in numbers]
+        return symbols
+
+    def relocations(self, table: Section) -> Iterator[Relocation]:
+        return map(Relocation._make, self._rows(table, RELOCATION))
+
+    def _rows(self, section: Section, layout: Struct) -> Iterator[tuple[int, ...]]:
+        contents = self.contents(section)
+        if len(contents) % layout.size:
+            raise FormatError(f"section {section.name!r} does not hold whole {layout.size}-byte entries")
+        return layout.iter_unpack(contents)

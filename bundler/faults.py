@@ -1,0 +1,101 @@
+"""What keeps a bundle from loading: in any runtime, or in one that is too old."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from . import elf
+from .bundle import GPU_TRIPLE, VISIBLE_TABLE_SIZE, Bundle, Entry
+from .code_object import OSABI_AMDGPU_HSA, CodeObject
+from .demangle import demangle
+from .errors import printable
+from .processors import PROCESSORS, Release
+from .targets import TargetId
+
+COMPRESSION_SINCE: dict[int, Release] = {2: (6, 2), 3: (7, 1)}  # no runtime reads version 1
+CODE_OBJECT_SINCE: dict[int, Release] = {2: (1, 0), 3: (3, 0), 4: (4, 1), 5: (5, 3), 6: (6, 3)}
+_FUTURE: Release = (99, 0)
+
+
+class Fault(NamedTuple):
+    kind: str  # a stable word for programs
+    cause: str
+
+
+class Requirement(NamedTuple):
+    feature: str
+    since: Release
+
+    def __str__(self) -> str:
+        if self.since == _FUTURE:
+            return f"{self.feature}, which no known ROCm reads"
+        return f"{self.feature}, which needs ROCm {self.since[0]}.{self.since[1]}"
+
+
+def bundle_faults(bundle: Bundle) -> Iterator[Fault]:
+    if bundle.table_size > VISIBLE_TABLE_SIZE and not bundle.compressed:
+        count = len(bundle.entries)
+        yield Fault("long-table", f"its {count} entries pass the {VISIBLE_TABLE_SIZE} bytes that the runtime searches")
+
+
+def code_object_faults(entry: Entry, code: CodeObject) -> Iterator[Fault]:
+    """Everything wrong with one entry of a fat binary, whichever GPU and runtime it meets."""
+    if not code.mach:
+        yield Fault("empty", "the code object names no processor, so COMGR cannot get its ISA name")
+        return
+    if code.elf.header.type != elf.ET_DYN or code.elf.header.osabi != OSABI_AMDGPU_HSA:
+        yield Fault("unlinked", "the code object is not a linked HSA executable")
+        return
+    yield from _label_faults(entry, code)
+    yield from _metadata_faults(code)
+    yield from _symbol_faults(code)
+
+
+def _label_faults(entry: Entry, code: CodeObject) -> Iterator[Fault]:
+    label, header = entry.target, code.target
+    if label is None or not entry.id.startswith(tuple(f"{kind}-{GPU_TRIPLE}--" for kind in ("hipv4", "hip", "hcc"))):
+        yield Fault("mislabelled", f"the runtime does not recognise the entry ID '{printable(entry.id)}'")
+    if header is None:
+        if label and label.processor in PROCESSORS:
+            yield Fault("mislabelled", f"the entry says {label}, but the header names processor {code.mach:#x}")
+        return
+    # Before version 4 a header cannot say "any".
+    if label and not (label == header if code.version >= 4 else label.covers(header)):
+        yield Fault("mislabelled", f"the entry says {label}, but the header says {header}")
+    for stated in sorted({note["amdhsa.target"] for note in code.metadata if "amdhsa.target" in note}):
+        if Entry(f"hip-{stated}", entry.payload).target != header:
+            yield Fault("mislabelled", f"the note says {printable(stated)}, but the header says {header}")
+
+
+def _metadata_faults(code: CodeObject) -> Iterator[Fault]:
+    if code.version < 3:
+        if not code.notes:
+            yield Fault("no-metadata", "the code object has none of the notes that version 2 needs")
+    elif not code.metadata or "amdhsa.version" not in code.metadata[0]:
+        yield Fault("no-metadata", "the code object has no metadata note")
+    elif lost := sum(len(note.get("amdhsa.kernels", ())) for note in code.metadata) - len(code.kernels):
+        yield Fault("dropped-notes", f"COMGR cannot merge its {len(code.metadata)} notes, and drops {lost} kernel(s)")
+
+
+def _symbol_faults(code: CodeObject) -> Iterator[Fault]:
+    symbols = code.elf.symbols
+    if not symbols:
+        yield Fault("stripped", "the code object has no symbol table, which the loader needs")
+        return
+    for kernel in code.kernels:
+        if kernel[".symbol"] not in code.exported:
+            yield Fault("no-descriptor", f"kernel {demangle(kernel['.name'])} has no descriptor")
+    for symbol in symbols:
+        if symbol.name and not symbol.defined and symbol.bind == elf.STB_GLOBAL:
+            yield Fault("undefined", f"device symbol {demangle(symbol.name)} is undefined")
+
+
+def compression_requirements(bundle: Bundle) -> Iterator[Requirement]:
+    if bundle.compressed:
+        version = bundle.compressed.version
+        yield Requirement(f"compressed bundle format {version}", COMPRESSION_SINCE.get(version, _FUTURE))
+
+
+def code_requirements(target: TargetId | None, code: CodeObject) -> Iterator[Requirement]:
+    yield Requirement(f"code object version {code.version}", CODE_OBJECT_SINCE.get(code.version, _FUTURE))
+    if target and target.processor in PROCESSORS:
+        yield Requirement(f"processor {target.processor}", PROCESSORS[target.processor].since)

@@ -1,0 +1,98 @@
+"""AMD's GPU processors: their ELF machine numbers, features, and the first ROCm that knows each."""
+
+from typing import NamedTuple
+
+Release = tuple[int, int]
+
+
+class Processor(NamedTuple):
+    name: str
+    mach: int  # the low byte of a code object's e_flags
+    features: tuple[str, ...]  # the modes that a target ID may pin down
+    wavefront: int  # the default size
+    since: Release
+    members: tuple[str, ...] = ()  # of a generic target: the processors that run its code
+
+
+_XNACK = ("xnack",)
+_BOTH = ("sramecc", "xnack")
+_ANCIENT = (3, 0)
+
+
+def _family(machs: str, features: tuple[str, ...], wavefront: int, since: Release) -> list[Processor]:
+    pairs = (pair.split("=") for pair in machs.split())
+    return [Processor(f"gfx{number}", int(mach, 16), features, wavefront, since) for number, mach in pairs]
+
+
+def _generic(name: str, mach: int, features: tuple[str, ...], wavefront: int, members: str) -> Processor:
+    return Processor(name, mach, features, wavefront, (6, 4), tuple(f"gfx{number}" for number in members.split()))
+
+
+PROCESSORS = {
+    processor.name: processor
+    for processor in (
+        *_family("600=20 601=21 602=3a 700=22 701=23 702=24 703=25 704=26 705=3b", (), 64, _ANCIENT),
+        *_family("802=29 803=2a 805=3c", (), 64, _ANCIENT),
+        *_family("801=28 810=2b 900=2c 902=2d 904=2e 909=31 90c=32", _XNACK, 64, _ANCIENT),
+        *_family("906=2f 908=30", _BOTH, 64, _ANCIENT),
+        *_family("90a=3f", _BOTH, 64, (4, 2)),
+        *_family("940=40", _BOTH, 64, (5, 2)),
+        *_family("941=4b 942=4c", _BOTH, 64, (5, 7)),
+        *_family("950=4f", _BOTH, 64, (6, 4)),
+        *_family("1010=33 1011=34 1012=35", _XNACK, 32, _ANCIENT),
+        *_family("1013=42", _XNACK, 32, (4, 5)),
+        *_family("1030=36 1031=37 1032=38 1033=39", (), 32, (4, 1)),
+        *_family("1034=3e 1035=3d", (), 32, (4, 5)),
+        *_family("1036=45", (), 32, (5, 2)),
+        *_family("1100=41 1101=46 1102=47 1103=44", (), 32, (5, 3)),
+        *_family("1150=43 1151=4a", (), 32, (6, 0)),
+        *_family("1200=48 1201=4e", (), 32, (6, 1)),
+        *_family("1152=55", (), 32, (6, 3)),
+        *_family("1153=58", (), 32, (6, 4)),
+        *_family("1250=49 1251=5a", (), 32, (7, 1)),
+        *_family("1170=5d 1171=5e 1172=5c 1310=50", (), 32, (7, 2)),
+        _generic("gfx9-generic", 0x51, _XNACK, 64, "900 902 904 906 909 90c"),
+        _generic("gfx9-4-generic", 0x5F, _BOTH, 64, "942 950"),
+        _generic("gfx10-1-generic", 0x52, _XNACK, 32, "1010 1011 1012 1013"),
+        _generic("gfx10-3-generic", 0x53, (), 32, "1030 1031 1032 1033 1034 1035 1036"),
+        _generic("gfx11-generic", 0x54, (), 32, "1100 1101 1102 1103 1150 1151 1152 1153"),
+        _generic("gfx12-generic", 0x59, (), 32, "1200 1201"),
+        _generic("gfx12-5-generic", 0x5B, (), 32, "1250 1251")._replace(since=(7, 2)),
+    )
+}
+BY_MACH = {processor.mach: processor for processor in PROCESSORS.values()}
+
+# Code names that clang takes in place of a gfx number.
+ALIASES = {
+    alias: name
+    for name, aliases in {
+        "gfx600": "tahiti",
+        "gfx601": "pitcairn verde",
+        "gfx602": "hainan oland",
+        "gfx700": "kaveri",
+        "gfx701": "hawaii",
+        "gfx703": "kabini mullins",
+        "gfx704": "bonaire",
+        "gfx801": "carrizo",
+        "gfx802": "iceland tonga",
+        "gfx803": "fiji polaris10 polaris11",
+        "gfx805": "tongapro",
+        "gfx810": "stoney",
+    }.items()
+    for alias in aliases.split()
+}
+
+# Product names that people type where a processor belongs. Used for suggestions alone.
+PRODUCTS = {
+    "mi25": "gfx900",
+    "mi50": "gfx906",
+    "mi60": "gfx906",
+    "mi100": "gfx908",
+    "mi200": "gfx90a",
+    "mi210": "gfx90a",
+    "mi250": "gfx90a",
+    "mi300": "gfx942",
+    "mi325": "gfx942",
+    "mi350": "gfx950",
+    "mi355": "gfx950",
+}

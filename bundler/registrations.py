@@ -1,0 +1,64 @@
+"""Which kernels and variables an object's constructor registers with the runtime.
+
+The constructor makes one `__hipRegister...` call per name. In an object that is not linked yet, the relocations
+tell it all without any disassembly: the last string referred to before each call is that call's name.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+from . import elf
+from .binary import c_string
+
+_REGISTRARS = {
+    "__hipRegisterFunction": "kernel",
+    "__hipRegisterVar": "variable",
+    "__hipRegisterManagedVar": "variable",
+    "__hipRegisterSurface": "variable",
+    "__hipRegisterTexture": "variable",
+}
+_CONSTRUCTORS = ("__hip_module_ctor", "__hip_register_globals")
+_R_X86_64_PC32 = 2
+
+
+class Registration(NamedTuple):
+    name: str  # of the device symbol
+    kind: str  # "kernel" or "variable"
+
+
+def read_registrations(file: elf.Elf) -> list[Registration]:
+    """What an object registers. Calls that leave no direct relocation, as in the large code model, are missed."""
+    constructors: dict[int, list[elf.Symbol]] = {}
+    for symbol in file.symbols:
+        if symbol.name in _CONSTRUCTORS:
+            constructors.setdefault(symbol.shndx, []).append(symbol)
+
+    @cache
+    def strings(number: int) -> bytes | None:
+        section = file.sections[number] if number < len(file.sections) else None
+        return bytes(file.contents(section)) if section and section.flags & elf.SHF_STRINGS else None
+
+    found = []
+    for table in file.sections:
+        if table.type != elf.SHT_RELA or table.info not in constructors:
+            continue
+        spans = [range(symbol.value, symbol.value + symbol.size) for symbol in constructors[table.info]]
+        name = None
+        for relocation in sorted(each for each in file.relocations(table) if any(each.offset in s for s in spans)):
+            if relocation.symbol >= len(file.symbols):
+                continue
+            symbol = file.symbols[relocation.symbol]
+            if symbol.name in _REGISTRARS:
+                if name:
+                    found.append(Registration(name, _REGISTRARS[symbol.name]))
+                name = None
+            elif text := strings(symbol.shndx):
+                name = c_string(text, _string_offset(file, symbol, relocation), "a registered name")
+    return found
+
+
+def _string_offset(file: elf.Elf, symbol: elf.Symbol, relocation: elf.Relocation) -> int:
+    if symbol.type != elf.STT_SECTION:
+        return symbol.value
+    pc_relative = (file.header.machine, relocation.type) == (elf.EM_X86_64, _R_X86_64_PC32)
+    return relocation.addend + (4 if pc_relative else 0)  # counted from the end of the 4-byte field

@@ -1,0 +1,99 @@
+"""Target IDs, such as `gfx90a:sramecc+:xnack-`.
+
+A target ID is a processor and up to two modes. Each mode is on (+), off (-) or, when left out, "any".
+A GPU is always in one mode or the other; code built for "any" runs in both.
+"""
+
+import re
+from typing import NamedTuple
+
+from .errors import TargetError, printable
+from .processors import ALIASES, PROCESSORS, PRODUCTS
+
+FEATURES = ("sramecc", "xnack")
+
+
+class TargetId(NamedTuple):
+    """A processor and its modes: "+", "-", or "" for any. IDs sort as clang sorts them."""
+
+    processor: str
+    sramecc: str = ""
+    xnack: str = ""
+
+    def __str__(self) -> str:
+        return self.processor + "".join(f":{feature}{mode}" for feature, mode in self.modes.items())
+
+    @property
+    def modes(self) -> dict[str, str]:
+        """The features that are pinned down, in canonical order."""
+        return {feature: mode for feature, mode in zip(FEATURES, self[1:], strict=True) if mode}
+
+    def covers(self, other: "TargetId") -> bool:
+        """Whether code for this target runs wherever code for `other` does."""
+        return (
+            self.processor == other.processor
+            and self.sramecc in ("", other.sramecc)
+            and self.xnack in ("", other.xnack)
+        )
+
+    def refinements(self) -> list["TargetId"]:
+        """This ID and every narrower one."""
+        known = PROCESSORS.get(self.processor)
+        sramecc, xnack = (
+            ["", "+", "-"] if not mode and (known is None or feature in known.features) else [mode]
+            for feature, mode in zip(FEATURES, self[1:], strict=True)
+        )
+        return [TargetId(self.processor, first, second) for first in sramecc for second in xnack]
+
+
+def parse_target(text: str) -> TargetId:
+    """Read a target ID. An unknown processor passes, as it may be newer than our table."""
+    processor, *features = text.split(":")
+    if not re.fullmatch(r"[a-z][a-z0-9-]*", processor):
+        raise _invalid(text, f"'{printable(processor)}' is no processor")
+    processor = ALIASES.get(processor, processor)
+    modes: dict[str, str] = {}
+    for feature in features:
+        name, mode = feature[:-1], feature[-1:]
+        if name not in FEATURES or mode not in ("+", "-"):
+            raise _invalid(text, f"'{printable(feature)}' is none of sramecc+, sramecc-, xnack+ and xnack-")
+        if name in modes:
+            raise _invalid(text, f"it names {name} twice")
+        if processor in PROCESSORS and name not in PROCESSORS[processor].features:
+            raise _invalid(text, f"{processor} has no {name} mode")
+        modes[name] = mode
+    return TargetId(processor, **modes)
+
+
+def suggest_target(text: str) -> str | None:
+    """The valid target ID that `text` most likely stands for."""
+    import difflib
+
+    lowered = text.lower().strip()
+    word = re.split(r"[:+_, ]|-?(?:xnack|sram)", lowered)[0]
+    product = re.sub(r"(?<=\d)[ax]$", "", word)
+    # Letters that are mistaken for digits, and a dropped or garbled prefix.
+    number = re.sub(r"^(amd)?[gfx]*-?", "", word)
+    number = number if "generic" in number else number.translate(str.maketrans("oli", "011"))
+    guesses = [ALIASES.get(word), PRODUCTS.get(product), f"gfx{number}"]
+    guesses += [f"gfx{close}" for close in difflib.get_close_matches(number, [name[3:] for name in PROCESSORS], 1)]
+    processor = next((PROCESSORS[guess] for guess in guesses if guess in PROCESSORS), None)
+    if processor is None:
+        return None
+    modes = {}
+    for before, name, after in re.findall(r"(\+?)(sram-?e?c*|xna?c?k?)[=_]?(\+|-|on|off)?", lowered):
+        feature = "xnack" if name.startswith("x") else "sramecc"
+        if feature in processor.features:
+            modes[feature] = "-" if after in ("-", "off") and not before else "+"
+    return str(TargetId(processor.name, **modes))
+
+
+def unknown_processor(text: str) -> TargetError:
+    """The error for a well-formed ID whose processor nobody knows."""
+    return _invalid(text, f"'{printable(text.partition(':')[0])}' is no AMD GPU processor")
+
+
+def _invalid(text: str, cause: str) -> TargetError:
+    suggestion = suggest_target(text)
+    cure = f"did you mean '{suggestion}'?" if suggestion else "write one like gfx90a or gfx90a:sramecc+:xnack-"
+    return TargetError(f"invalid target '{printable(text)}': {cause}; {cure}")
