@@ -1,0 +1,62 @@
+"""Telling which archive members were taken when the trace cannot: namesakes, and bitcode under gold.
+
+The linker is asked again, this time where a symbol came from that only one of the candidates defines.
+"""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from .inputs import InputFile
+
+# The first is how mold says it. Its "definition of", like lld's "lazy definition of", includes members not taken.
+_KEPT = re.compile(r"^trace-symbol: .* keeps (.*) for (\S+)$", re.MULTILINE)
+_DEFINED = re.compile(r"^(?!trace-symbol: )(.*): definition of (\S+)$", re.MULTILINE)
+
+
+class Doubt(NamedTuple):
+    archive: str
+    candidates: list[InputFile]
+    taken: int = 0  # how many of them, as far as the trace says
+
+
+def settle(listed: Sequence[InputFile | Doubt], ask_linker: Callable[[list[str]], str]) -> list[InputFile]:
+    """`listed`, with the members taken in place of each doubt. Doubts that touch no device code are dropped."""
+    doubts = [each for each in listed if isinstance(each, Doubt) and any(map(_has_device_code, each.candidates))]
+    marks = {file: mark for doubt in doubts for file, mark in _distinguishing_symbols(doubt.candidates)}
+    said = ask_linker(["--no-demangle", *(f"--trace-symbol={mark}" for mark in marks.values())]) if marks else ""
+    origins: dict[str, str] = {}
+    for origin, symbol in _KEPT.findall(said) + _DEFINED.findall(said):
+        origins[symbol] = origins.get(symbol, "") + origin
+
+    def members(doubt: Doubt) -> list[InputFile]:
+        archive = os.path.basename(doubt.archive)
+        sure = [file for file in doubt.candidates if archive in origins.get(marks.get(file, ""), "")]
+        # Of members that define the same symbols, a linker takes the first.
+        alike = [file for file in doubt.candidates if file not in marks]
+        return sure + alike[: max(0, doubt.taken - len(sure))]
+
+    relevant = set(map(id, doubts))
+    files: list[InputFile] = []
+    for each in listed:
+        files += [each] if isinstance(each, InputFile) else members(each) if id(each) in relevant else []
+    return list(dict.fromkeys(files))
+
+
+def _has_device_code(file: InputFile) -> bool:
+    with file.open() as contents:
+        return bool(contents.unlinked_code) or any(contents.fat_binaries())
+
+
+def _distinguishing_symbols(candidates: Sequence[InputFile]) -> Iterator[tuple[InputFile, str]]:
+    symbols = {}
+    for file in candidates:
+        with file.open() as contents:
+            symbols[file] = contents.host_symbols
+    definers = Counter(name for each in symbols.values() for name in each.defined)
+    for file, each in symbols.items():
+        # A strong one, if there is any: lld reports a weak definition only where it wins.
+        if own := [name for name in (*sorted(each.strong), *sorted(each.weak)) if definers[name] == 1]:
+            yield file, own[0]

@@ -1,0 +1,48 @@
+"""From code objects to the bundle that the runtime reads. Compiles without `-fgpu-rdc` use this too."""
+
+from collections.abc import Callable, Sequence
+
+from hipcc_py.bundler import compression
+from hipcc_py.bundler.bitcode import is_bitcode
+from hipcc_py.bundler.bundle import Entry, entry_id, write_bundle
+from hipcc_py.bundler.code_object import CodeObject, with_one_note
+from hipcc_py.bundler.elf_writer import Chunks
+from hipcc_py.bundler.faults import COMPRESSION_SINCE
+from hipcc_py.bundler.targets import TargetId
+
+from .request import Policy
+
+HOST_ENTRY = Entry("host-x86_64-unknown-linux-gnu-", memoryview(b""))  # the runtime only skips it
+
+
+def entry_for(target: TargetId, image: memoryview) -> Entry:
+    return finished(Entry(entry_id(target, CodeObject(image).version), image))
+
+
+def finished(entry: Entry) -> Entry:
+    """The entry with one metadata note, if it is a code object."""
+    return entry._replace(payload=with_one_note(CodeObject(entry.payload))) if entry.target else entry
+
+
+def require_loadable(name: str, entries: list[Entry]) -> None:
+    """Stop a compile whose code objects no runtime would load. What a given runtime makes of them is for the link."""
+    from .verify import Verifier
+
+    verifier = Verifier(Policy(), warn=lambda _: None)
+    verifier.check_entries(name, [entry for entry in entries if not is_bitcode(entry.payload)])
+    verifier.conclude()
+
+
+def pack(entries: Sequence[Entry], policy: Policy, warn: Callable[[str], None]) -> Chunks:
+    """Lay out a bundle, compressed if that was asked for and the runtime can read the result."""
+    bundle = write_bundle(entries)
+    if not policy.compress:
+        return bundle
+    if policy.runtime and policy.runtime < COMPRESSION_SINCE[2]:
+        has, needs = ("{}.{}".format(*release) for release in (policy.runtime, COMPRESSION_SINCE[2]))
+        warn(
+            f"--offload-compress has no effect: the HIP runtime is {has}, and compressed bundles need {needs}. "
+            "Set HIP_LIB_PATH to a newer runtime."
+        )
+        return bundle
+    return compression.compress(bundle, level=policy.compression_level)

@@ -1,0 +1,34 @@
+"""Which targets to compile a source for, when nothing names any but the objects that it will be linked with."""
+
+from collections.abc import Sequence
+
+from hipcc_py.bundler.targets import TargetId
+
+from . import host_line, response_files
+from .inputs import InputFile, Inputs
+
+
+def forecast_targets(host_command: Sequence[str]) -> list[TargetId]:
+    """The targets that all objects and archives with device code have. Which members will be taken is not known yet."""
+    inputs = Inputs()
+    named = host_line.named_files(host_line.parse(response_files.expand(host_command[1:])))
+    offered = [{target for file in inputs.files_in(path) for target in _targets(file)} for _, path in named]
+    offered = list(filter(None, offered))
+    if not offered:
+        return []
+    if all(targets == offered[0] for targets in offered) and _can_coexist(offered[0]):
+        return sorted(offered[0])
+    return sorted(set.intersection(*({TargetId(target.processor) for target in targets} for targets in offered)))
+
+
+def _targets(file: InputFile) -> set[TargetId]:
+    unlinked = {target for unit in file.units if unit.has_device_code for target in unit.modules}
+    with file.open() as contents:
+        return unlinked | {
+            entry.target for bundle in contents.fat_binaries() for entry in bundle.entries if entry.target
+        }
+
+
+def _can_coexist(targets: set[TargetId]) -> bool:
+    """Clang's rule: for one processor, a feature is in every ID or in none."""
+    return len({(each.processor, *each.modes) for each in targets}) == len({each.processor for each in targets})

@@ -1,0 +1,80 @@
+"""The little that we need to understand of a host linker's command line."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+# Options whose value is the next argument, where that value might be taken for an input.
+_TAKES_VALUE = frozenset(
+    "-o --output -Map --Map -dependency-file --dependency-file -L --library-path -l --library -T --script -dT "
+    "-soname --soname -h -rpath --rpath -rpath-link --rpath-link -R --just-symbols -dynamic-linker --dynamic-linker "
+    "-plugin --plugin -plugin-opt --plugin-opt -m -e --entry -u --undefined -y --trace-symbol -z --version-script "
+    "-version-script --dynamic-list --exclude-libs --wrap --defsym --retain-symbols-file --sysroot".split()
+)
+_STATIC = ("-Bstatic", "-static", "--static", "-dn", "-non_shared")
+_DYNAMIC = ("-Bdynamic", "-dy", "-call_shared")
+_LAST_START_FILE = re.compile(r"(clang_rt\.)?crtbegin[^/]*\.o")
+
+
+class Argument(NamedTuple):
+    """An input (no option), a flag (no value), or an option with its value."""
+
+    option: str
+    value: str
+    words: tuple[str, ...]  # as it was spelt
+
+
+def input_argument(path: str) -> Argument:
+    return Argument("", path, (path,))
+
+
+def parse(words: Sequence[str]) -> list[Argument]:
+    arguments = []
+    rest = iter(words)
+    for word in rest:
+        if word in _TAKES_VALUE and (value := next(rest, None)) is not None:
+            arguments.append(Argument(word.lstrip("-"), value, (word, value)))
+        elif word.startswith(("-l", "-L")) and word[2:] and not word.startswith("-lto-"):
+            arguments.append(Argument(word[1], word[2:], (word,)))
+        elif word.startswith("-"):
+            option, _, value = word.lstrip("-").partition("=")
+            arguments.append(Argument(option or word, value, (word,)))
+        else:
+            arguments.append(input_argument(word))
+    return arguments
+
+
+def last_value(arguments: Sequence[Argument], *options: str) -> str | None:
+    return next((argument.value for argument in reversed(arguments) if argument.option in options), None)
+
+
+def front_of_inputs(arguments: Sequence[Argument]) -> int:
+    """Where to add an object: before the user's inputs, so that any library can serve it, but after crtbegin."""
+    for place, argument in enumerate(arguments):
+        if not argument.option and _LAST_START_FILE.fullmatch(os.path.basename(argument.value)):
+            return place + 1
+    return next((place for place, argument in enumerate(arguments) if argument.option in ("", "l")), len(arguments))
+
+
+def named_files(arguments: Sequence[Argument]) -> Iterator[tuple[int, str]]:
+    """The files that the line names by path or by `-l`, with their places.
+
+    This is a forecast, for what must be known before the linker can run. The linker's own trace is the truth.
+    """
+    folders = [argument.value for argument in arguments if argument.option in ("L", "library-path")]
+    static, saved = False, []
+    for place, (option, value, words) in enumerate(arguments):
+        if words[0] in _STATIC or words[0] in _DYNAMIC:
+            static = words[0] in _STATIC
+        elif option == "push-state":
+            saved.append(static)
+        elif option == "pop-state" and saved:
+            static = saved.pop()
+        elif not option and os.path.isfile(value):
+            yield place, value
+        elif option in ("l", "library"):
+            names = [value[1:]] if value.startswith(":") else [f"lib{value}.so", f"lib{value}.a"][static:]
+            paths = (os.path.join(folder, name) for folder in folders for name in names)
+            if found := next(filter(os.path.isfile, paths), None):
+                yield place, found

@@ -1,0 +1,192 @@
+"""The objects of a link, loose or in archives, and the translation units of device code in them."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property, lru_cache
+
+from hipcc_py.bundler import archive, bitcode, bundle, elf
+from hipcc_py.bundler.archive import Member
+from hipcc_py.bundler.binary import cut, map_file
+from hipcc_py.bundler.bitcode import Symbol
+from hipcc_py.bundler.bundle import Entry
+from hipcc_py.bundler.errors import FormatError, printable, reading
+from hipcc_py.bundler.relocatable import FAT_BINARY_SECTION, HostSymbols, Relocatable
+from hipcc_py.bundler.targets import TargetId
+
+FAT_BINARY_SYMBOL = re.compile(r"__hip_fatbin(_[0-9a-f]*)?")
+_CUID = "__hip_cuid_"
+_HIP_SECTIONS = (FAT_BINARY_SECTION, ".hipFatBinSegment")
+_NO_SYMBOLS = HostSymbols(frozenset(), frozenset(), frozenset())
+
+
+class DeviceModule:
+    """One translation unit's device code for one target."""
+
+    def __init__(self, file: "InputFile", number: int, entry: Entry) -> None:
+        if entry.target is None:
+            raise FormatError(f"it holds device code for '{printable(entry.id)}', which is no AMD GPU target")
+        self.file, self.number, self.target = file, number, entry.target
+        self.source, self.symbols = _read_symbols(entry.payload)
+        self.defined = {symbol.name: symbol for symbol in self.symbols if symbol.defined}
+        self.cuid = next((name.removeprefix(_CUID) for name in self.defined if name.startswith(_CUID)), None)
+
+    @property
+    def needed(self) -> list[str]:
+        """What others must define. Dynamic LDS is undefined on purpose, and weak references may stay so."""
+        return [symbol.name for symbol in self.symbols if not (symbol.defined or symbol.weak or symbol.kind == "lds")]
+
+    def payload(self) -> memoryview:
+        with self.file.open() as contents:
+            return contents.unlinked_code[self.number].payload
+
+
+class Unit:
+    """One translation unit: a module for each target that it was compiled for."""
+
+    def __init__(self, file: "InputFile", modules: list[DeviceModule]) -> None:
+        self.file = file
+        self.modules = {module.target: module for module in modules}
+        cuid = modules[0].cuid
+        self.fat_binary_symbol = "__hip_fatbin" if cuid is None else f"__hip_fatbin_{cuid}"
+
+    def __str__(self) -> str:
+        source = next(iter(self.modules.values())).source
+        part = f", its part from {printable(os.path.basename(source))}" if len(self.file.units) > 1 else ""
+        return f"{self.file.name}{part}"
+
+    @property
+    def with_targets(self) -> str:
+        return f"{self} (has {', '.join(map(str, sorted(self.modules)))})"
+
+    @cached_property
+    def has_device_code(self) -> bool:
+        """False for host code compiled as HIP, whose modules hold only the weak helpers of HIP's headers."""
+        return self.fat_binary_symbol in self.file.hip_symbols.undefined or any(
+            symbol.kind == "kernel" or not (symbol.weak or name.startswith(_CUID))
+            for module in self.modules.values()
+            for name, symbol in module.defined.items()
+        )
+
+    def module_for(self, target: TargetId) -> DeviceModule | None:
+        """The most specific module that runs on `target`."""
+        fitting = [each for each in self.modules if each.covers(target)]
+        return self.modules[max(fitting, key=lambda each: len(each.modes))] if fitting else None
+
+
+class InputFile:
+    """An object. It is read when asked for and not kept open, as a link may have more than a process may open."""
+
+    def __init__(self, name: str, place: Member, archive_path: str | None = None) -> None:
+        self.name, self.place, self.archive_path = printable(name), place, archive_path
+
+    def data(self) -> memoryview:
+        return cut(_mapped(self.place.path), self.place.offset, self.place.size, "the member")
+
+    @contextmanager
+    def open(self) -> Iterator[Relocatable]:
+        with reading(self.name, "build it again"):
+            yield _parsed(self)
+
+    @cached_property
+    def is_bare_bundle(self) -> bool:
+        return os.path.isfile(self.place.path) and bundle.is_bundle(self.data())
+
+    @cached_property
+    def has_host_bitcode(self) -> bool:
+        with self.open() as contents:
+            return bitcode.is_bitcode(contents.host)
+
+    @cached_property
+    def hip_symbols(self) -> HostSymbols:
+        """The host symbols through which HIP's constructor finds its fat binary."""
+        with self.open() as contents:
+            if contents.elf and not any(section.name in _HIP_SECTIONS for section in contents.elf.sections):
+                return _NO_SYMBOLS
+            kinds = (frozenset(name for name in names if name.startswith("__hip_")) for names in contents.host_symbols)
+            return HostSymbols(*kinds)
+
+    @cached_property
+    def units(self) -> list[Unit]:
+        """One, unless the object has no `-fgpu-rdc` code or `ld -r` joined several."""
+        with self.open() as contents:
+            modules = [DeviceModule(self, number, entry) for number, entry in enumerate(contents.unlinked_code)]
+        groups: dict[tuple[str, int], list[DeviceModule]] = {}
+        seen: Counter[tuple[str, TargetId]] = Counter()
+        for module in modules:
+            origin = module.cuid or module.source
+            groups.setdefault((origin, seen[origin, module.target]), []).append(module)
+            seen[origin, module.target] += 1
+        return [Unit(self, group) for group in groups.values()]
+
+
+class Inputs:
+    """Hands out one `InputFile` per object, however it is named: by path, in a thin archive, or by a stand-in."""
+
+    def __init__(self) -> None:
+        self._files: dict[tuple[str, int], InputFile] = {}
+        self._archives: dict[str, list[tuple[str, InputFile]] | None] = {}
+        self.names: dict[str, str] = {}
+        """What to call scratch files in messages."""
+
+    def object(self, path: str) -> InputFile:
+        return self._intern(self.names.get(path, path), Member(path, path, 0, os.path.getsize(path)), None)
+
+    def members(self, path: str) -> list[tuple[str, InputFile]] | None:
+        """An archive's members with their names, or None for any other file."""
+        identity = os.path.realpath(path)
+        if identity not in self._archives:
+            self._archives[identity] = None
+            if archive.is_archive(data := _mapped(path)):
+                shown = path.removeprefix("./")
+                with reading(shown, "build it again"):
+                    self._archives[identity] = [
+                        (member.name, self._intern(f"{shown}({member.name})", member, path))
+                        for member in archive.read_archive(data, path)
+                    ]
+        return self._archives[identity]
+
+    def files_in(self, path: str) -> list[InputFile]:
+        """An archive's members, or else the file itself."""
+        members = self.members(path)
+        return [self.object(path)] if members is None else [file for _, file in members]
+
+    def add_stand_in(self, path: str, original: InputFile) -> None:
+        self._files[os.path.realpath(path), 0] = original
+        self.names[path] = original.name
+
+    def add_stand_in_archive(self, path: str, original: str, members: list[tuple[str, InputFile]]) -> None:
+        self._archives[os.path.realpath(path)] = members
+        self.names[path] = printable(original)
+
+    def _intern(self, name: str, place: Member, archive_path: str | None) -> InputFile:
+        key = (_real_path(place.path), place.offset)
+        if key not in self._files:
+            self._files[key] = InputFile(name, place, archive_path)
+        return self._files[key]
+
+
+_mapped = lru_cache(maxsize=32)(map_file)
+_real_path = lru_cache(maxsize=1)(os.path.realpath)  # the members of an archive all ask for the same one
+
+
+@lru_cache(maxsize=32)
+def _parsed(file: InputFile) -> Relocatable:
+    return Relocatable(file.data())
+
+
+def _read_symbols(payload: memoryview) -> tuple[str, list[Symbol]]:
+    if bitcode.is_bitcode(payload):
+        module = bitcode.read_module(payload)
+        return module.source, module.symbols
+    file = elf.Elf(payload) if elf.is_elf(payload) else None
+    if file is None or file.header.type != elf.ET_REL:
+        raise FormatError("its device code is neither bitcode nor an object, so it cannot be linked (is it --genco's?)")
+    visible = {symbol.name: symbol for symbol in file.symbols if symbol.bind != elf.STB_LOCAL}
+
+    def kind(symbol: elf.Symbol) -> str:
+        return "kernel" if f"{symbol.name}.kd" in visible else "function" if symbol.type == elf.STT_FUNC else "variable"
+
+    return "", [Symbol(name, kind(each), each.defined, each.bind == elf.STB_WEAK) for name, each in visible.items()]

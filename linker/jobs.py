@@ -1,0 +1,72 @@
+"""Work as data. The linker and the driver describe jobs; the driver's scheduler runs them."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from hipcc_py.bundler.errors import Error, printable
+
+
+class Outcome(NamedTuple):
+    status: int = 0  # negative: the signal that ended the job
+    stdout: bytes = b""
+    stderr: bytes = b""
+
+    def with_names(self, names: Mapping[str, str]) -> "Outcome":
+        """The outcome with the names that users know in place of scratch paths."""
+        stderr = self.stderr
+        for scratch, name in names.items() if stderr else ():
+            stderr = stderr.replace(os.fsencode(scratch), os.fsencode(name))
+        return self._replace(stderr=stderr)
+
+
+Spawn = Callable[["Job"], Outcome]
+
+
+class Job(NamedTuple):
+    argv: Sequence[str]
+    inputs: Sequence[str] = ()  # it waits for the earlier jobs that write these
+    outputs: Sequence[str] = ()
+    group: str = ""  # as in clang, a failure ends the later jobs of one source file, and no others
+    stdin: str | None = None
+    environment: Sequence[tuple[str, str]] = ()
+    perform: Callable[["Job", Spawn], Outcome] | None = None
+    """Does the job in place of a plain run of `argv`, with or without the help of other programs."""
+
+    @property
+    def program(self) -> str:
+        return os.path.basename(self.argv[0])
+
+    def value_of(self, option: str) -> str | None:
+        """The argument that follows the last `option`."""
+        places = [place for place, argument in enumerate(self.argv[:-1]) if argument == option]
+        return self.argv[places[-1] + 1] if places else None
+
+    def values_after(self, prefix: str) -> list[str]:
+        return [argument.removeprefix(prefix) for argument in self.argv if argument.startswith(prefix)]
+
+    def renamed(self, old: str, new: str) -> "Job":
+        """The job with `new` written in place of its output `old`."""
+        spellings = {old: new, f"-output={old}": f"-output={new}"}
+        argv = [
+            spellings[argument] if argument in spellings and before not in ("-MT", "-MQ") else argument
+            for before, argument in zip(["", *self.argv], self.argv, strict=False)
+        ]
+        inputs, outputs = ([spellings.get(path, path) for path in paths] for paths in (self.inputs, self.outputs))
+        return self._replace(argv=argv, inputs=inputs, outputs=outputs)
+
+
+class JobFailed(Error):
+    """A program failed. It has said why itself, unless a signal ended it."""
+
+    def __init__(self, job: Job, outcome: Outcome) -> None:
+        self.status = outcome.status
+        if outcome.status >= 0:
+            cause = f"failed with exit code {outcome.status}"
+        else:
+            import signal
+
+            cause = f"was ended by signal {-outcome.status} ({signal.strsignal(-outcome.status)})"
+            if -outcome.status == signal.SIGKILL:
+                cause += "; if memory ran out, lower HIPCC_PY_JOBS"
+        super().__init__(f"{printable(job.program)} {cause}")

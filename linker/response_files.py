@@ -1,0 +1,73 @@
+"""Response files (`@file`), split the way clang and the GNU tools split them."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+
+from hipcc_py.bundler.errors import Error, printable
+
+MAX_DEPTH = 64
+MAX_FILES = 10_000  # expansions in all, which bounds files that each name the next one twice
+MAX_BYTES = 64 << 20
+
+_WORD = re.compile(r"""(?:[^\s\\'"]|\\.|'(?:[^\\']|\\.)*'|"(?:[^\\"]|\\.)*"|\\\Z)+|(['"])""", re.DOTALL | re.ASCII)
+_PIECE = re.compile(r"""\\(.)|'((?:[^\\']|\\.)*)'|"((?:[^\\"]|\\.)*)\"""", re.DOTALL)
+_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
+
+
+def expand(arguments: Iterable[str]) -> list[str]:
+    """Replace each `@file` by its words. As in clang, one that names no file stays as it is."""
+    files = size = 0
+
+    def walk(words: Iterable[str], open_files: tuple[str, ...]) -> Iterator[str]:
+        nonlocal files, size
+        for word in words:
+            if not word.startswith("@") or not os.path.exists(path := word[1:]):
+                yield word
+                continue
+            identity = os.path.realpath(path)
+            if identity in open_files:
+                raise _refusal(path, "includes itself; remove that line")
+            contents = _read(path)
+            files, size = files + 1, size + len(contents)
+            if len(open_files) == MAX_DEPTH or files > MAX_FILES or size > MAX_BYTES:
+                limits = f"{MAX_DEPTH} levels, {MAX_FILES} files and {MAX_BYTES >> 20} MiB in all"
+                raise _refusal(path, f"passes the limits of {limits}; merge or shorten the files")
+            yield from walk(_split(_decode(contents, path), path), (*open_files, identity))
+
+    return list(walk(arguments, ()))
+
+
+def quote(arguments: Iterable[str]) -> bytes:
+    """The contents of a response file that holds exactly these arguments."""
+    return os.fsencode("".join('"' + re.sub(r'([\\"])', r"\\\1", argument) + '"\n' for argument in arguments))
+
+
+def _read(path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise _refusal(path, f"cannot be read: {error.strerror}") from None
+
+
+def _decode(contents: bytes, path: str) -> str:
+    if contents.startswith((b"\xff\xfe", b"\xfe\xff")):
+        text = contents.decode("utf-16", "replace")
+    else:
+        text = os.fsdecode(contents.removeprefix(b"\xef\xbb\xbf"))
+    if "\0" in text:
+        raise _refusal(path, "holds NUL bytes; save it as UTF-8 text")
+    return re.sub(r"(?<=\s)\\\r?\n", "\n", text)  # a line continued as in a shell or a Makefile
+
+
+def _split(text: str, path: str) -> Iterator[str]:
+    for match in _WORD.finditer(text):
+        if match[1]:
+            line = text.count("\n", 0, match.start()) + 1
+            raise _refusal(path, f"opens a quote on line {line} that it never closes; close or escape it")
+        yield _PIECE.sub(lambda piece: piece[1] or _ESCAPE.sub(r"\1", piece[2] or piece[3] or ""), match[0])
+
+
+def _refusal(path: str, cause: str) -> Error:
+    return Error(f"the response file {printable(path)} {cause}")

@@ -1,0 +1,42 @@
+"""The link map and the dependency file. The linker writes them to scratch; the user gets them if the link holds."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+
+from hipcc_py.bundler.output import write_atomically
+
+from .host_line import Argument, last_value
+from .request import Driver
+
+
+class SideFile:
+    def __init__(self, option: str, arguments: Sequence[Argument], driver: Driver) -> None:
+        self.scratch = driver.scratch_path(option)
+        self.redirection = f"--{option}={self.scratch}"
+        path = last_value(arguments, option)
+        linker_names_it = path is None or path == "-" or "%" in path or os.path.isdir(path)
+        self.wanted = None if linker_names_it else path
+
+    def read(self) -> str:
+        try:
+            with open(self.scratch, "rb") as file:
+                return os.fsdecode(file.read())
+        except FileNotFoundError:
+            return ""
+
+    def publish(self, real_names: Mapping[str, str], dropped: Sequence[str] = ()) -> None:
+        """Write the user's file as if there had been no scratch files, which make would never find again."""
+        if not self.wanted or not (text := self.read()):
+            return
+        for path in dropped:
+            name = "|".join(map(re.escape, _spellings(path)))
+            text = re.sub(rf"^(?:{name}):\n\n?| (?:\\\n +)?(?:{name})", "", text, flags=re.MULTILINE)
+        for scratch, real in real_names.items():
+            for old, new in zip(_spellings(scratch), _spellings(real), strict=True):
+                text = text.replace(old, new)
+        write_atomically(self.wanted, [os.fsencode(text)])
+
+
+def _spellings(path: str) -> list[str]:
+    return [path, os.path.normpath(path).replace(" ", "\\ ")]

@@ -1,0 +1,54 @@
+"""The device symbols of one target: who defines each, and what to say if none or several do."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from hipcc_py.bundler.demangle import demangle
+from hipcc_py.bundler.targets import TargetId
+
+from .errors import report
+from .inputs import DeviceModule, Unit
+
+Program = dict[Unit, DeviceModule]  # in link order
+
+
+def program_for(target: TargetId, units: Sequence[Unit]) -> Program:
+    return {unit: module for unit in units if (module := unit.module_for(target))}
+
+
+def duplicate_definitions(program: Program) -> Iterator[str]:
+    definers: dict[str, list[Unit]] = {}
+    for unit, module in program.items():
+        for name, symbol in module.defined.items():
+            if not symbol.weak:
+                definers.setdefault(name, []).append(unit)
+    for name, units in definers.items():
+        if len(units) > 1:
+            twins = name.startswith("__hip_cuid_")
+            summary = "one compilation is linked twice:" if twins else f"duplicate device symbol {demangle(name)}, in:"
+            cure = "Link it once." if twins else "Keep one definition, or make it inline or static."
+            yield report(summary, (unit.with_targets for unit in units), cure)
+
+
+def undefined_symbols(linker_errors: str, program: Program) -> Iterator[str]:
+    """Reword lld's complaints. It is the judge, because a reference from code that is never used does no harm."""
+    users: dict[str, list[Unit]] = {
+        name: [] for name in re.findall(r"error: undefined (?:\w+ )?symbol: (\S+)", linker_errors)
+    }
+    for unit, module in program.items():
+        for name in module.needed:
+            if name in users:
+                users[name].append(unit)
+    for name, units in users.items():
+        offenders = [unit.with_targets for unit in units] or ["code that the compiler generated"]
+        cure = _cure_for_undefined(name, [program[unit] for unit in units])
+        yield report(f"undefined device symbol {demangle(name)}, needed by:", offenders, cure)
+
+
+def _cure_for_undefined(name: str, users: list[DeviceModule]) -> str:
+    if any(other.startswith(f"{name}.static.") for module in users for other in module.defined):
+        return (
+            "With -fgpu-rdc, clang loses a static device variable that device code uses before host code first "
+            "does. Drop the `static`, or mention the variable in host code above the kernel."
+        )
+    return "Add the object or library that defines it, and compile that with -fgpu-rdc too."

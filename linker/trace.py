@@ -1,0 +1,96 @@
+"""Reading a host linker's own account of the files and archive members that it took.
+
+| linker | a member in `--trace`                   | archives that gave nothing |
+|--------|-----------------------------------------|----------------------------|
+| GNU ld | `(lib.a)m.o`; a thin one, by path alone | in the trace               |
+| gold   | `lib.a(m.o)`; never a bitcode member    | in `--dependency-file`     |
+| lld    | `lib.a(m.o)`                            | in `--dependency-file`     |
+| mold   | `trace: lib.a(m.o)`, taken or not       | in `--dependency-file`     |
+"""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from .doubts import Doubt
+from .inputs import InputFile, Inputs
+
+
+class Trace:
+    """One run's account. `taken` is in link order; a `Doubt` stands where its members belong."""
+
+    def __init__(self, inputs: Inputs, mold_map: str = "") -> None:
+        self._inputs = inputs
+        self._in_mold_map = set(re.findall(r"^(?: +\w+){3} +(.*\)):\(", mold_map, re.MULTILINE))
+        self._by_name: dict[str, dict[str, list[InputFile]]] = {}
+        self._mentions: Counter[tuple[str, str] | InputFile] = Counter()
+        self.read: dict[str, None] = {}
+        """Every file that the linker opened, in order."""
+
+    def add_line(self, line: str) -> bool:
+        """Take note of one line of output. False if it is not part of the trace."""
+        if line.startswith("trace: "):
+            line = line.removeprefix("trace: ")
+            if line.endswith(")") and line not in self._in_mold_map:
+                return True
+        line = re.sub(r"^-l\S+ \((.*)\)$", r"\1", line)  # binutils before 2.32
+        if os.path.isfile(line):
+            self.read[line] = None
+            if self._inputs.members(line) is None:
+                self._mentions[self._inputs.object(line)] += 1
+            return True
+        for archive, member in _splits(line):
+            if os.path.isfile(archive) and self._named(archive, member):
+                self.read[archive] = None
+                self._mentions[archive, member] += 1
+                return True
+        return False
+
+    def add_dependency_file(self, text: str) -> None:
+        """Every file has a rule of its own there. Only some linkers escape names."""
+        files = []
+        for name in re.findall(r"^(.+):$", text, re.MULTILINE):
+            spellings = (name, re.sub(r"\\([ #])", r"\1", name).replace("$$", "$"))
+            files += list(filter(os.path.isfile, spellings))[:1]
+        self.read = dict.fromkeys([*files, *self.read])
+
+    @property
+    def taken(self) -> Iterator[InputFile | Doubt]:
+        for mention, count in self._mentions.items():
+            if isinstance(mention, InputFile):
+                yield mention
+            elif len(namesakes := self._named(*mention)) <= count:
+                yield from namesakes
+            else:
+                yield Doubt(mention[0], namesakes, count)
+
+    def unreported(self, is_gold: bool) -> Iterator[InputFile | Doubt]:
+        """Device-only objects, whose stand-in is an empty script, and whatever gold gave to its LTO plugin."""
+        for path in self.read:
+            members = self._inputs.members(path)
+            if members is None:
+                file = self._inputs.object(path)
+                if file.is_bare_bundle or (is_gold and file.has_host_bitcode):
+                    yield file
+            elif is_gold and (hidden := [file for _, file in members if file.has_host_bitcode]):
+                yield Doubt(path, hidden)
+
+    def _named(self, archive: str, member: str) -> list[InputFile]:
+        if archive not in self._by_name:
+            names = self._by_name[archive] = {}
+            for name, file in self._inputs.members(archive) or ():
+                # gold names a thin member by its path from the working folder.
+                for key in {name, os.path.normpath(file.place.path)} if file.place.offset == 0 else {name}:
+                    if file not in names.setdefault(key, []):
+                        names[key].append(file)
+        return self._by_name[archive].get(member) or self._by_name[archive].get(os.path.normpath(member), [])
+
+
+def _splits(line: str) -> Iterator[tuple[str, str]]:
+    """Every way to read a line as an archive and a member. Either may hold brackets of its own."""
+    for place, char in enumerate(line):
+        if char == ")" and line.startswith("("):
+            yield line[1:place], line[place + 1 :]
+        if char == "(" and line.endswith(")"):
+            yield line[:place], line[place + 1 : -1]

@@ -1,0 +1,194 @@
+"""The promise: on every target, each kernel and variable of every linked unit is in a code object that loads.
+
+What can only be a mistake is an error. What may be intended is a doubt: a warning, or an error when strict.
+Verification reads files. It loads no COMGR, and does not look into shared libraries.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import accumulate
+
+from hipcc_py.bundler import elf, faults
+from hipcc_py.bundler.binary import map_file
+from hipcc_py.bundler.bundle import Bundle, Entry, read_bundles, table_size
+from hipcc_py.bundler.code_object import CodeObject
+from hipcc_py.bundler.demangle import demangle
+from hipcc_py.bundler.elf_writer import Chunks
+from hipcc_py.bundler.errors import reading
+from hipcc_py.bundler.registrations import Registration, read_registrations
+from hipcc_py.bundler.relocatable import FAT_BINARY_SECTION
+from hipcc_py.bundler.targets import TargetId
+
+from .errors import raise_all, report
+from .inputs import FAT_BINARY_SYMBOL, InputFile
+from .request import Policy
+from .symbols import Program
+from .target_choice import serves
+
+Provided = dict[TargetId, set[str]]  # the kernels and variables of a bundle's code objects
+
+_DEVICE_LINK = "the -fgpu-rdc code"
+# Each problem: whether it is an error, its summary, and its cure.
+_PROBLEMS = {
+    "unloadable": (True, "the runtime could not load this device code:", "Build it again, or see `hipcc-py repair`."),
+    "lost": (
+        True,
+        "the device link lost kernels or variables:",
+        "Check -Xoffload-linker and -mllvm options for one that hides or removes symbols.",
+    ),
+    "host-only": (
+        True,
+        "these kernels and variables have no device code:",
+        "Compile the file without --cuda-host-only, or link its device code too.",
+    ),
+    "dropped": (
+        True,
+        "the host linker left the device code out of the output.",
+        f"Keep the section {FAT_BINARY_SECTION} in the linker script.",
+    ),
+    "left-out": (
+        False,
+        "the host registers these, but the source leaves them out of the device code:",
+        "Using one on that target aborts the program. Put the #if inside the kernel, not around it.",
+    ),
+    "differing": (
+        False,
+        "the inputs are built for different targets, so a GPU may find only some of the kernels:",
+        "Compile them all with the same --offload-arch.",
+    ),
+    "unserved": (
+        False,
+        "the link names targets that these inputs, compiled without -fgpu-rdc, were not built for:",
+        "Give the same --offload-arch when compiling.",
+    ),
+    "too-new": (
+        False,
+        "the HIP runtime being linked, {runtime}, is too old for this device code:",
+        "Set HIP_LIB_PATH to a newer runtime, or build with an older -mcode-object-version or target.",
+    ),
+}
+
+
+class Verifier:
+    """Gathers findings; `conclude` then reports them all at once."""
+
+    def __init__(self, policy: Policy, warn: Callable[[str], None]) -> None:
+        self._policy, self._warn = policy, warn
+        self._offenders: dict[str, list[str]] = {}
+        self._targets: dict[str, list[TargetId]] = {}
+        self._unseen_bitcode = False
+        self._off = policy.verify == "off"
+
+    def check_bundle(self, name: str, bundle: Bundle) -> Provided:
+        """Check that each code object loads, and return what each provides."""
+        provided: Provided = {}
+        found = [fault.cause for fault in faults.bundle_faults(bundle)]
+        needs = set(faults.compression_requirements(bundle))
+        for entry in bundle.entries:
+            if entry.kind == "host" or "spirv" in entry.id:
+                continue
+            with reading(f"{name}, {entry.target or entry.id}", "build it again"):
+                code = CodeObject(entry.payload)
+                found += [f"{entry.target}: {fault.cause}" for fault in faults.code_object_faults(entry, code)]
+                needs.update(faults.code_requirements(entry.target, code))
+                if entry.target:
+                    provided[entry.target] = code.provided
+        self._add("unloadable", (f"{name}: {cause}" for cause in found))
+        if runtime := self._policy.runtime:
+            self._add("too-new", (f"{name}: {need}" for need in sorted(needs) if need.since > runtime))
+        return provided
+
+    def check_entries(self, name: str, entries: list[Entry]) -> Provided:
+        return self.check_bundle(name, Bundle(entries, 0, table_size(entries)))
+
+    def check_finished_code(self, files: Sequence[InputFile], requested: Sequence[TargetId]) -> None:
+        """Objects compiled without `-fgpu-rdc`, each with a bundle of its own."""
+        for file in () if self._off else files:
+            with file.open() as contents:
+                bundles = [self.check_bundle(file.name, bundle) for bundle in contents.fat_binaries()]
+            self._unseen_bitcode |= file.has_host_bitcode and not file.units
+            for number, provided in enumerate(bundles):
+                self._targets[file.name + (f", bundle {number + 1}" if number else "")] = sorted(provided)
+            if bundles and not file.units and not any(map(FAT_BINARY_SYMBOL.fullmatch, file.hip_symbols.undefined)):
+                targets = set.intersection(*map(set, bundles))
+                merged = {target: set().union(*(provided[target] for provided in bundles)) for target in targets}
+                self._add("left-out", _absent(file.name, _registrations(file), merged))
+        for name, available in self._targets.items():
+            if lacking := [str(target) for target in requested if available and not serves(available, target)]:
+                self._add("unserved", [f"{name} (has {', '.join(map(str, available))}) lacks {', '.join(lacking)}"])
+
+    def check_linked_code(
+        self, entries: list[Entry], programs: Mapping[TargetId, Program], files: Sequence[InputFile]
+    ) -> None:
+        """The bundle from the device link, against the units that went in and the files that will register it."""
+        if self._off:
+            return
+        provided = self.check_entries(_DEVICE_LINK, entries)
+        self._targets[_DEVICE_LINK] = sorted(programs)
+        registered = {file: _registrations(file) for file in files}
+        wanted = {each.name for registrations in registered.values() for each in registrations}
+        in_source: Provided = {}
+        for target, program in programs.items():
+            for unit, module in program.items():
+                symbols = (each for each in module.defined.values() if each.kind == "kernel" or each.name in wanted)
+                self._add(
+                    "lost", _absent(str(unit), [Registration(*s[:2]) for s in symbols], {target: provided[target]})
+                )
+            in_source[target] = provided[target].union(*(module.defined for module in program.values()))
+        for file, registrations in registered.items():
+            self._add("left-out" if file.units else "host-only", _absent(file.name, registrations, in_source))
+
+    def check_output(self, path: str, name: str, bundle: Chunks | None) -> None:
+        """The host linker's work: our bundle is there, and so are sound ones from any bitcode that it compiled."""
+        if self._off or not (bundle or self._unseen_bitcode):
+            return
+        data = map_file(path)
+        section = elf.Elf(data).section(FAT_BINARY_SECTION) if elf.is_elf(data) else None
+        if bundle and not _holds(data, bundle, section.offset if section else 0):
+            self._offenders["dropped"] = []
+        if section and self._unseen_bitcode:
+            with reading(name, "build its objects again"):
+                for offset, found in read_bundles(elf.Elf(data).contents(section)):
+                    label = f"{name}, bundle at offset {offset}"
+                    targets = sorted(self.check_bundle(label, found))
+                    if targets not in self._targets.values():
+                        self._targets[label] = targets
+
+    def conclude(self) -> None:
+        """Warn of doubts, and raise if there are errors."""
+        distinct = {tuple(targets) for targets in self._targets.values() if targets}
+        if not all(serves(available, target) for available in distinct for other in distinct for target in other):
+            self._add("differing", (f"{name} (has {', '.join(map(str, t))})" for name, t in self._targets.items()))
+        errors = []
+        for problem, offenders in self._offenders.items():
+            is_error, summary, cure = _PROBLEMS[problem]
+            text = report(summary.format(runtime=".".join(map(str, self._policy.runtime or ()))), offenders, cure)
+            if is_error or self._policy.verify == "strict":
+                errors.append(text)
+            else:
+                self._warn(text)
+        raise_all(errors)
+
+    def _add(self, problem: str, offenders: Iterable[str]) -> None:
+        for offender in offenders:
+            self._offenders.setdefault(problem, []).append(offender)
+
+
+def _registrations(file: InputFile) -> list[Registration]:
+    with file.open() as contents:
+        return read_registrations(contents.elf) if contents.elf else []
+
+
+def _absent(owner: str, expected: Sequence[Registration], provided: Provided) -> Iterable[str]:
+    for name, kind in expected:
+        if lacking := [str(target) for target in sorted(provided) if name not in provided[target]]:
+            yield f"{owner}: {kind} {demangle(name)}, on {', '.join(lacking)}"
+
+
+def _holds(data: memoryview, bundle: Chunks, hint: int) -> bool:
+    """Whether the bundle's bytes are in the file. A linker script may have put them in any section."""
+    starts = (match.start() for match in re.compile(re.escape(bytes(bundle[0]))).finditer(data, hint))
+    offsets = list(accumulate(map(len, bundle), initial=0))
+    pieces = list(zip(offsets, bundle, strict=False))
+    # Views compare byte by byte, bytes by memcmp.
+    return any(all(bytes(data[at + to :][: len(piece)]) == bytes(piece) for to, piece in pieces) for at in starts)
