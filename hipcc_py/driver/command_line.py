@@ -1,0 +1,126 @@
+"""A command line, split into arguments that keep their spelling and their order."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from hipcc_py import environment
+from hipcc_py.bundler.errors import printable
+from hipcc_py.errors import UsageError
+from hipcc_py.linker import response_files
+
+from . import options
+from .options import OPTIONS, Option, Role
+
+_LINKER_INPUT = re.compile(r".*\.(o|obj|a|lo|lib|so(\.\d+)*)")
+_LINKER_MAGICS = (b"\x7fELF", b"!<arch>\n", b"!<thin>\n")
+
+
+class Argument(NamedTuple):
+    name: str  # of the option; empty for an input
+    value: str
+    words: tuple[str, ...]  # what clang gets
+    role: Role
+    language: str | None = None  # of a source file
+
+    @property
+    def is_source(self) -> bool:
+        return self.language is not None
+
+
+class CommandLine:
+    def __init__(self, words: Sequence[str]) -> None:
+        self._words = response_files.expand(words)
+        self.arguments = _with_languages(list(_split(self._words)))
+        self._last = {argument.name: place for place, argument in enumerate(self.arguments)}
+        self.sources = [argument for argument in self.arguments if argument.is_source]
+        inputs = self.with_role(Role.INPUT, Role.LINKER_INPUT)
+        self.has_inputs = bool(inputs)
+        self.links = not self.with_role(Role.STAGE) and any("-header" not in (each.language or "") for each in inputs)
+
+    def extended(self, before: Sequence[str], after: Sequence[str]) -> "CommandLine":
+        return CommandLine([*before, *self._words, *after]) if before or after else self
+
+    def has(self, *names: str) -> bool:
+        return any(name in self._last for name in names)
+
+    def last(self, *names: str) -> Argument | None:
+        """Of options that override each other, the one that counts."""
+        return self.arguments[max(self._last.get(name, -1) for name in names)] if self.has(*names) else None
+
+    def value(self, name: str) -> str | None:
+        argument = self.last(name)
+        return argument.value if argument else None
+
+    def is_on(self, on: str, off: str, default: bool = False) -> bool:
+        argument = self.last(on, off)
+        return argument.name == on if argument else default
+
+    def with_role(self, *roles: Role) -> list[Argument]:
+        return [argument for argument in self.arguments if argument.role in roles]
+
+
+def _split(words: Sequence[str]) -> Iterator[Argument]:
+    rest = iter(words)
+    for word in rest:
+        if word == "--":
+            yield from (Argument("", path, (path,), Role.INPUT) for path in map(_not_an_option, rest))
+        elif word == "-" or not word.startswith("-"):
+            if word:  # an empty variable in quotes, which clang skips too
+                yield Argument("", word, (word,), Role.INPUT)
+        else:
+            name, option = _look_up(word)
+            value = word.removeprefix(name)
+            spelling: tuple[str, ...] = (option.means + value if option.means else word,)
+            if option.separate and not value:
+                if (following := next(rest, None)) is None:
+                    raise UsageError(f"{printable(word)} needs a value after it")
+                value, spelling = following, (*spelling, following)
+            yield Argument(option.means or name, value, spelling, option.role)
+
+
+def _look_up(word: str) -> tuple[str, Option]:
+    if word in OPTIONS:
+        return word, OPTIONS[word]
+    if word.startswith(options.ADDRESSED_PREFIXES):
+        return word, Option(separate=True)
+    if word.startswith(options.JOINED_NAMES):
+        name = next(filter(word.startswith, options.JOINED_NAMES))
+        return name, OPTIONS[name]
+    if word.startswith("--hipcc"):
+        ours = ", ".join(name for name in OPTIONS if name.startswith("--hipcc"))
+        raise UsageError(f"unknown option {printable(word)}; those that start with --hipcc are: {ours}")
+    return word, Option()
+
+
+def _not_an_option(path: str) -> str:
+    return f"./{path}" if path.startswith("-") and path != "-" else path
+
+
+def _with_languages(arguments: list[Argument]) -> list[Argument]:
+    """Give each source its language, and drop the `-x` options. Unlike in hipcc, an object is never a source."""
+    openmp = any(argument.name == "-fopenmp-targets=" for argument in arguments)
+    as_hip = environment.text("HIP_COMPILE_CXX_AS_HIP") != "0"
+    by_suffix = {
+        **options.OTHER_SOURCE_SUFFIXES,
+        **dict.fromkeys(options.CXX_SUFFIXES, "hip" if as_hip and not openmp else "c++"),
+        **dict.fromkeys(options.CUDA_SUFFIXES, "hip" if as_hip else "cuda"),
+    }
+    forced, result = None, []
+    for argument in arguments:
+        if argument.role is Role.LANGUAGE:
+            forced = None if argument.value == "none" else argument.value
+        elif argument.role is not Role.INPUT or (forced and _is_for_linker(argument.value)):
+            result.append(argument)
+        else:
+            by_name = "c++" if argument.value == "-" else by_suffix.get(os.path.splitext(argument.value)[1])
+            result.append(argument._replace(language=forced or by_name))
+    return result
+
+
+def _is_for_linker(path: str) -> bool:
+    if _LINKER_INPUT.fullmatch(path) or not os.path.isfile(path):
+        return bool(_LINKER_INPUT.fullmatch(path))
+    with open(path, "rb") as file:
+        return file.read(8).startswith(_LINKER_MAGICS)

@@ -1,0 +1,111 @@
+"""What hipcc adds to a command line. It differs by release, and the machine code depends on it."""
+
+import os
+
+from hipcc_py import environment
+from hipcc_py.toolchain.discovery import missing_device_libraries, missing_runtime
+from hipcc_py.toolchain.installation import Toolchain
+
+from .command_line import CommandLine
+
+# The first HIP whose hipcc no longer does it.
+_CXX11_UNTIL = (5, 5)
+_SYSTEM_LIBRARIES_UNTIL = (6, 0)
+_EXTRA_INCLUDES_UNTIL = (6, 0)
+_APPEND_BEFORE_UNTIL = (6, 2)
+_INLINE_ALL_UNTIL = (6, 4)
+
+_INLINE_ALL = ("-mllvm", "-amdgpu-early-inline-all=true", "-mllvm", "-amdgpu-function-calls=false")
+_HCC_COMPATIBILITY = ("-Xclang", "-fallow-half-arguments-and-returns", "-D__HIP_HCC_COMPAT_MODE__=1")
+_NO_DEVICE_LIBRARIES = ("-nogpulib", "-nocudalib", "--no-offloadlib")
+_DEVICE_LIBRARY_FLAGS = ("--rocm-device-lib-path=", "--hip-device-lib-path=")
+
+
+def appended_flags(line: CommandLine, toolchain: Toolchain) -> tuple[list[str], list[str]]:
+    """`HIPCC_*_FLAGS_APPEND`, to go before or after the user's arguments. The Perl hipcc puts them first."""
+    extra = environment.words("HIPCC_COMPILE_FLAGS_APPEND") if line.sources else []
+    extra += environment.words("HIPCC_LINK_FLAGS_APPEND") if line.links else []
+    return (extra, []) if toolchain.version.release < _APPEND_BEFORE_UNTIL else ([], extra)
+
+
+def clang_command(toolchain: Toolchain) -> list[str]:
+    return [toolchain.clang] if "++" in os.path.basename(toolchain.clang) else [toolchain.clang, "--driver-mode=g++"]
+
+
+def locating_flags(toolchain: Toolchain) -> list[str]:
+    """Tell clang which ROCm this is, so that it does not search for one of its own."""
+    major, minor, patch, _ = toolchain.version
+    flags = [f"--rocm-path={toolchain.rocm_path}", f"--hip-version={major}.{minor}.{patch}"]
+    return flags + ([f"--hip-path={toolchain.hip_path}"] if toolchain.hip_path != toolchain.rocm_path else [])
+
+
+def compile_flags(language: str, line: CommandLine, toolchain: Toolchain) -> list[str]:
+    flags = ["-O3"] if not line.has("-O") else []
+    if language not in ("hip", "hip-cpp-output", "c++", "c++-header", "c"):
+        return flags
+    if language != "c" and toolchain.version.release < _CXX11_UNTIL:
+        flags.append("-std=c++11")
+    if language != "hip-cpp-output":
+        flags += [word for folder in _include_folders(toolchain) for word in ("-isystem", folder)]
+    if language != "c" and environment.text("HIP_CLANG_HCC_COMPAT_MODE") not in (None, "0"):
+        flags += _HCC_COMPATIBILITY
+    if language.startswith("hip"):
+        flags += inlining_flags(line, toolchain) + _device_library_flags(line, toolchain)
+    return flags
+
+
+def inlining_flags(line: CommandLine, toolchain: Toolchain) -> list[str]:
+    by_default = toolchain.version.release < _INLINE_ALL_UNTIL
+    inline = line.is_on("--hipcc-no-func-supp", "--hipcc-func-supp", by_default) and line.value("-O") != "0"
+    return list(_INLINE_ALL) if inline else []
+
+
+def link_flags(line: CommandLine, toolchain: Toolchain) -> tuple[list[str], list[str]]:
+    """What goes before the user's arguments, and what after."""
+    before = ["-O3"] if not line.has("-O") else []
+    after = []
+    if not line.has("-r", "-no-hip-rt", "--emit-static-lib"):
+        folder = toolchain.runtime_folder
+        if folder is None and not line.has("-L") and not environment.text("LIBRARY_PATH"):
+            raise missing_runtime(toolchain)
+        if folder and not is_system_folder(folder):
+            before.append(f"-L{folder}")
+            # Otherwise the program would start with another runtime than the one that it was verified for.
+            if not line.has("-fno-rtlib-add-rpath", "-static"):
+                after += ["-Xlinker", "-rpath", "-Xlinker", folder]
+        after.append("-lamdhip64")
+        if line.is_on("-use-staticlib", "-use-sharedlib") and toolchain.version.release < _SYSTEM_LIBRARIES_UNTIL:
+            after += ["-lhsa-runtime64", "-ldl", "-lnuma"]
+    if not line.has("-r", "--emit-static-lib"):
+        if toolchain.version.release < _SYSTEM_LIBRARIES_UNTIL:
+            after += ["-lpthread", "-lm", "-lrt"]
+        if builtins := toolchain.builtins_library:
+            after += ["-Xlinker", builtins]
+    return before, after
+
+
+def is_system_folder(folder: str) -> bool:
+    parent, name = os.path.split(folder)
+    return (parent if name.endswith("-linux-gnu") else folder) in ("/usr/lib", "/usr/lib64", "/lib", "/lib64")
+
+
+def _include_folders(toolchain: Toolchain) -> list[str]:
+    folders = []
+    if toolchain.version.release < _EXTRA_INCLUDES_UNTIL:
+        # These headers reach for <include/cuda_wrappers/...> in clang's own folder.
+        folders += [toolchain.resource_folder or "", f"{toolchain.hsa_path or toolchain.rocm_path + '/hsa'}/include"]
+    folders.append(f"{toolchain.hip_path}/include")
+    # /usr/include behind -isystem would come before the C++ library's headers, and break their #include_next.
+    return [folder for folder in folders if os.path.isdir(folder) and not _is_system_include(folder)]
+
+
+def _is_system_include(folder: str) -> bool:
+    return os.path.realpath(folder) == "/usr/include"
+
+
+def _device_library_flags(line: CommandLine, toolchain: Toolchain) -> list[str]:
+    if line.has(*_NO_DEVICE_LIBRARIES, *_DEVICE_LIBRARY_FLAGS):
+        return []
+    if not toolchain.device_libraries and not line.has("--cuda-host-only", "-E", "-M", "-MM"):
+        raise missing_device_libraries(toolchain)
+    return [f"--rocm-device-lib-path={folder}" for folder in toolchain.device_libraries]

@@ -1,0 +1,74 @@
+"""The calls that print facts and build nothing."""
+
+import os
+import signal
+from typing import NoReturn
+
+from hipcc_py import environment
+from hipcc_py.bundler.errors import printable
+from hipcc_py.errors import ToolchainError
+from hipcc_py.messages import STDOUT, write
+from hipcc_py.toolchain.installation import Toolchain
+
+from . import defaults
+from .command_line import CommandLine
+from .options import Role
+from .session import VERBOSE_ARGUMENTS, VERBOSE_PATHS, as_shell_text, verbosity
+
+
+def print_settings(words: list[str], line: CommandLine, toolchain: Toolchain) -> None:
+    """What `HIPCC_VERBOSE` asks for, apart from the commands."""
+    if verbosity(line) & VERBOSE_PATHS:
+        settings = {
+            "HIP_PATH": toolchain.hip_path,
+            "HIP_PLATFORM": "amd",
+            "HIP_COMPILER": "clang",
+            "HIP_RUNTIME": "rocclr",
+            "ROCM_PATH": toolchain.rocm_path,
+            "HIP_CLANG_PATH": os.path.dirname(toolchain.clang),
+            "HIP_INCLUDE_PATH": f"{toolchain.hip_path}/include",
+            "HIP_LIB_PATH": toolchain.runtime_folder or "",
+            "DEVICE_LIB_PATH": os.pathsep.join(toolchain.device_libraries),
+        }
+        write(STDOUT, "".join(f"{name}={value}\n" for name, value in settings.items()))
+    if verbosity(line) & VERBOSE_ARGUMENTS:
+        write(STDOUT, f"hipcc-args: {as_shell_text(words)}\n")
+
+
+def answer_hipcc_query(line: CommandLine, toolchain: Toolchain) -> bool:
+    """Answer hipcc's own questions. False if there is none, or if clang has yet to add its part."""
+    if line.has("--short-version"):
+        write(STDOUT, f"{toolchain.version}\n")
+    elif line.has("--version"):
+        write(STDOUT, f"HIP version: {toolchain.version}\n")
+    locating = defaults.locating_flags(toolchain)
+    if line.has("--cxxflags"):
+        flags = [*defaults.compile_flags("c++", line, toolchain), *environment.words("HIPCC_COMPILE_FLAGS_APPEND")]
+        write(STDOUT, f"{as_shell_text([*locating, *flags])}\n")
+    if line.has("--ldflags"):
+        before, after = defaults.link_flags(line, toolchain)
+        write(STDOUT, f"{as_shell_text([*locating, *before, *environment.words('HIPCC_LINK_FLAGS_APPEND'), *after])}\n")
+    return line.has("--short-version", "--cxxflags", "--ldflags")
+
+
+def is_for_clang(line: CommandLine) -> bool:
+    """Whether clang would print something and stop, whatever the inputs."""
+    prefixes = ("-print-", "--print-", "-dumpversion", "-dumpmachine", "--help", "-help", "--version", "-ccc-print-")
+    return not line.has_inputs or any(argument.name.startswith(prefixes) for argument in line.arguments)
+
+
+def become_clang(line: CommandLine, toolchain: Toolchain) -> NoReturn:
+    command = [*defaults.clang_command(toolchain), *defaults.locating_flags(toolchain), "-Qunused-arguments"]
+    for argument in line.arguments:
+        if argument.role is Role.TARGET:
+            command.append(f"--offload-arch={argument.value}")
+        elif argument.role is Role.INPUT:
+            command += ["-x", argument.language or "none", *argument.words]
+        elif argument.role is not Role.OURS or argument.name == "-###":
+            command += argument.words
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    try:
+        os.execv(command[0], command)
+    except OSError as error:
+        cure = "set HIP_CLANG_PATH to a working clang"
+        raise ToolchainError(f"cannot run {printable(command[0])}: {error.strerror}; {cure}") from None

@@ -1,0 +1,108 @@
+"""What the steps of one call share: the command line, the toolchain, and a way to run jobs."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from hipcc_py import environment, messages
+from hipcc_py.bundler.errors import printable
+from hipcc_py.bundler.targets import TargetId, parse_target
+from hipcc_py.errors import AlreadyReported, UsageError
+from hipcc_py.jobs.runner import Runner, format_command
+from hipcc_py.linker.jobs import Job, JobFailed
+from hipcc_py.linker.request import Policy
+from hipcc_py.toolchain.gpus import machine_processors
+from hipcc_py.toolchain.installation import Toolchain
+
+from . import defaults, targets
+from .command_line import CommandLine
+from .plan import Plan, planning_job, read_plan
+
+VERBOSE_COMMAND, VERBOSE_PATHS, VERBOSE_ARGUMENTS = 1, 2, 4
+
+
+class Session:
+    def __init__(self, line: CommandLine, toolchain: Toolchain, runner: Runner) -> None:
+        self.line, self.toolchain, self.runner = line, toolchain, runner
+        self.dry_run = line.has("-###")
+        self.policy = _policy(line, toolchain)
+        self._said: set[str] = set()
+
+    @cached_property
+    def clang(self) -> list[str]:
+        return [*defaults.clang_command(self.toolchain), *defaults.locating_flags(self.toolchain)]
+
+    @cached_property
+    def flag_targets(self) -> list[TargetId]:
+        return targets.from_flags(self.line, self.machine_targets)
+
+    def machine_targets(self) -> list[TargetId]:
+        return [parse_target(name) for name in machine_processors(self.toolchain.rocm_path, self.runner.run)]
+
+    def plan(
+        self, commands: Sequence[Sequence[str]], named: Sequence[TargetId] = (), quiet: bool = False
+    ) -> list[Plan]:
+        """Ask clang what each command would run. `named` are the targets in them."""
+        if not quiet and verbosity(self.line) & VERBOSE_COMMAND:
+            for command in commands:
+                messages.write(messages.STDOUT, f"hipcc-cmd: {as_shell_text(command)}\n")
+        jobs = [planning_job(command, self.runner.scratch.folder) for command in commands]
+        outcomes = self.runner.run(jobs)
+        plans = [read_plan(outcome) for outcome in outcomes]
+        for job, outcome, plan in zip(jobs, outcomes, plans, strict=True):
+            by_flag = bool(self.flag_targets)
+            if plan.failed and (error := targets.explain_refusal(plan.diagnostics, named, job.argv[0], by_flag)):
+                raise error
+            if plan.failed and not plan.diagnostics:
+                self.runner.show([outcome])
+                raise JobFailed(job, outcome)
+            if self.dry_run or self.runner.verbose:
+                self._say_once(plan.banner if not quiet else "")
+            if plan.failed or not quiet:
+                self._say_once(plan.diagnostics)
+        if any(plan.failed for plan in plans):
+            raise AlreadyReported
+        return plans
+
+    def execute(self, jobs: Sequence[Job]) -> None:
+        if not self.dry_run:
+            self.runner.run_graph(jobs)
+            return
+        for job in jobs:
+            messages.write(messages.STDERR, format_command(job.argv, always_quote=True))
+
+    def warn(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            messages.warn(message)
+
+    def _say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            messages.write(messages.STDERR, text)
+
+
+def verbosity(line: CommandLine) -> int:
+    flag = _number(line, "--hipcc-verbose=")
+    return environment.number("HIPCC_VERBOSE", least=0) or 0 if flag is None else flag
+
+
+def as_shell_text(words: Sequence[str]) -> str:
+    import shlex
+
+    return shlex.join(words)
+
+
+def _policy(line: CommandLine, toolchain: Toolchain) -> Policy:
+    verify = line.value("--hipcc-verify=")
+    if verify not in (None, "on", "strict", "off"):
+        raise UsageError(f"--hipcc-verify={printable(verify or '')} is none of on, strict and off")
+    level = _number(line, "--offload-compression-level=")
+    compress = line.is_on("--offload-compress", "--no-offload-compress")
+    return Policy(toolchain.runtime, compress, level and min(level, 22), verify or "on")
+
+
+def _number(line: CommandLine, option: str) -> int | None:
+    value = line.value(option)
+    if value is not None and not (value.isdecimal() and len(value) < 19):
+        raise UsageError(f"{option}{printable(value)} is not a whole number")
+    return None if value is None else int(value)

@@ -1,0 +1,15 @@
+"""The command's own members of the error family."""
+
+from hipcc_py.bundler.errors import Error
+
+
+class UsageError(Error):
+    """A command line or a variable that makes no sense."""
+
+
+class ToolchainError(Error):
+    """A part of ROCm that cannot be found or used."""
+
+
+class AlreadyReported(Error):
+    """A failure that clang has explained itself."""

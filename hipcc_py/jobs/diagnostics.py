@@ -1,0 +1,57 @@
+"""Showing a diagnostic once, however many passes over a source file repeat it."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+_COLOUR = re.compile(rb"\x1b\[[0-9;]*m")
+_INCLUDE_STACK = re.compile(rb"In (file included|module '.*' imported) from .*")
+_SOURCE_LINE = re.compile(rb" *\d* \| .*")
+_HEADLINE = re.compile(rb"(?:.*?: )??(warning|error|fatal error|remark|note): .*")
+_COUNT = re.compile(rb"\d+ (warning|error)s? (and \d+ errors? )?generated.*")
+
+
+class Deduplicator:
+    def __init__(self) -> None:
+        self._shown: Counter[bytes] = Counter()
+
+    def fresh_part(self, stderr: bytes) -> bytes:
+        """One pass's output, without the diagnostics that an earlier pass gave."""
+        kept: list[bytes] = []
+        seen: Counter[bytes] = Counter()
+        any_fresh = False
+        for kind, text, identity in _blocks(stderr):
+            seen[identity] += 1
+            if kind == "diagnostic":
+                keep = seen[identity] > self._shown[identity]  # a pass may rightly say one thing twice
+                any_fresh |= keep
+            else:
+                keep = any_fresh or kind != "count"
+            if keep:
+                kept.append(text)
+        self._shown |= seen
+        # Clang resets the colour only at the start of the line that follows a diagnostic.
+        dropped_reset = kept and b"\x1b[" in kept[-1] and not stderr.endswith(kept[-1])
+        return b"".join(kept) + (b"\x1b[0m" if dropped_reset else b"")
+
+
+def _blocks(stderr: bytes) -> Iterator[tuple[str, bytes, bytes]]:
+    """Each diagnostic with its include stack, source lines and notes: its kind, text and identity."""
+    kind, lines, identity = "other", list[bytes](), list[bytes]()
+    stack: list[bytes] = []
+    for line in stderr.splitlines(keepends=True):
+        plain = _COLOUR.sub(b"", line).rstrip(b"\r\n")
+        if _INCLUDE_STACK.fullmatch(plain):  # no part of the identity, as clang omits a stack that it just showed
+            stack.append(line)
+            continue
+        headline = None if _SOURCE_LINE.fullmatch(plain) else _HEADLINE.fullmatch(plain)
+        starts = "diagnostic" if headline and headline[1] != b"note" else "count" if _COUNT.fullmatch(plain) else None
+        if starts or kind == "count":
+            if lines:
+                yield kind, b"".join(lines), b"\n".join(identity)
+            kind, lines, identity = starts or "other", [], []
+        lines += [*stack, line]
+        identity += [plain] if plain else []
+        stack = []
+    if lines or stack:
+        yield kind, b"".join(lines + stack), b"\n".join(identity)

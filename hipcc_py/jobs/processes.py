@@ -1,0 +1,68 @@
+"""Starting programs, with no shell, and stopping them all at once."""
+
+import os
+import signal
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+
+from hipcc_py.bundler.errors import printable
+from hipcc_py.bundler.output import write_chunks
+from hipcc_py.errors import ToolchainError
+from hipcc_py.linker import response_files
+from hipcc_py.linker.jobs import Job, Outcome
+
+_LONGEST_COMMAND = 100_000  # Linux guarantees 128 KiB, with the environment
+_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+
+
+class Processes:
+    """Thread-safe. Output is captured, so that the caller decides its order."""
+
+    def __init__(self, scratch_path: Callable[[str], str]) -> None:
+        self._scratch_path = scratch_path
+        self._running: set[int] = set()
+        self._lock = threading.Lock()
+        self._stopped_by = 0
+
+    def spawn(self, job: Job) -> Outcome:
+        argv = self._within_limit(job.argv)
+        with ExitStack() as stack:
+            captures = [stack.enter_context(open(os.memfd_create("output"), "rb", buffering=0)) for _ in range(2)]
+            actions: list[tuple[object, ...]] = [(os.POSIX_SPAWN_OPEN, 0, job.stdin or os.devnull, os.O_RDONLY, 0)]
+            actions += [(os.POSIX_SPAWN_DUP2, file.fileno(), number) for number, file in enumerate(captures, 1)]
+            environment = {**os.environ, **dict(job.environment)}
+            with self._lock:
+                if self._stopped_by:
+                    return Outcome(-self._stopped_by)
+                try:
+                    pid = os.posix_spawnp(
+                        argv[0], argv, environment, file_actions=actions, setsigdef=_IGNORED_BY_PYTHON
+                    )
+                except OSError as error:
+                    cure = "install it, or set HIP_CLANG_PATH to a complete toolchain"
+                    raise ToolchainError(f"cannot run {printable(argv[0])}: {error.strerror}; {cure}") from None
+                self._running.add(pid)
+            os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)  # not reaped yet, so `stop` cannot hit a reused ID
+            with self._lock:
+                self._running.remove(pid)
+            status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+            for file in captures:
+                file.seek(0)
+            return Outcome(status, *(file.readall() for file in captures))
+
+    def stop(self, number: int) -> None:
+        """Signal every program that runs, and start no more."""
+        with self._lock:
+            self._stopped_by = number
+            for pid in self._running:
+                with suppress(ProcessLookupError):
+                    os.kill(pid, number)
+
+    def _within_limit(self, argv: Sequence[str]) -> list[str]:
+        if sum(map(len, argv)) + 9 * len(argv) < _LONGEST_COMMAND:
+            return list(argv)
+        kept = 3 if argv[1] == "-flavor" else 1  # lld looks for its flavor before it reads any file
+        path = self._scratch_path("arguments")
+        write_chunks(path, [response_files.quote(argv[kept:])])
+        return [*argv[:kept], f"@{path}"]

@@ -1,0 +1,77 @@
+"""Running jobs for one call of the command, and showing what they say."""
+
+import os
+import re
+from collections.abc import Sequence
+
+from hipcc_py.errors import AlreadyReported
+from hipcc_py.linker.jobs import Job, JobFailed, Outcome
+from hipcc_py.messages import STDERR, STDOUT, write
+
+from .diagnostics import Deduplicator
+from .scheduler import Scheduler
+from .scratch import Scratch
+
+
+class Runner:
+    """A context manager, which removes the scratch folder at its end."""
+
+    def __init__(self, verbose: bool = False) -> None:
+        self.verbose = verbose
+        self._scheduler = Scheduler(self.scratch_path)
+
+    def __enter__(self) -> "Runner":
+        self.scratch = Scratch()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.scratch.remove()
+
+    def scratch_path(self, name: str) -> str:
+        return self.scratch.path(name)
+
+    def run(self, jobs: Sequence[Job]) -> list[Outcome]:
+        """Run independent jobs, and show nothing."""
+        outcomes: list[Outcome] = []
+        self._scheduler.run(jobs, lambda _, outcome: outcomes.append(outcome))
+        return outcomes
+
+    def run_graph(self, jobs: Sequence[Job]) -> None:
+        """Run jobs that depend on each other, and show their output as if they had run one by one."""
+        filters: dict[str, Deduplicator] = {}
+        failures: list[tuple[Job, Outcome]] = []
+
+        def report(job: Job, outcome: Outcome) -> None:
+            self.announce([job])
+            self._show(outcome, filters.setdefault(job.group, Deduplicator()))
+            if outcome.status:
+                failures.append((job, outcome))
+
+        self._scheduler.run(jobs, report)
+        for job, outcome in failures:
+            if outcome.status != 1 or not outcome.stderr:
+                raise JobFailed(job, outcome)
+        if failures:
+            raise AlreadyReported
+
+    def show(self, outcomes: Sequence[Outcome]) -> None:
+        repeats = Deduplicator()
+        for outcome in outcomes:
+            self._show(outcome, repeats)
+
+    def announce(self, jobs: Sequence[Job]) -> None:
+        """Under `-v`, print commands as clang does. CMake reads the linker's line from them."""
+        for job in jobs if self.verbose else ():
+            write(STDERR, format_command(job.argv, always_quote=False))
+
+    def _show(self, outcome: Outcome, repeats: Deduplicator) -> None:
+        write(STDOUT, outcome.stdout)
+        write(STDERR, outcome.stderr if self.verbose else repeats.fresh_part(outcome.stderr))
+
+
+def format_command(argv: Sequence[str], always_quote: bool) -> bytes:
+    def quoted(argument: str, always: bool) -> str:
+        escaped = re.sub(r'(["\\$])', r"\\\1", argument)
+        return f'"{escaped}"' if always or escaped != argument or " " in argument else argument
+
+    return os.fsencode("".join(f" {quoted(each, always_quote or not n)}" for n, each in enumerate(argv)) + "\n")

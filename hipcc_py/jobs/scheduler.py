@@ -1,0 +1,154 @@
+"""Running a graph of jobs in parallel, with results in the order of the plan."""
+
+import heapq
+import os
+import select
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+
+from hipcc_py import environment
+from hipcc_py.linker.jobs import Job, Outcome
+
+from . import jobserver
+from .limits import machine_slots
+from .processes import Processes
+
+_GRACE_SECONDS = 2
+
+
+class Scheduler:
+    def __init__(self, scratch_path: Callable[[str], str]) -> None:
+        self._processes = Processes(scratch_path)
+        self._asked_for = environment.number("HIPCC_PY_JOBS", least=1)
+        # Before we open any file, which could take the number of a pipe that make has closed.
+        make = jobserver.connect(os.environ.get("MAKEFLAGS", ""))
+        self._jobserver = make if isinstance(make, jobserver.Jobserver) else None
+        self._allowed_by_make = make if isinstance(make, int) else None
+
+    @cached_property
+    def slots(self) -> int:
+        return min(filter(None, (machine_slots(), self._asked_for, self._allowed_by_make)))
+
+    def run(self, jobs: Sequence[Job], report: Callable[[Job, Outcome], None]) -> None:
+        """Run the jobs, and report each in order. What follows a failure in its group is not reported."""
+        graph = _Graph(jobs)
+        workers = _Workers(self._processes)
+        try:
+            while graph.ready or workers.busy:
+                while graph.ready and self._take_slot(workers.busy):
+                    if (number := graph.next_to_start()) is not None:
+                        workers.start(number, jobs[number])
+                self._keep_tokens_for(workers.busy)
+                starved = graph.ready and workers.busy < self.slots
+                for number, outcome in workers.wait(self._jobserver if starved else None):
+                    graph.finish(number, outcome)
+                for job, outcome in graph.reportable():
+                    report(job, outcome)
+        finally:
+            workers.close()
+            self._keep_tokens_for(0)
+
+    def _take_slot(self, busy: int) -> bool:
+        if busy and busy >= self.slots:
+            return False
+        return self._jobserver is None or busy <= self._jobserver.held or self._jobserver.try_to_acquire()
+
+    def _keep_tokens_for(self, busy: int) -> None:
+        if self._jobserver:
+            self._jobserver.keep_only(max(0, busy - 1))
+
+
+class _Graph:
+    """Which jobs may start, and which results are next in line."""
+
+    def __init__(self, jobs: Sequence[Job]) -> None:
+        self._jobs = jobs
+        self._waiting_for: list[set[int]] = []
+        self._followers: list[list[int]] = [[] for _ in jobs]
+        writers: dict[str, int] = {}
+        for number, job in enumerate(jobs):
+            self._waiting_for.append({writers[path] for path in (*job.inputs, *job.outputs) if path in writers})
+            for earlier in self._waiting_for[number]:
+                self._followers[earlier].append(number)
+            writers.update(dict.fromkeys(job.outputs, number))
+        self.ready = [number for number, earlier in enumerate(self._waiting_for) if not earlier]
+        self._outcomes: dict[int, Outcome | None] = {}
+        self._first_failure: dict[str, int] = {}
+        self._reported = 0
+
+    def next_to_start(self) -> int | None:
+        number = heapq.heappop(self.ready)
+        if not self._is_abandoned(number):
+            return number
+        self.finish(number, None)
+        return None
+
+    def finish(self, number: int, outcome: Outcome | None) -> None:
+        self._outcomes[number] = outcome
+        if outcome and outcome.status and (group := self._jobs[number].group):
+            self._first_failure[group] = min(number, self._first_failure.get(group, number))
+        for follower in self._followers[number]:
+            self._waiting_for[follower].remove(number)
+            if not self._waiting_for[follower]:
+                heapq.heappush(self.ready, follower)
+
+    def reportable(self) -> Iterator[tuple[Job, Outcome]]:
+        while (number := self._reported) in self._outcomes:
+            self._reported += 1
+            if (outcome := self._outcomes.pop(number)) and not self._is_abandoned(number):
+                yield self._jobs[number], outcome
+
+    def _is_abandoned(self, number: int) -> bool:
+        return number > self._first_failure.get(self._jobs[number].group, number)
+
+
+class _Workers:
+    """A thread per running job. Each rings a pipe when it ends, so that one poll serves for tokens too."""
+
+    def __init__(self, processes: Processes) -> None:
+        self._processes = processes
+        self._threads: dict[int, threading.Thread] = {}
+        self._results: list[tuple[int, Outcome | BaseException]] = []
+        self._bell, self._rope = os.pipe()
+
+    @property
+    def busy(self) -> int:
+        return len(self._threads)
+
+    def start(self, number: int, job: Job) -> None:
+        def work() -> None:
+            spawn = self._processes.spawn
+            try:
+                self._results.append((number, job.perform(job, spawn) if job.perform else spawn(job)))
+            except BaseException as error:
+                self._results.append((number, error))
+            os.write(self._rope, b".")
+
+        self._threads[number] = threading.Thread(target=work, daemon=True)
+        self._threads[number].start()
+
+    def wait(self, server: jobserver.Jobserver | None) -> Iterator[tuple[int, Outcome]]:
+        """Sleep until a job ends or a token may be free, and yield the jobs that have ended."""
+        poller = select.poll()
+        for descriptor in (self._bell, server.descriptor) if server else (self._bell,):
+            poller.register(descriptor, select.POLLIN)
+        if not self.busy or self._bell not in dict(poller.poll()):
+            return
+        for _ in os.read(self._bell, 256):
+            number, result = self._results.pop(0)
+            self._threads.pop(number).join()
+            if isinstance(result, BaseException):
+                raise result
+            yield number, result
+
+    def close(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            if alive := [thread for thread in self._threads.values() if thread.is_alive()]:
+                self._processes.stop(number)
+                for thread in alive:
+                    thread.join(_GRACE_SECONDS / len(alive))
+        if not any(thread.is_alive() for thread in self._threads.values()):
+            os.close(self._bell)
+            os.close(self._rope)

@@ -1,0 +1,40 @@
+"""The `hipcc-py` command: a subcommand if the first argument names one, and otherwise the compiler driver."""
+
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from . import messages, signals
+from .bundler.errors import Error, printable
+from .errors import AlreadyReported
+
+SUBCOMMANDS = ("inspect",)  # each is a module of `commands` with a `main`
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    is_subcommand = bool(arguments) and arguments[0] in SUBCOMMANDS
+    signals.raise_on_signals()
+    try:
+        if is_subcommand:
+            status: int = import_module(f"{__package__}.commands.{arguments[0]}").main(arguments[1:])
+            sys.stdout.flush()
+            return status
+        from .driver.drive import drive
+
+        return drive(arguments)
+    except signals.Interrupted as interruption:
+        signals.die_of(interruption.number)
+    except BrokenPipeError:
+        signals.die_of(signal.SIGPIPE)
+    except AlreadyReported:
+        pass
+    except Error as error:
+        for report in error.args:
+            messages.error(report)
+    except OSError as error:
+        messages.error(f"{printable(str(error.filename))}: {error.strerror}" if error.filename else str(error))
+    except MemoryError:
+        messages.error("out of memory; raise the limit, or lower HIPCC_PY_JOBS")
+    return 2 if is_subcommand else 1

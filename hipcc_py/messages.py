@@ -1,0 +1,37 @@
+"""What hipcc-py itself says on standard error, in clang's style."""
+
+import os
+from contextlib import suppress
+
+STDOUT, STDERR = 1, 2
+_COLOURS = {"error": "\033[0;1;31m", "warning": "\033[0;1;35m"}
+
+
+def terminal_has_colour() -> bool:
+    return os.isatty(STDERR) and os.environ.get("TERM", "dumb") != "dumb" and not os.environ.get("NO_COLOR")
+
+
+def write(descriptor: int, data: bytes | str) -> None:
+    """Write unbuffered, so that our lines and those of other programs stay in order."""
+    rest = memoryview(os.fsencode(data))
+    while rest:
+        try:
+            rest = rest[os.write(descriptor, rest) :]
+        except BlockingIOError:  # whoever shares the pipe made it non-blocking
+            import select
+
+            select.select([], [descriptor], [])
+
+
+def warn(message: str) -> None:
+    _say("warning", message)
+
+
+def error(message: str) -> None:
+    _say("error", message)
+
+
+def _say(severity: str, message: str) -> None:
+    label = f"{_COLOURS[severity]}{severity}:\033[0m" if terminal_has_colour() else f"{severity}:"
+    with suppress(OSError):  # with standard error closed, the exit status must still be right
+        write(STDERR, f"hipcc-py: {label} {message}\n")

@@ -1,0 +1,186 @@
+"""Finding the toolchain: by hipcc's flags and variables, and then in each distribution's layout."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from hipcc_py import environment
+from hipcc_py.bundler.errors import Error, printable
+from hipcc_py.errors import ToolchainError
+
+from . import layouts
+from .installation import Toolchain, read_version
+
+_PLATFORM = {"HIP_PLATFORM": ("amd", "hcc"), "HIP_COMPILER": ("clang",), "HIP_RUNTIME": ("rocclr", "ROCclr")}
+_NVIDIA = ("nvidia", "nvcc", "cuda")
+
+
+class Setting(NamedTuple):
+    """A folder that the user named, by a flag or a variable."""
+
+    name: str
+    value: str
+
+    def wrong(self, cause: str) -> ToolchainError:
+        cause = cause if os.path.isdir(self.value) else "is not a folder"
+        return ToolchainError(f"{self.name}={printable(self.value)} {cause}; correct or remove that setting")
+
+
+def find_toolchain(hip_path: str | None = None, rocm_path: str | None = None, system_root: str = "/") -> Toolchain:
+    """The toolchain to use. The first two arguments are the flags of the same names, which outrank variables."""
+    _require_amd_platform()
+    hip = Setting("--hip-path", hip_path) if hip_path else None
+    rocm = Setting("--rocm-path", rocm_path) if rocm_path else _variable("ROCM_PATH")
+    if not (hip or (rocm_path and _hip_in(rocm_path))):
+        hip = _variable("HIP_PATH") or _variable("HIP_ROCCLR_HOME")
+    hsa = _variable("HSA_PATH")
+    for setting in (rocm, hsa):
+        if setting and not os.path.isdir(setting.value):
+            raise setting.wrong("is not a folder")
+
+    hip_root = _find_hip(hip or rocm, system_root)
+    version = read_version(hip_root)
+    if version is None:
+        cure = "reinstall HIP's headers, or set HIP_PATH to another installation"
+        raise ToolchainError(f"{printable(hip_root)} has no readable include/hip/hip_version.h; {cure}")
+    # Before 5.2, AMD kept HIP in a folder of its own inside ROCm.
+    rocm_root = os.path.abspath(rocm.value) if rocm else re.sub(r"(?<=.)/hip$", "", hip_root)
+    roots = list(dict.fromkeys([rocm_root, hip_root]))
+    libraries = _find_device_libraries(roots)
+    clang = _find_clang(roots, libraries)
+    return Toolchain(hip_root, rocm_root, version, clang, libraries, _find_runtime(roots), hsa.value if hsa else None)
+
+
+def missing_device_libraries(toolchain: Toolchain) -> ToolchainError:
+    looked = _places([toolchain.rocm_path, toolchain.hip_path], layouts.DEVICE_LIBRARY_FOLDERS)
+    return _not_found("ROCm's device libraries (ocml.bc)", looked, "Install them, or set HIP_DEVICE_LIB_PATH.")
+
+
+def missing_runtime(toolchain: Toolchain) -> ToolchainError:
+    looked = _places([toolchain.hip_path, toolchain.rocm_path], layouts.RUNTIME_FOLDERS)
+    return _not_found("the HIP runtime (libamdhip64.so)", looked, "Install it, or set HIP_LIB_PATH to its folder.")
+
+
+def _require_amd_platform() -> None:
+    for name, known in _PLATFORM.items():
+        value = environment.text(name)
+        if value in _NVIDIA:
+            cure = f"Unset {name} to build for AMD, or use nvcc for NVIDIA GPUs."
+            raise ToolchainError(f"{name}={value} is not supported: hipcc-py builds for AMD GPUs only. {cure}")
+        if value and value not in known:
+            raise environment.wrong(name, f"is not known, as only '{known[0]}' is")
+
+
+def _find_hip(setting: Setting | None, system_root: str) -> str:
+    if setting:
+        if found := _hip_in(setting.value):
+            return found
+        raise setting.wrong("holds no HIP headers (include/hip/hip_runtime.h)")
+    looked = []
+    for root in _likely_roots(system_root):
+        if found := _hip_in(root):
+            return found
+        looked.append(root)
+    cure = "Install ROCm (on Debian: apt install hipcc), or set ROCM_PATH or HIP_PATH to the folder that holds them."
+    raise _not_found("HIP's headers (include/hip/hip_runtime.h)", looked, cure)
+
+
+def _likely_roots(system_root: str) -> Iterator[str]:
+    if conda := environment.text("CONDA_PREFIX"):
+        yield conda
+    for folder in os.get_exec_path():
+        for tool in ("hipcc", "hipconfig"):
+            if os.path.isfile(path := os.path.join(folder, tool)):
+                yield os.path.dirname(os.path.dirname(os.path.realpath(path)))
+                yield os.path.dirname(os.path.abspath(folder))  # a Spack view, which links to each package
+    for pattern in layouts.STANDARD_ROOTS:
+        yield from layouts.expand(system_root, pattern) or [os.path.join(system_root, pattern)]
+
+
+def _hip_in(root: str) -> str | None:
+    folders = (os.path.abspath(root), os.path.abspath(os.path.join(root, "hip")))
+    return next(filter(_holding("include/hip/hip_runtime.h"), folders), None)
+
+
+def _find_device_libraries(roots: Sequence[str]) -> tuple[str, ...]:
+    holds_libraries = _holding("ocml.bc", "ocml.amdgcn.bc")
+    settings = [setting for name in ("HIP_DEVICE_LIB_PATH", "DEVICE_LIB_PATH") if (setting := _variable(name))]
+    for setting in settings:
+        if not any(map(holds_libraries, setting.value.split(os.pathsep))):
+            raise setting.wrong("holds no device libraries (ocml.bc)")
+    if settings:
+        return tuple(filter(None, settings[0].value.split(os.pathsep)))
+    found = next(filter(holds_libraries, _existing(roots, layouts.DEVICE_LIBRARY_FOLDERS)), None)
+    return (found,) if found else ()
+
+
+def _find_clang(roots: Sequence[str], device_libraries: Sequence[str]) -> str:
+    """Of several clangs, the one that fits is the one that wrote the device libraries, not the newest."""
+    llvm = _producer_of(device_libraries)
+
+    def clangs(folders: Iterable[str]) -> Iterator[str]:
+        for folder in folders:
+            for name in layouts.CLANG_NAMES:
+                paths = layouts.expand(folder, name.format(llvm=llvm))
+                yield from (path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK))
+
+    if setting := _variable("HIP_CLANG_PATH"):
+        if found := next(clangs([os.path.abspath(setting.value)]), None):
+            return found
+        raise setting.wrong("holds no clang++")
+    if found := next(clangs(_existing(roots, layouts.CLANG_FOLDERS, llvm)), None):
+        return found
+    cure = f"Install clang{' ' + llvm if llvm.isdigit() else ''}, or set HIP_CLANG_PATH to the folder of clang++."
+    raise _not_found("clang++", _places(roots, layouts.CLANG_FOLDERS, llvm), cure)
+
+
+def _producer_of(device_libraries: Sequence[str]) -> str:
+    from hipcc_py.bundler.bitcode import read_producer
+
+    for folder in device_libraries:
+        with suppress(OSError, Error), open(os.path.join(folder, "ocml.bc"), "rb") as file:
+            if match := re.match(r"LLVM(\d+)", read_producer(memoryview(file.read(256)))):
+                return match[1]
+    return "[0-9]*"
+
+
+def _find_runtime(roots: Sequence[str]) -> str | None:
+    holds_runtime = _holding("libamdhip64.so", "libamdhip64.a")
+    if setting := _variable("HIP_LIB_PATH"):
+        folder = os.path.abspath(setting.value)
+        if found := next(filter(holds_runtime, [folder, *layouts.expand(folder, "*-linux-gnu")]), None):
+            return found
+        raise setting.wrong("holds no libamdhip64.so")
+    return next(filter(holds_runtime, _existing(roots[::-1], layouts.RUNTIME_FOLDERS)), None)
+
+
+def _variable(name: str) -> Setting | None:
+    value = environment.text(name)
+    return Setting(name, value) if value else None
+
+
+def _holding(*names: str) -> Callable[[str], bool]:
+    return lambda folder: any(os.path.isfile(os.path.join(folder, name)) for name in names)
+
+
+def _patterns(roots: Sequence[str], patterns: Sequence[str], llvm: str) -> Iterator[tuple[str, str]]:
+    for root in roots:
+        spack = re.match(r"hip-([\d.]+-)", os.path.basename(root))
+        for pattern in patterns:
+            if spack or "{hip}" not in pattern:
+                yield root, pattern.format(llvm=llvm, hip=spack[1] if spack else "")
+
+
+def _existing(roots: Sequence[str], patterns: Sequence[str], llvm: str = "") -> Iterator[str]:
+    return (path for root, pattern in _patterns(roots, patterns, llvm) for path in layouts.expand(root, pattern))
+
+
+def _places(roots: Sequence[str], patterns: Sequence[str], llvm: str = "") -> list[str]:
+    return [os.path.normpath(os.path.join(*place)) for place in _patterns(roots, patterns, llvm)]
+
+
+def _not_found(what: str, looked: Iterable[str], cure: str) -> ToolchainError:
+    places = "".join(f"    {printable(place)}\n" for place in dict.fromkeys(looked))
+    return ToolchainError(f"cannot find {what}. Looked in:\n{places}  {cure}")

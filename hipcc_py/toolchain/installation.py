@@ -1,0 +1,76 @@
+"""A toolchain that was found, and the facts that follow from where it is."""
+
+import os
+import re
+from typing import NamedTuple
+
+from hipcc_py.bundler.processors import Release
+from hipcc_py.linker.runtime import runtime_release
+
+from .layouts import expand
+
+
+class HipVersion(NamedTuple):
+    major: int
+    minor: int
+    patch: int
+    githash: str
+
+    def __str__(self) -> str:
+        return f"{self.major}.{self.minor}.{self.patch}-{self.githash or 0}"
+
+    @property
+    def release(self) -> Release:
+        return self.major, self.minor
+
+
+class Toolchain(NamedTuple):
+    hip_path: str  # holds include/hip
+    rocm_path: str
+    version: HipVersion  # of the headers, which decides whose defaults apply
+    clang: str
+    device_libraries: tuple[str, ...]  # folders of bitcode; none if they are not installed
+    runtime_folder: str | None  # holds libamdhip64.so
+    hsa_path: str | None
+
+    @property
+    def llvm_bin(self) -> str:
+        """The folder of clang's own tools, behind any links."""
+        return os.path.dirname(os.path.realpath(self.clang))
+
+    @property
+    def resource_folder(self) -> str | None:
+        return next(iter(expand(os.path.dirname(self.llvm_bin), "lib*/clang/[0-9]*")), None)
+
+    @property
+    def clang_major(self) -> int | None:
+        folder = self.resource_folder
+        return int(re.split(r"\D", os.path.basename(folder))[0]) if folder else None
+
+    @property
+    def builtins_library(self) -> str | None:
+        """Compiler-rt's helpers, which `_Float16` needs on the host."""
+        machine, folder = os.uname().machine, self.resource_folder
+        patterns = (f"lib/{machine}-*linux*/libclang_rt.builtins.a", f"lib/linux/libclang_rt.builtins-{machine}.a")
+        return next((path for pattern in patterns for path in expand(folder, pattern)), None) if folder else None
+
+    @property
+    def lto_plugin(self) -> str | None:
+        return next(iter(expand(os.path.dirname(self.llvm_bin), "lib*/LLVMgold.so")), None)
+
+    @property
+    def runtime(self) -> Release | None:
+        return runtime_release([f"{self.runtime_folder}/libamdhip64.so"]) if self.runtime_folder else None
+
+
+def read_version(hip_path: str) -> HipVersion | None:
+    for name in ("share/hip/version", "bin/.hipVersion", "include/hip/hip_version.h"):
+        try:
+            with open(os.path.join(hip_path, name), errors="replace") as file:
+                fields = dict(re.findall(r'\bHIP_VERSION_([A-Z]+)(?:=| +)"?(\w*)', file.read())[::-1])
+            return HipVersion(
+                int(fields["MAJOR"]), int(fields["MINOR"]), int(fields["PATCH"]), fields.get("GITHASH", "")
+            )
+        except (OSError, KeyError, ValueError):
+            continue
+    return None
