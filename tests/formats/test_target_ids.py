@@ -1,0 +1,66 @@
+import re
+
+import pytest
+
+from hipcc_py.bundler.bundle import Entry
+from hipcc_py.bundler.code_object import CodeObject
+from hipcc_py.bundler.errors import TargetError
+from hipcc_py.bundler.processors import PROCESSORS
+from hipcc_py.bundler.targets import TargetId, parse_target, suggest_target
+from tests.support.toolchains import CLANG_22
+
+
+@pytest.mark.parametrize(
+    ("text", "canonical"),
+    [("gfx90a:xnack-:sramecc+", "gfx90a:sramecc+:xnack-"), ("fiji", "gfx803"), ("gfx9-generic:xnack+",) * 2],
+)
+def test_target_is_made_canonical(text, canonical):
+    assert str(parse_target(text)) == canonical
+
+
+@pytest.mark.parametrize("text", ["gfx90a:xnack", "gfx90a:xnack+:xnack-", "gfx1030:xnack-", "gfx90a+xnack", ""])
+def test_malformed_target_is_refused(text):
+    with pytest.raises(TargetError, match=re.escape(f"'{text}'")):
+        parse_target(text)
+
+
+@pytest.mark.parametrize(
+    ("typo", "meant"),
+    [
+        ("gfx90A", "gfx90a"),
+        ("gfx9Oa", "gfx90a"),
+        ("gxf90a", "gfx90a"),
+        ("90a", "gfx90a"),
+        ("gfx90aa", "gfx90a"),
+        ("MI250X", "gfx90a"),
+        ("gfx90a:xnak-", "gfx90a:xnack-"),
+        ("gfx906+xnack+sram-ecc", "gfx906:sramecc+:xnack+"),
+        ("gfx1030:xnack-", "gfx1030"),
+        ("gfx11-genric", "gfx11-generic"),
+        ("pentium", None),
+    ],
+)
+def test_typo_gets_a_suggestion(typo, meant):
+    assert suggest_target(typo) == meant
+
+
+@pytest.mark.parametrize("triple", ["amdgcn-amd-amdhsa-", "amdgcn-amd-amdhsa--", "amdgcn-amd-amdhsa-unknown-"])
+def test_entry_id_of_every_clang_is_read(triple):
+    assert Entry(f"hip-{triple}gfx10-1-generic:xnack-", memoryview(b"")).target == ("gfx10-1-generic", "", "-")
+
+
+def test_any_covers_both_modes_but_not_the_reverse():
+    assert TargetId("gfx90a").covers(TargetId("gfx90a", "+", "-"))
+    assert not TargetId("gfx90a", xnack="-").covers(TargetId("gfx90a"))
+    assert not TargetId("gfx90a", xnack="-").covers(TargetId("gfx90a", xnack="+"))
+
+
+def test_processor_table_agrees_with_llvm(box):
+    assembler = str(CLANG_22.clang_folder / "llvm-mc")
+    listing = box.run([assembler, "-triple=amdgcn-amd-amdhsa", "-mcpu=help"], input="").stderr
+    names = set(re.findall(r"^ +(gfx\S+) +- Select", listing, re.MULTILINE))
+    assert len(names) > 40
+    for name in names:
+        flags = ["-triple=amdgcn-amd-amdhsa", f"-mcpu={name}", "--amdhsa-code-object-version=6", "-filetype=obj"]
+        box.run([assembler, *flags, "-o", "empty.o"], input="")
+        assert CodeObject(memoryview((box / "empty.o").read_bytes())).mach == PROCESSORS[name].mach, name
