@@ -38,8 +38,9 @@ def test_static_kernels_of_the_same_name_both_launch(box):
     ("inputs", "winner"), [("strong.o", 0x22222222), ("libstrong.a", 0x11111111)], ids=["object", "archive"]
 )
 def test_strong_definition_beats_a_weak_one_but_is_not_fetched_for_it(box, inputs, winner):
+    # Without function calls, the default of older hipccs, the compiler has inlined the weak body before the link.
     box.compile(
-        RDC,
+        f"{RDC} --hipcc-func-supp",
         main="""
             __attribute__((weak)) __device__ int choice() { return 0x11111111; }
             KERNEL(k) { *out = choice(); }
