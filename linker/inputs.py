@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
 
@@ -79,11 +79,12 @@ class Unit:
 class InputFile:
     """An object. It is read when asked for and not kept open, as a link may have more than a process may open."""
 
-    def __init__(self, name: str, place: Member, archive_path: str | None = None) -> None:
+    def __init__(self, name: str, place: Member, archive_path: str | None, mapped: Callable[[str], memoryview]) -> None:
         self.name, self.place, self.archive_path = printable(name), place, archive_path
+        self._mapped = mapped
 
     def data(self) -> memoryview:
-        return cut(_mapped(self.place.path), self.place.offset, self.place.size, "the member")
+        return cut(self._mapped(self.place.path), self.place.offset, self.place.size, "the object")
 
     @contextmanager
     def open(self) -> Iterator[Relocatable]:
@@ -92,7 +93,8 @@ class InputFile:
 
     @cached_property
     def is_bare_bundle(self) -> bool:
-        return os.path.isfile(self.place.path) and bundle.is_bundle(self.data())
+        with reading(self.name, "build it again"):
+            return os.path.isfile(self.place.path) and bundle.is_bundle(self.data())
 
     @cached_property
     def has_host_bitcode(self) -> bool:
@@ -126,6 +128,8 @@ class Inputs:
     """Hands out one `InputFile` per object, however it is named: by path, in a thin archive, or by a stand-in."""
 
     def __init__(self) -> None:
+        self._mapped = lru_cache(maxsize=32)(map_file)
+        self._real_path = lru_cache(maxsize=1)(os.path.realpath)  # the members of an archive all ask for the same one
         self._files: dict[tuple[str, int], InputFile] = {}
         self._archives: dict[str, list[tuple[str, InputFile]] | None] = {}
         self.names: dict[str, str] = {}
@@ -139,7 +143,7 @@ class Inputs:
         identity = os.path.realpath(path)
         if identity not in self._archives:
             self._archives[identity] = None
-            if archive.is_archive(data := _mapped(path)):
+            if archive.is_archive(data := self._mapped(path)):
                 shown = path.removeprefix("./")
                 with reading(shown, "build it again"):
                     self._archives[identity] = [
@@ -162,14 +166,10 @@ class Inputs:
         self.names[path] = printable(original)
 
     def _intern(self, name: str, place: Member, archive_path: str | None) -> InputFile:
-        key = (_real_path(place.path), place.offset)
+        key = (self._real_path(place.path), place.offset)
         if key not in self._files:
-            self._files[key] = InputFile(name, place, archive_path)
+            self._files[key] = InputFile(name, place, archive_path, self._mapped)
         return self._files[key]
-
-
-_mapped = lru_cache(maxsize=32)(map_file)
-_real_path = lru_cache(maxsize=1)(os.path.realpath)  # the members of an archive all ask for the same one
 
 
 @lru_cache(maxsize=32)

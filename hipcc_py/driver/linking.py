@@ -17,6 +17,9 @@ from .session import Session
 _NOT_FORWARDED = (Role.OURS, Role.TARGET, Role.NO_TARGET, Role.DEVICE_LINK)
 _SAVE_TEMPS = ("-save-temps", "--save-temps", "-save-temps=", "--save-temps=")
 _NEW_DRIVER_BY_DEFAULT_SINCE = 23
+# At -O0, lld 19 keeps functions that were linked away, and crashes on them in its register usage analysis.
+_O0_CRASH_UNTIL = 22
+_O0_PASSES = "--lto-newpm-passes=elim-avail-extern,globaldce"
 
 
 class Linking:
@@ -84,6 +87,8 @@ class Linking:
                 # Clang 22's default of eight partitions would use eight threads for one job slot.
                 dropped |= set() if line.has("-flto-partitions=") else {"--lto-partitions=8"}
                 commands[processor[0]] = [word for word in job.argv if word not in dropped]
+                if "--lto-CGO0" in job.argv and (session.toolchain.clang_major or 0) < _O0_CRASH_UNTIL:
+                    commands[processor[0]].append(_O0_PASSES)
         return commands
 
     def _host_command(self) -> list[str]:

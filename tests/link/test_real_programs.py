@@ -77,3 +77,19 @@ def test_rocprim_units_in_archives_launch(box):
     launched = box.launch("prog").kernels
     assert set(launched) <= set(box.kernels("prog")["gfx90a"])
     assert_mentions(" ".join(launched), "block_reduce_kernel", "identity", "lower_bound")
+
+
+@on_every_toolchain
+def test_debug_build_links_and_launches(box):
+    box.write("dev.hip", "#include <hip/hip_runtime.h>\n__device__ int twice(int x) { return 2 * x; }")
+    box.write(
+        "main.hip",
+        """
+        #include <hip/hip_runtime.h>
+        __device__ int twice(int);
+        extern "C" __global__ void k(int *out) { *out = twice(threadIdx.x); }
+        int main() { k<<<1, 1>>>(nullptr); return hipDeviceSynchronize(); }
+        """,
+    )
+    box.hipcc(f"{RDC} -O0 -g main.hip dev.hip -o prog")
+    assert box.launch("prog").kernels == ["k"]
