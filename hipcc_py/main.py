@@ -9,7 +9,8 @@ from . import messages, signals
 from .bundler.errors import Error, printable
 from .errors import AlreadyReported
 
-SUBCOMMANDS = ("inspect",)  # each is a module of `commands` with a `main`
+# Each is a module of `commands` with a `main`.
+SUBCOMMANDS = ("inspect", "check", "repair", "extract", "bundle", "diff", "doctor", "cache", "prefix")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
