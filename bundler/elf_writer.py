@@ -1,12 +1,14 @@
-"""Writing small relocatable ELF objects that hold data and symbols but no code."""
+"""Writing relocatable ELF objects: small new ones that hold data and symbols, and changed copies of others."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from . import elf
 from .binary import align_up, encode
+from .errors import FormatError
 
 Chunks = Sequence[bytes | memoryview]  # a file's contents in pieces, so that large payloads are never copied
+_MAX_FILE_ALIGNMENT = 4096  # linkers copy sections, so a larger alignment matters in memory alone
 
 
 class NewSection(NamedTuple):
@@ -58,28 +60,75 @@ def write_object(like: elf.Header, sections: Sequence[NewSection], symbols: Sequ
     symtab = NewSection(".symtab", rows, 0, 8, elf.SHT_SYMTAB, link=count - 1, info=1, entsize=elf.SYMBOL.size)
     strtab = NewSection(".strtab", [bytes(strings.table)], type=elf.SHT_STRTAB)
 
-    body: list[bytes | memoryview] = []
-    table = [bytes(elf.SECTION.size)]
-    end = elf.HEADER.size
+    parts = [_Part(elf.Section("", *[0] * 11), [])]
     for name, new in zip(names, (*sections, symtab, strtab), strict=True):
-        start, size = align_up(end, new.alignment), size_of(new.contents)
-        body += [bytes(start - end), *new.contents]
-        row = (name, new.type, new.flags, 0, start, size, new.link, new.info, new.alignment, new.entsize)
-        table.append(elf.SECTION.pack(*row))
+        parts.append(_new_part(new, name))
+    return _lay_out(like._replace(type=elf.ET_REL, entry=0, shstrndx=count - 1), parts)
+
+
+def with_sections(file: elf.Elf, sections: Sequence[NewSection]) -> Chunks:
+    """A relocatable object with these sections added or, where the name exists, replaced.
+
+    A replaced section keeps its type, flags and links. Symbols that spanned its old contents get the new size.
+    """
+    numbers = {section.name: section.number for section in reversed(file.sections)}
+    parts = _parts(file, {numbers[new.name]: new.contents for new in sections if new.name in numbers})
+    names = file.sections[0].link if file.header.shstrndx == elf.SHN_XINDEX else file.header.shstrndx
+    table = bytearray(b"".join(parts[names].contents))
+    for new in sections:
+        if new.name in numbers:
+            row, contents = parts[numbers[new.name]]
+            parts[row.number] = _Part(row._replace(addralign=max(row.addralign, new.alignment)), contents)
+        else:
+            parts.append(_new_part(new, len(table)))
+            table += encode(new.name) + b"\0"
+    parts[names] = _Part(parts[names].row, [bytes(table)])
+    return _lay_out(file.header, parts)
+
+
+class _Part(NamedTuple):
+    row: elf.Section  # its offset and size are set when the file is laid out
+    contents: Chunks
+
+
+def _new_part(new: NewSection, name_offset: int) -> _Part:
+    fields = (new.type, new.flags, 0, 0, 0, new.link, new.info, new.alignment, new.entsize)
+    return _Part(elf.Section(new.name, 0, name_offset, *fields), new.contents)
+
+
+def _parts(file: elf.Elf, replaced: Mapping[int, Chunks]) -> list[_Part]:
+    """The file's sections, with new contents for those whose numbers are given."""
+    if file.header.type != elf.ET_REL or not file.sections or not file.header.shstrndx:
+        raise FormatError("not a relocatable object with named sections")
+    contents = dict(replaced)
+    table = next((section for section in file.sections if section.type == elf.SHT_SYMTAB), None)
+    if table and replaced and table.number not in replaced:
+        rows = bytearray(file.contents(table))
+        for number, symbol in enumerate(file.symbols):
+            if symbol.shndx in replaced and not symbol.value and 0 < symbol.size == file.sections[symbol.shndx].size:
+                *fields, _ = elf.SYMBOL.unpack_from(rows, number * elf.SYMBOL.size)
+                elf.SYMBOL.pack_into(rows, number * elf.SYMBOL.size, *fields, size_of(replaced[symbol.shndx]))
+        contents[table.number] = [bytes(rows)]
+    contents[0] = []  # its size field may hold the number of sections
+    return [
+        _Part(row, contents[row.number] if row.number in contents else [file.contents(row)]) for row in file.sections
+    ]
+
+
+def _lay_out(header: elf.Header, parts: Sequence[_Part]) -> Chunks:
+    overflows = len(parts) >= elf.SHN_LORESERVE  # then section 0 holds the count
+    body: list[bytes | memoryview] = []
+    table = [parts[0].row._replace(size=len(parts) if overflows else 0).pack()]
+    end = elf.HEADER.size
+    for row, contents in parts[1:]:
+        start, size = align_up(end, min(row.addralign or 1, _MAX_FILE_ALIGNMENT)), size_of(contents)
+        body += [bytes(start - end), *contents]
+        table.append(row._replace(offset=start, size=row.size if row.type == elf.SHT_NOBITS else size).pack())
         end = start + size
     shoff = align_up(end, 8)
-    header = like._replace(
-        type=elf.ET_REL,
-        entry=0,
-        phoff=0,
-        phentsize=0,
-        phnum=0,
-        shoff=shoff,
-        shentsize=elf.SECTION.size,
-        shnum=count,
-        shstrndx=count - 1,
-    )
-    return [elf.HEADER.pack(*header), *body, bytes(shoff - end), *table]
+    count = 0 if overflows else len(parts)
+    header = header._replace(phoff=0, phentsize=0, phnum=0, shoff=shoff, shentsize=elf.SECTION.size, shnum=count)
+    return [elf.HEADER.pack(*header), *body, bytes(shoff - end), b"".join(table)]
 
 
 def blank_header(machine: int, flags: int = 0) -> elf.Header:
