@@ -24,6 +24,12 @@ def map_file(path: str) -> memoryview:
         raise Error(f"{printable(path)}: cannot read it: {error.strerror}") from None
 
 
+def release_pages(data: memoryview) -> None:
+    """Stop counting what we have read of a mapped file as resident. Views of it stay valid."""
+    if isinstance(data.obj, mmap.mmap) and data.readonly:
+        data.obj.madvise(mmap.MADV_DONTNEED)
+
+
 def cut(data: memoryview, offset: int, size: int, what: str) -> memoryview:
     """`size` bytes at `offset`. Unlike a slice, this refuses to come up short."""
     if offset < 0 or size < 0 or offset + size > len(data):

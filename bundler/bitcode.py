@@ -5,14 +5,16 @@ The module opens with one record per global. Their layout only ever grows at the
 from 5 on, and it tells what LLVM's own symbol table does not: which functions are kernels, and what is LDS.
 """
 
+import re
 from typing import NamedTuple
 
 from .binary import cut, decode, skip_zeros, starts_with
 from .bitstream import Block, Record, read_block, top_block
 from .errors import FormatError
+from .targets import TargetId
 
 MAGIC = b"BC\xc0\xde"
-_MODULE_BLOCK, _FUNCTION_BLOCK, _IDENTIFICATION_BLOCK, _STRTAB_BLOCK = 8, 12, 13, 23
+_MODULE_BLOCK, _ATTRIBUTE_GROUP_BLOCK, _FUNCTION_BLOCK, _IDENTIFICATION_BLOCK, _STRTAB_BLOCK = 8, 10, 12, 13, 23
 _TRIPLE, _GLOBALVAR, _FUNCTION, _ALIAS, _SOURCE_FILENAME, _IFUNC = 2, 7, 8, 14, 16, 18
 _AMDGPU_KERNEL = 91  # a calling convention
 _LDS_ADDRESS_SPACE = 3
@@ -77,6 +79,28 @@ def read_module(data: memoryview) -> Module:
         elif item.code in (_GLOBALVAR, _FUNCTION, _ALIAS, _IFUNC) and (symbol := _symbol(item, strings)):
             symbols.append(symbol)
     return Module(read_producer(data), texts[_TRIPLE], texts[_SOURCE_FILENAME], symbols)
+
+
+def read_target(data: memoryview) -> TargetId | None:
+    """The target that a module's functions are compiled for; None if they name none, as in a device library."""
+    blocks, _ = _top_blocks(data, 0)
+    for item in read_block(blocks[_MODULE_BLOCK]) if _MODULE_BLOCK in blocks else ():
+        if isinstance(item, Block) and item.id == _ATTRIBUTE_GROUP_BLOCK:
+            for text in (_text(record) for record in read_block(item) if isinstance(record, Record)):
+                if processor := re.search(r"target-cpu\0(gfx[a-z0-9-]+)\0", text):
+                    modes = re.findall(r"[\0,]([+-])(sramecc|xnack)(?=[\0,])", text)
+                    return TargetId(processor[1], **{feature: mode for mode, feature in modes})
+    return None
+
+
+def find_constant(data: memoryview, start: bytes) -> memoryview | None:
+    """The bytes from the first constant array that begins with `start`. Its bytes lie at any bit offset."""
+    bits = int.from_bytes(data, "little")
+    for shift in range(8):
+        shifted = (bits >> shift).to_bytes(len(data), "little")
+        if (offset := shifted.find(start)) >= 0:
+            return memoryview(shifted)[offset:]
+    return None
 
 
 def _top_blocks(data: memoryview, start: int) -> tuple[dict[int, Block], int]:

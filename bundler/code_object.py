@@ -90,6 +90,10 @@ class CodeObject:
         return kept
 
     @property
+    def has_dropped_notes(self) -> bool:
+        return len(self.visible_metadata) < len(self.metadata)
+
+    @property
     def kernels(self) -> list[Metadata]:
         """The metadata of each kernel that the runtime will see."""
         return [kernel for note in self.visible_metadata for kernel in note.get("amdhsa.kernels", ())]
@@ -98,6 +102,19 @@ class CodeObject:
     def exported(self) -> set[str]:
         """The symbols that the loader can look up. It reads `.symtab`, and skips local ones."""
         return {symbol.name for symbol in self.elf.symbols if symbol.defined and symbol.bind != elf.STB_LOCAL}
+
+    @property
+    def undefined(self) -> list[str]:
+        """The symbols that the loader will look for in vain.
+
+        It skips one that has no type and no relocation, such as those that debug information leaves for LDS.
+        """
+        missing = [each for each in self.elf.symbols if each.name and not each.defined and each.bind == elf.STB_GLOBAL]
+        tables = [each for each in self.elf.sections if each.type == elf.SHT_RELA and each.flags & elf.SHF_ALLOC]
+        used = {relocation.symbol for table in tables for relocation in self.elf.relocations(table)} if missing else ()
+        dynamic = self.elf.symbol_table(elf.SHT_DYNSYM) if used else []
+        relocated = {symbol.name for number, symbol in enumerate(dynamic) if number in used}
+        return [symbol.name for symbol in missing if symbol.type or symbol.name in relocated]
 
     @property
     def provided(self) -> set[str]:

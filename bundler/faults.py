@@ -8,12 +8,14 @@ from .bundle import GPU_TRIPLE, VISIBLE_TABLE_SIZE, Bundle, Entry
 from .code_object import OSABI_AMDGPU_HSA, CodeObject
 from .demangle import demangle
 from .errors import printable
+from .matching import SPIRV
 from .processors import PROCESSORS, Release
 from .targets import TargetId
 
 COMPRESSION_SINCE: dict[int, Release] = {2: (6, 2), 3: (7, 1)}  # no runtime reads version 1
 CODE_OBJECT_SINCE: dict[int, Release] = {2: (1, 0), 3: (3, 0), 4: (4, 1), 5: (5, 3), 6: (6, 3)}
-_FUTURE: Release = (99, 0)
+SPIRV_SINCE: Release = (6, 4)
+NEVER: Release = (99, 0)
 
 
 class Fault(NamedTuple):
@@ -24,9 +26,11 @@ class Fault(NamedTuple):
 class Requirement(NamedTuple):
     feature: str
     since: Release
+    cure: str = ""  # for an older release, if `repair` cannot convert it
+    is_format: bool = True  # and not a processor, which matters only on that GPU
 
     def __str__(self) -> str:
-        if self.since == _FUTURE:
+        if self.since == NEVER:
             return f"{self.feature}, which no known ROCm reads"
         return f"{self.feature}, which needs ROCm {self.since[0]}.{self.since[1]}"
 
@@ -35,6 +39,15 @@ def bundle_faults(bundle: Bundle) -> Iterator[Fault]:
     if bundle.table_size > VISIBLE_TABLE_SIZE and not bundle.compressed:
         count = len(bundle.entries)
         yield Fault("long-table", f"its {count} entries pass the {VISIBLE_TABLE_SIZE} bytes that the runtime searches")
+
+
+def payload_fault(kind: str) -> Fault:
+    """For an entry of a fat binary that holds no code object."""
+    if kind == "empty":
+        return Fault("empty", "the entry is empty")
+    if kind == "bitcode":
+        return Fault("unlinked", "the entry holds LLVM bitcode, which the runtime does not load")
+    return Fault("damaged", "the entry holds no AMD GPU code object")
 
 
 def code_object_faults(entry: Entry, code: CodeObject) -> Iterator[Fault]:
@@ -77,25 +90,33 @@ def _metadata_faults(code: CodeObject) -> Iterator[Fault]:
 
 
 def _symbol_faults(code: CodeObject) -> Iterator[Fault]:
-    symbols = code.elf.symbols
-    if not symbols:
+    if not code.elf.symbols:
         yield Fault("stripped", "the code object has no symbol table, which the loader needs")
         return
     for kernel in code.kernels:
         if kernel[".symbol"] not in code.exported:
             yield Fault("no-descriptor", f"kernel {demangle(kernel['.name'])} has no descriptor")
-    for symbol in symbols:
-        if symbol.name and not symbol.defined and symbol.bind == elf.STB_GLOBAL:
-            yield Fault("undefined", f"device symbol {demangle(symbol.name)} is undefined")
+    for name in code.undefined:
+        yield Fault("undefined", f"device symbol {demangle(name)} is undefined")
 
 
 def compression_requirements(bundle: Bundle) -> Iterator[Requirement]:
     if bundle.compressed:
         version = bundle.compressed.version
-        yield Requirement(f"compressed bundle format {version}", COMPRESSION_SINCE.get(version, _FUTURE))
+        yield Requirement(f"compressed bundle format {version}", COMPRESSION_SINCE.get(version, NEVER))
 
 
 def code_requirements(target: TargetId | None, code: CodeObject) -> Iterator[Requirement]:
-    yield Requirement(f"code object version {code.version}", CODE_OBJECT_SINCE.get(code.version, _FUTURE))
-    if target and target.processor in PROCESSORS:
-        yield Requirement(f"processor {target.processor}", PROCESSORS[target.processor].since)
+    return entry_requirements(target, code)
+
+
+def entry_requirements(target: TargetId | None, code: CodeObject | None) -> Iterator[Requirement]:
+    if code:
+        cure = "Use a newer ROCm, or build it with an older -mcode-object-version."
+        yield Requirement(f"code object version {code.version}", CODE_OBJECT_SINCE.get(code.version, NEVER), cure)
+    cure = "Use a newer ROCm, or drop that target with `hipcc-py repair --keep`."
+    if target == SPIRV:
+        yield Requirement("SPIR-V", SPIRV_SINCE, cure, is_format=False)
+    elif target and (processor := PROCESSORS.get(target.processor)):
+        noun = "generic target" if processor.members else "processor"
+        yield Requirement(f"{noun} {processor.name}", processor.since, cure, is_format=False)

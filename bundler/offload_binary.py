@@ -9,6 +9,7 @@ from struct import Struct
 from typing import NamedTuple
 
 from .binary import c_string, cut, skip_zeros, starts_with, unpack
+from .bundle import Entry
 from .errors import FormatError
 
 MAGIC = b"\x10\xff\x10\xad"
@@ -17,7 +18,7 @@ SECTION = ".llvm.offloading"
 _HEADER = Struct("<4sIQQQ")
 _ENTRY = Struct("<HHIQQQQ")
 _STRING_PAIR = Struct("<QQ")
-_HIP_KINDS = (3, 4)  # LLVM 19 and LLVM 22, under the same format version
+HIP_KINDS = (3, 4)  # LLVM 19 and LLVM 22, under the same format version
 _MAX_STRINGS = 256
 _MAX_STRING_SIZE = 1 << 16
 
@@ -26,6 +27,20 @@ class OffloadImage(NamedTuple):
     is_hip: bool
     strings: dict[str, str]
     payload: memoryview
+
+    @property
+    def entry(self) -> Entry:
+        """As a bundle would hold it."""
+        triple, arch = self.strings.get("triple", ""), self.strings.get("arch", "")
+        return Entry(f"{'hip' if self.is_hip else 'openmp'}-{triple}--{arch}", self.payload)
+
+
+def leading_binaries(data: memoryview) -> memoryview:
+    """The offload binaries that `data` starts with, without whatever follows them."""
+    end = 0
+    while starts_with(data, MAGIC, end):
+        end += max(_HEADER.size, unpack(_HEADER, data, end, "an offload binary's header")[2])
+    return data[:end]
 
 
 def read_offload_binaries(data: memoryview) -> Iterator[OffloadImage]:
@@ -50,4 +65,4 @@ def _read_image(binary: memoryview, entry_offset: int) -> OffloadImage:
 
     pairs = _STRING_PAIR.iter_unpack(cut(binary, table, count * _STRING_PAIR.size, "an offload binary's strings"))
     strings = {string(key): string(value) for key, value in pairs}
-    return OffloadImage(kind in _HIP_KINDS, strings, cut(binary, offset, size, "an offload binary's image"))
+    return OffloadImage(kind in HIP_KINDS, strings, cut(binary, offset, size, "an offload binary's image"))

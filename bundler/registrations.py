@@ -10,7 +10,7 @@ from typing import NamedTuple
 from . import elf
 from .binary import c_string
 
-_REGISTRARS = {
+REGISTRARS = {
     "__hipRegisterFunction": "kernel",
     "__hipRegisterVar": "variable",
     "__hipRegisterManagedVar": "variable",
@@ -48,9 +48,9 @@ def read_registrations(file: elf.Elf) -> list[Registration]:
             if relocation.symbol >= len(file.symbols):
                 continue
             symbol = file.symbols[relocation.symbol]
-            if symbol.name in _REGISTRARS:
+            if symbol.name in REGISTRARS:
                 if name:
-                    found.append(Registration(name, _REGISTRARS[symbol.name]))
+                    found.append(Registration(name, REGISTRARS[symbol.name]))
                 name = None
             elif text := strings(symbol.shndx):
                 name = c_string(text, _string_offset(file, symbol, relocation), "a registered name")

@@ -1,0 +1,213 @@
+"""Will a file load, and if not, why?
+
+Each bundle is judged alone (`faults.py`), then against the GPUs and the release asked about, and last against
+the names that the host code registers. Only what is sure to fail is an error.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from . import bitcode, faults
+from .bundle import Entry
+from .code_object import CodeObject
+from .constructors import registered_by_constructors
+from .demangle import demangle
+from .errors import FormatError, printable
+from .findings import Finding, Findings
+from .kpack import read_reference
+from .locate import Binary, Place, payload_kind
+from .matching import SPIRV, choose, entry_target, states
+from .offload_entries import registered_by_table
+from .processors import PROCESSORS, Release
+from .registrations import Registration, read_registrations
+from .targets import TargetId
+
+Provided = dict[TargetId, set[str] | None]  # the names in each code object of a bundle; None if we cannot tell
+
+_HIP_KINDS = ("hip", "hipv4", "hcc")
+
+
+def check_binary(binary: Binary, gpus: Sequence[TargetId] = (), rocm: Release | None = None) -> list[Finding]:
+    """The findings for one file, errors first. Damage is a finding; a file that cannot be opened is an `Error`."""
+    return Check(binary, gpus, rocm).run()
+
+
+class Check:
+    def __init__(self, binary: Binary, gpus: Sequence[TargetId], rocm: Release | None) -> None:
+        self._binary, self._gpus, self._rocm = binary, gpus, rocm
+        self._findings = Findings(binary.name)
+        self._add = self._findings.add
+        self._by_wrapper: dict[int, list[Registration]] = {}
+        self._for_any_bundle: dict[Registration, bool] = {}  # and whether one of them has it
+        self.targets: list[list[TargetId]] = []
+        """Those of each bundle, once `run` is done."""
+
+    def run(self) -> list[Finding]:
+        try:
+            self._read_registrations()
+            for number, place in enumerate(self._binary.places()):
+                self._check_place(number, place)
+            self._check_wrappers()
+        except FormatError as error:
+            self._add("damaged", str(error))
+            return self._findings.all()
+        for registration, found in self._for_any_bundle.items():
+            if not found:
+                self._report_lost(registration, None, [])
+        self._check_same_targets()
+        return self._findings.all()
+
+    def _read_registrations(self) -> None:
+        binary = self._binary
+        if binary.error:
+            return
+        if binary.image:
+            addresses = {wrapper.address for wrapper in binary.wrappers}
+            for wrapper, registration in registered_by_constructors(binary.image, addresses):
+                self._by_wrapper.setdefault(wrapper, []).append(registration)
+            self._for_any_bundle = dict.fromkeys(registered_by_table(binary.image), False)
+        elif binary.host and binary.host.section(".hip_fatbin"):
+            # After `ld -r`, some of the names may be those of -fgpu-rdc code that is still to be linked.
+            if not any(each.name.startswith("__hip_fatbin") and not each.defined for each in binary.host.symbols):
+                self._for_any_bundle = dict.fromkeys(read_registrations(binary.host), False)
+
+    def _check_place(self, number: int, place: Place) -> None:
+        entries = [entry for entry in place.device_entries() if place.is_final or entry.kind in _HIP_KINDS]
+        targets = [target for target in map(entry_target, entries) if target]
+        self.targets.append(targets)
+        if place.damage or place.form == "kpack":
+            self._for_any_bundle.clear()  # they may be in there
+            self._report_unread(number, place)
+            return
+        for fault in faults.bundle_faults(place.bundle) if place.is_final else ():
+            self._add(*fault, number)
+        if place.is_final and not entries:
+            self._add("empty", "the bundle holds no device code", number)
+        chosen = self._check_gpus(number, targets) if targets else set()
+        self._check_release(number, None, faults.compression_requirements(place.bundle) if place.is_final else iter(()))
+        provided: Provided = {}
+        for entry in place.device_entries():
+            if place.is_final or entry.kind in _HIP_KINDS:
+                target = entry_target(entry)
+                names = self._check_entry(number, place, entry, is_wanted=not self._gpus or target in chosen)
+                if target:
+                    provided.setdefault(target, names)
+        if place.is_final:
+            self._check_registered(number, place, provided, chosen)
+
+    def _report_unread(self, number: int, place: Place) -> None:
+        if place.damage:
+            self._add("damaged", f"the bundle at offset {place.offset}: {place.damage}", number)
+        else:
+            paths = ", ".join(map(printable, read_reference(self._binary.data[place.offset :]).search_paths))
+            self._add("not-checked", f"the device code is in a kpack file: {paths}", number, severity="warning")
+
+    def _check_entry(self, number: int, place: Place, entry: Entry, is_wanted: bool) -> set[str] | None:
+        """Report the faults of one entry, and return the names that it provides."""
+        target, kind = entry_target(entry), payload_kind(entry.payload)
+        label = target or printable(entry.id)
+        code = None
+        try:
+            if kind == "code-object" and place.is_final:
+                code = CodeObject(entry.payload)
+                for fault in faults.code_object_faults(entry, code):
+                    self._add(*fault, number, label)
+            elif kind == "bitcode" and (target == SPIRV or not place.is_final):
+                for module in bitcode.split_files(entry.payload):
+                    bitcode.read_module(module)
+            elif place.is_final and not (kind == "spirv" and target == SPIRV):
+                self._add(*faults.payload_fault(kind), number, label)
+            elif kind == "other" and place.form in ("sections", "offload-binary"):
+                self._add("damaged", "the entry holds neither bitcode nor a code object", number, label)
+            if target and target != SPIRV and target.processor not in PROCESSORS and not (code and code.target):
+                cause = f"processor {target.processor} is not known, so only its form was checked"
+                self._add("unknown-processor", cause, number, label, severity="warning")
+            if is_wanted:
+                self._check_release(number, label, faults.entry_requirements(target, code))
+            if code and not code.mach:
+                return set()
+            return code.provided if code and code.elf.symbols and not code.has_dropped_notes else None
+        except FormatError as error:
+            self._add("damaged", str(error), number, label)
+            return None
+
+    def _check_gpus(self, number: int, targets: list[TargetId]) -> set[TargetId]:
+        """Report the GPUs that a bundle does not serve, and return the targets that the others would load."""
+        chosen = set()
+        for gpu in self._gpus:
+            choices = {state: choose(targets, state) for state in states(gpu)}
+            served = dict.fromkeys(target for target in choices.values() if target)
+            chosen.update(served)
+            if not served:
+                cause = f"no code for {gpu}; there is code for {', '.join(map(str, targets))}"
+                self._add("no-code-for-gpu", cause, number, cure=_cure_for(gpu, targets))
+            elif None in choices.values():
+                cause = f"{gpu} is served only when it runs as {' or '.join(map(str, served))}"
+                self._add("mode-dependent", cause, number, severity="warning")
+        return chosen
+
+    def _check_release(self, number: int, label: object, requirements: Iterator[faults.Requirement]) -> None:
+        for need in requirements:
+            if self._rocm and need.since > self._rocm:
+                cause = f"ROCm {self._rocm[0]}.{self._rocm[1]} cannot load {need}"
+                self._add("too-new", cause, number, label, cure=need.cure)
+            elif need.since == faults.NEVER:
+                self._add("too-new", f"it has {need}", number, label, severity="warning", cure=need.cure)
+            elif not self._rocm and need.is_format and (major := self._runtime_major) and need.since[0] > major:
+                cause = f"it is linked to libamdhip64.so.{major}, but has {need}"
+                self._add("too-new", cause, number, label, severity="warning", cure=need.cure)
+
+    @property
+    def _runtime_major(self) -> int | None:
+        needed = self._binary.image.needed if self._binary.image else []
+        matches = (re.fullmatch(r"libamdhip64\.so\.(\d{1,3})", name) for name in needed)
+        return next((int(match[1]) for match in matches if match), None)
+
+    def _check_registered(self, number: int, place: Place, provided: Provided, chosen: set[TargetId]) -> None:
+        own = dict.fromkeys(each for wrapper in place.wrappers for each in self._by_wrapper.get(wrapper.address, ()))
+        for registration in own | self._for_any_bundle:
+            lacking = [t for t, names in provided.items() if names is not None and registration.name not in names]
+            if len(lacking) == len(provided):
+                if registration in own:
+                    self._report_lost(registration, number, lacking)
+                continue
+            if registration in self._for_any_bundle:
+                self._for_any_bundle[registration] = True
+            if lacking:
+                name, kind = registration
+                cause = f"the host registers {kind} {demangle(name)}, but these targets lack it"
+                is_needed = not chosen.isdisjoint(lacking)
+                self._add(
+                    "left-out", cause, number, *lacking, severity="error" if is_needed else "warning", symbol=name
+                )
+
+    def _report_lost(self, registration: Registration, number: int | None, targets: list[TargetId]) -> None:
+        cause = f"the host registers {registration.kind} {demangle(registration.name)}, but the device code lacks it"
+        self._add("lost", cause, number, *targets, symbol=registration.name)
+
+    def _check_wrappers(self) -> None:
+        for wrapper in self._binary.wrappers:
+            pointer = wrapper.pointer
+            if not wrapper.is_valid:
+                self._add("damaged", f"the runtime refuses the wrapper at {wrapper.address:#x}: wrong magic or version")
+            elif pointer.address is None:
+                cause = f"its -fgpu-rdc code was never device-linked: {printable(pointer.symbol)} is undefined"
+                self._add("unlinked", cause)
+            elif wrapper.bundle_offset is None and (pointer.address or not self.targets):
+                self._add("damaged", f"the wrapper at {wrapper.address:#x} points to no bundle in the file")
+
+    def _check_same_targets(self) -> None:
+        """With no GPU named, bundles that serve different ones are a doubt; with one, it has been checked."""
+        distinct = {tuple(targets): number for number, targets in enumerate(self.targets) if targets}
+        every = {state for targets in distinct for target in targets if target != SPIRV for state in states(target)}
+        for targets, number in distinct.items() if len(distinct) > 1 and not self._gpus else ():
+            if lacking := sorted({state.processor for state in every if not choose(targets, state)}):
+                cause = f"a bundle for {', '.join(map(str, targets))} does not serve every {', '.join(lacking)} that others do"
+                self._add("differing-targets", cause, number, severity="warning")
+
+
+def _cure_for(gpu: TargetId, targets: list[TargetId]) -> str:
+    cure = f"Build it with --offload-arch={gpu.processor}"
+    if gpu.xnack and choose(targets, gpu._replace(xnack="-" if gpu.xnack == "+" else "+")):
+        return f"{cure}, or run it with HSA_XNACK={int(gpu.xnack == '-')} if the GPU has that mode."
+    return f"{cure}."

@@ -1,0 +1,151 @@
+"""Files that hold other files: folders, wheels and archives, nested in any order."""
+
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from . import archive, bitcode, bundle, elf, offload_binary, text_bundle
+from .binary import map_file, release_pages, starts_with
+from .errors import Error, FormatError, printable
+
+if TYPE_CHECKING:
+    from zipfile import ZipFile, ZipInfo
+
+SPIRV_MAGIC = b"\x03\x02\x23\x07"
+MAX_DEPTH = 8
+# What a wheel may unpack to, in all: the larger of a fixed size and a multiple of its own.
+MAX_UNPACKED_SIZE, MAX_UNPACKED_RATIO = 1 << 30, 100
+
+_ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")
+_MAGICS = (elf.MAGIC, bitcode.MAGIC, SPIRV_MAGIC, offload_binary.MAGIC, archive.MAGIC, archive.THIN_MAGIC)
+_HEAD_SIZE = 64
+
+
+class File(NamedTuple):
+    """A file that is no container, or the reason why one could not be read."""
+
+    parts: tuple[str, ...]  # its path, then its name in each wheel or archive on the way
+    data: memoryview
+    error: Error | None = None
+
+    @property
+    def name(self) -> str:
+        """As linkers write it: `libk.a(kern.o)`."""
+        return "(".join(self.parts) + ")" * (len(self.parts) - 1)
+
+
+def walk(path: str) -> Iterator[File]:
+    """Each file at or under `path` that may hold device code. One bad member does not end the walk."""
+    if not os.path.isdir(path):
+        data = map_file(path)
+        if not (_is_known(data) or _is_zip(data)):
+            cause = "is no program, library, object, archive, bundle, code object or wheel" if data else "is empty"
+            raise FormatError(f"{printable(path)}: the file {cause}; name one that a HIP compiler made")
+        yield from _unpack(File((path,), data), on_disk=True)
+        return
+    for found in _files_under(path):
+        if isinstance(found, File):
+            yield found
+            continue
+        try:
+            data = map_file(found)
+        except Error as error:
+            yield File((found,), memoryview(b""), error)
+            continue
+        if _is_known(data) or (_is_zip(data) and found.endswith(".whl")):
+            yield from _unpack(File((found,), data), on_disk=True)
+
+
+def _is_known(data: memoryview) -> bool:
+    return bytes(data[:8]).startswith(_MAGICS) or bundle.is_bundle(data) or text_bundle.is_text_bundle(data)
+
+
+def _is_zip(data: memoryview) -> bool:
+    return any(starts_with(data, magic) for magic in _ZIP_MAGICS)
+
+
+def _files_under(top: str) -> Iterator[str | File]:
+    """Regular files in name order. A link counts only if its file is not there under its own name."""
+    folders, links, seen = [top], [], set()
+    while folders:
+        folder = folders.pop()
+        try:
+            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+        except OSError as error:
+            yield File((folder,), memoryview(b""), Error(f"{printable(folder)}: cannot list it: {error.strerror}"))
+            continue
+        folders += (entry.path for entry in reversed(entries) if entry.is_dir(follow_symlinks=False))
+        links += (entry.path for entry in entries if entry.is_symlink() and os.path.isfile(entry.path))
+        for entry in entries:
+            if entry.is_file(follow_symlinks=False):
+                seen.add(os.path.realpath(entry.path))
+                yield entry.path
+    for link in links:
+        if (real := os.path.realpath(link)) not in seen:
+            seen.add(real)
+            yield link
+
+
+def _unpack(file: File, on_disk: bool = False) -> Iterator[File]:
+    try:
+        if len(file.parts) > MAX_DEPTH:
+            raise FormatError(f"archives are nested more than {MAX_DEPTH} deep")
+        if _is_zip(file.data):
+            yield from _wheel_members(file)
+        elif archive.is_thin(file.data) and not on_disk:
+            raise FormatError("a thin archive inside another file cannot hold its members")
+        elif archive.is_archive(file.data):
+            yield from _archive_members(file)
+        else:
+            yield file
+    except Error as error:
+        yield file._replace(error=error)
+    release_pages(file.data)
+
+
+def _archive_members(file: File) -> Iterator[File]:
+    thin = archive.is_thin(file.data)
+    for member in archive.read_archive(file.data, file.parts[0]):
+        parts = (*file.parts, member.name)
+        try:
+            data = (map_file(member.path) if thin else file.data)[member.offset : member.offset + member.size]
+        except Error as error:
+            yield File(parts, memoryview(b""), error)
+            continue
+        if _is_known(data):
+            yield from _unpack(File(parts, data))
+
+
+def _wheel_members(file: File) -> Iterator[File]:
+    import lzma
+    import zipfile
+    import zlib
+
+    # zipfile reports damage with whatever error its parser happens to meet.
+    damage = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError, RuntimeError, OverflowError)
+    room = limit = max(MAX_UNPACKED_SIZE, MAX_UNPACKED_RATIO * len(file.data))
+    try:
+        with zipfile.ZipFile(file.parts[0]) as wheel:
+            for member in wheel.infolist():
+                with wheel.open(member) as stream:
+                    if not _is_known(memoryview(stream.read(_HEAD_SIZE))):
+                        continue
+                if (room := room - member.file_size) < 0:
+                    raise Error(f"{printable(file.name)}: it unpacks to more than {limit} bytes; unzip it yourself")
+                yield from _unpack(File((*file.parts, member.filename), _spill(wheel, member)))
+    except damage as error:
+        raise FormatError(f"the zip file is damaged ({printable(str(error))})") from None
+    except OSError as error:
+        raise Error(f"{printable(file.name)}: cannot unpack it: {error.strerror or error}") from None
+
+
+def _spill(wheel: "ZipFile", member: "ZipInfo") -> memoryview:
+    """Unpack to a file with no name: it takes no memory, and is gone however we end."""
+    import mmap
+    import shutil
+    import tempfile
+
+    with wheel.open(member) as stream, tempfile.TemporaryFile() as scratch:
+        shutil.copyfileobj(stream, scratch, 1 << 20)
+        scratch.flush()
+        return memoryview(mmap.mmap(scratch.fileno(), 0, prot=mmap.PROT_READ))

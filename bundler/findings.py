@@ -1,0 +1,71 @@
+"""What `check` reports: each kind of finding, and what to do about it."""
+
+from typing import Literal, NamedTuple
+
+Severity = Literal["error", "warning"]
+
+_REBUILD = "Build the file again."
+_RELINK = "Link it again with hipcc-py, or run `hipcc-py repair FILE --relink` with its objects and archives."
+
+CURES = {
+    "damaged": "Build, copy or download the file again.",
+    "long-table": "Drop targets with `hipcc-py repair --keep`, or compress it with `hipcc-py repair --compress`.",
+    "empty": f"The link found no device code for this target. {_RELINK}",
+    "unlinked": _RELINK,
+    "mislabelled": "Mend the labels with `hipcc-py repair`.",
+    "no-metadata": _RELINK,
+    "dropped-notes": "Merge the notes with `hipcc-py repair`.",
+    "stripped": f"{_REBUILD} Do not strip its code objects; stripping the host file does no harm.",
+    "no-descriptor": _REBUILD,
+    "undefined": "Link again with the object that defines it; a call across files needs -fgpu-rdc.",
+    "lost": f"Using one aborts the program. {_RELINK}",
+    "left-out": "Using one on that target aborts the program. Put the #if inside the kernel, not around it.",
+    "no-code-for-gpu": "Build it with --offload-arch for this GPU.",
+    "mode-dependent": "Name the GPU's modes, as rocminfo prints them, to be sure.",
+    "differing-targets": "Compile every source with the same --offload-arch.",
+    "too-new": "Use a newer ROCm, or convert the file with `hipcc-py repair --rocm`.",
+    "unknown-processor": "If the name is right, a newer hipcc-py may know it.",
+    "not-checked": "Check the file that holds the device code.",
+}
+
+
+class Finding(NamedTuple):
+    """One thing wrong with one file, however many of its bundles and targets share it."""
+
+    file: str
+    severity: Severity  # an error keeps the file from loading, or a kernel from launching
+    kind: str  # a key of CURES: a stable word for programs
+    cause: str
+    cure: str
+    targets: tuple[str, ...] = ()
+    bundles: tuple[int, ...] = ()  # numbered from 0, in file order
+    symbol: str | None = None  # the mangled name of the kernel or variable, if it is about one
+
+
+class Findings:
+    """Gathers the findings of one file, and merges those that differ only in where they were seen."""
+
+    def __init__(self, file: str) -> None:
+        self._file = file
+        self._seen: dict[Finding, tuple[dict[str, None], dict[int, None]]] = {}
+
+    def add(
+        self,
+        kind: str,
+        cause: str,
+        bundle: int | None = None,
+        *targets: object,
+        severity: Severity = "error",
+        cure: str = "",
+        symbol: str | None = None,
+    ) -> None:
+        finding = Finding(self._file, severity, kind, cause, cure or CURES[kind], symbol=symbol)
+        all_targets, bundles = self._seen.setdefault(finding, ({}, {}))
+        all_targets.update(dict.fromkeys(str(target) for target in targets if target))
+        if bundle is not None:
+            bundles[bundle] = None
+
+    def all(self) -> list[Finding]:
+        """Errors first, and otherwise in the order met."""
+        merged = (each._replace(targets=tuple(t), bundles=tuple(b)) for each, (t, b) in self._seen.items())
+        return sorted(merged, key=lambda finding: finding.severity)
