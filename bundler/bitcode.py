@@ -39,6 +39,10 @@ class Module(NamedTuple):
     source: str
     symbols: list[Symbol]
 
+    @property
+    def kernels(self) -> list[str]:
+        return [symbol.name for symbol in self.symbols if symbol.kind == "kernel" and symbol.defined]
+
 
 def is_bitcode(data: memoryview) -> bool:
     return starts_with(data, MAGIC)

@@ -96,6 +96,17 @@ def _read_plain(data: memoryview) -> Bundle:
     return Bundle(entries, max(position, end), position)
 
 
+def unpack_bundle(data: bytes | memoryview) -> list[Entry]:
+    """The entries of the binary bundle, plain or compressed, that `data` starts with."""
+    return read_bundle(memoryview(data)).entries
+
+
+def pack_bundle(entries: Sequence[Entry], *, compress: bool = False) -> bytes:
+    """A binary bundle, laid out as the runtime expects. Compression is in the format that most runtimes read."""
+    chunks = write_bundle(entries)
+    return b"".join(compression.compress(chunks) if compress else chunks)
+
+
 def table_size(entries: Sequence[Entry]) -> int:
     return len(MAGIC) + _COUNT.size + sum(_ENTRY.size + len(encode(entry.id)) for entry in entries)
 

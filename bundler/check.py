@@ -8,23 +8,24 @@ import re
 from collections.abc import Iterator, Sequence
 
 from . import bitcode, faults
+from .binary import release_pages
 from .bundle import Entry
 from .code_object import CodeObject
 from .constructors import registered_by_constructors
 from .demangle import demangle
 from .errors import FormatError, printable
 from .findings import Finding, Findings
+from .gpu_fit import check_gpus, check_same_gpus
 from .kpack import read_reference
 from .locate import Binary, Place, payload_kind
 from .matching import SPIRV, choose, entry_target, states
 from .offload_entries import registered_by_table
-from .processors import PROCESSORS, Release
+from .processors import PROCESSORS, Release, format_release
 from .registrations import Registration, read_registrations
+from .relocatable import DEVICE_KINDS, FAT_BINARY_SECTION
 from .targets import TargetId
 
 Provided = dict[TargetId, set[str] | None]  # the names in each code object of a bundle; None if we cannot tell
-
-_HIP_KINDS = ("hip", "hipv4", "hcc")
 
 
 def check_binary(binary: Binary, gpus: Sequence[TargetId] = (), rocm: Release | None = None) -> list[Finding]:
@@ -33,8 +34,10 @@ def check_binary(binary: Binary, gpus: Sequence[TargetId] = (), rocm: Release | 
 
 
 class Check:
-    def __init__(self, binary: Binary, gpus: Sequence[TargetId], rocm: Release | None) -> None:
-        self._binary, self._gpus, self._rocm = binary, gpus, rocm
+    """The check of one file. Without `must_serve`, the GPUs only say which of its entries matter."""
+
+    def __init__(self, binary: Binary, gpus: Sequence[TargetId], rocm: Release | None, must_serve: bool = True) -> None:
+        self._binary, self._gpus, self._rocm, self._must_serve = binary, gpus, rocm, must_serve
         self._findings = Findings(binary.name)
         self._add = self._findings.add
         self._by_wrapper: dict[int, list[Registration]] = {}
@@ -54,7 +57,8 @@ class Check:
         for registration, found in self._for_any_bundle.items():
             if not found:
                 self._report_lost(registration, None, [])
-        self._check_same_targets()
+        if not self._gpus:
+            check_same_gpus(self.targets, self._findings)
         return self._findings.all()
 
     def _read_registrations(self) -> None:
@@ -66,13 +70,16 @@ class Check:
             for wrapper, registration in registered_by_constructors(binary.image, addresses):
                 self._by_wrapper.setdefault(wrapper, []).append(registration)
             self._for_any_bundle = dict.fromkeys(registered_by_table(binary.image), False)
-        elif binary.host and binary.host.section(".hip_fatbin"):
+        elif binary.host and binary.host.section(FAT_BINARY_SECTION):
             # After `ld -r`, some of the names may be those of -fgpu-rdc code that is still to be linked.
-            if not any(each.name.startswith("__hip_fatbin") and not each.defined for each in binary.host.symbols):
+            awaited = [
+                each for each in binary.host.symbols if each.name.startswith("__hip_fatbin") and not each.defined
+            ]
+            if not awaited:
                 self._for_any_bundle = dict.fromkeys(read_registrations(binary.host), False)
 
     def _check_place(self, number: int, place: Place) -> None:
-        entries = [entry for entry in place.device_entries() if place.is_final or entry.kind in _HIP_KINDS]
+        entries = [entry for entry in place.device_entries() if place.is_final or entry.kind in DEVICE_KINDS]
         targets = [target for target in map(entry_target, entries) if target]
         self.targets.append(targets)
         if place.damage or place.form == "kpack":
@@ -83,16 +90,18 @@ class Check:
             self._add(*fault, number)
         if place.is_final and not entries:
             self._add("empty", "the bundle holds no device code", number)
-        chosen = self._check_gpus(number, targets) if targets else set()
-        self._check_release(number, None, faults.compression_requirements(place.bundle) if place.is_final else iter(()))
+        if targets and self._must_serve:
+            check_gpus(targets, self._gpus, self._findings, number)
+        chosen = {choose(targets, state) for gpu in self._gpus for state in states(gpu)}
         provided: Provided = {}
-        for entry in place.device_entries():
-            if place.is_final or entry.kind in _HIP_KINDS:
-                target = entry_target(entry)
-                names = self._check_entry(number, place, entry, is_wanted=not self._gpus or target in chosen)
-                if target:
-                    provided.setdefault(target, names)
+        for entry in entries:
+            target = entry_target(entry)
+            names = self._check_entry(number, place, entry, is_wanted=not self._gpus or target in chosen)
+            release_pages(entry.payload)
+            if target:
+                provided.setdefault(target, names)
         if place.is_final:
+            self._check_release(number, None, faults.compression_requirements(place.bundle))
             self._check_registered(number, place, provided, chosen)
 
     def _report_unread(self, number: int, place: Place) -> None:
@@ -124,32 +133,17 @@ class Check:
                 self._add("unknown-processor", cause, number, label, severity="warning")
             if is_wanted:
                 self._check_release(number, label, faults.entry_requirements(target, code))
-            if code and not code.mach:
+            if code and code.is_empty:
                 return set()
             return code.provided if code and code.elf.symbols and not code.has_dropped_notes else None
         except FormatError as error:
             self._add("damaged", str(error), number, label)
             return None
 
-    def _check_gpus(self, number: int, targets: list[TargetId]) -> set[TargetId]:
-        """Report the GPUs that a bundle does not serve, and return the targets that the others would load."""
-        chosen = set()
-        for gpu in self._gpus:
-            choices = {state: choose(targets, state) for state in states(gpu)}
-            served = dict.fromkeys(target for target in choices.values() if target)
-            chosen.update(served)
-            if not served:
-                cause = f"no code for {gpu}; there is code for {', '.join(map(str, targets))}"
-                self._add("no-code-for-gpu", cause, number, cure=_cure_for(gpu, targets))
-            elif None in choices.values():
-                cause = f"{gpu} is served only when it runs as {' or '.join(map(str, served))}"
-                self._add("mode-dependent", cause, number, severity="warning")
-        return chosen
-
     def _check_release(self, number: int, label: object, requirements: Iterator[faults.Requirement]) -> None:
         for need in requirements:
             if self._rocm and need.since > self._rocm:
-                cause = f"ROCm {self._rocm[0]}.{self._rocm[1]} cannot load {need}"
+                cause = f"ROCm {format_release(self._rocm)} cannot load {need}"
                 self._add("too-new", cause, number, label, cure=need.cure)
             elif need.since == faults.NEVER:
                 self._add("too-new", f"it has {need}", number, label, severity="warning", cure=need.cure)
@@ -163,7 +157,7 @@ class Check:
         matches = (re.fullmatch(r"libamdhip64\.so\.(\d{1,3})", name) for name in needed)
         return next((int(match[1]) for match in matches if match), None)
 
-    def _check_registered(self, number: int, place: Place, provided: Provided, chosen: set[TargetId]) -> None:
+    def _check_registered(self, number: int, place: Place, provided: Provided, chosen: set[TargetId | None]) -> None:
         own = dict.fromkeys(each for wrapper in place.wrappers for each in self._by_wrapper.get(wrapper.address, ()))
         for registration in own | self._for_any_bundle:
             lacking = [t for t, names in provided.items() if names is not None and registration.name not in names]
@@ -195,19 +189,3 @@ class Check:
                 self._add("unlinked", cause)
             elif wrapper.bundle_offset is None and (pointer.address or not self.targets):
                 self._add("damaged", f"the wrapper at {wrapper.address:#x} points to no bundle in the file")
-
-    def _check_same_targets(self) -> None:
-        """With no GPU named, bundles that serve different ones are a doubt; with one, it has been checked."""
-        distinct = {tuple(targets): number for number, targets in enumerate(self.targets) if targets}
-        every = {state for targets in distinct for target in targets if target != SPIRV for state in states(target)}
-        for targets, number in distinct.items() if len(distinct) > 1 and not self._gpus else ():
-            if lacking := sorted({state.processor for state in every if not choose(targets, state)}):
-                cause = f"a bundle for {', '.join(map(str, targets))} does not serve every {', '.join(lacking)} that others do"
-                self._add("differing-targets", cause, number, severity="warning")
-
-
-def _cure_for(gpu: TargetId, targets: list[TargetId]) -> str:
-    cure = f"Build it with --offload-arch={gpu.processor}"
-    if gpu.xnack and choose(targets, gpu._replace(xnack="-" if gpu.xnack == "+" else "+")):
-        return f"{cure}, or run it with HSA_XNACK={int(gpu.xnack == '-')} if the GPU has that mode."
-    return f"{cure}."

@@ -5,12 +5,13 @@ map in a note, repeats it and lists the kernels. A linker leaves one note per in
 some of those with all their kernels, so we always merge them into one.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from struct import Struct
 from typing import Any, NamedTuple
 
-from . import elf
+from . import code_object_v2, elf
 from .binary import align_up, cut, unpack
 from .errors import FormatError
 from .processors import BY_MACH
@@ -20,6 +21,9 @@ OSABI_AMDGPU_HSA = 64
 NT_AMDGPU_METADATA = 32
 _OWNER = b"AMDGPU\0"
 _NOTE = Struct("<III")
+_STT_KERNEL_V2 = 10
+# MessagePack: a small map, its first key, and the length of a list in one of its three forms.
+_KERNEL_LIST = re.compile(rb"[\x81-\x8f]\xaeamdhsa\.kernels(?:([\x90-\x9f])|\xdc(..)|\xdd(....))", re.DOTALL)
 _MODES = ("", "", "-", "+")  # from version 4 on, two bits: unsupported, any, off, on
 
 Metadata = dict[str, Any]
@@ -54,6 +58,11 @@ class CodeObject:
     @property
     def mach(self) -> int:
         return self.elf.header.flags & 0xFF
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether it names no processor, like what lld writes when it is given no input."""
+        return not self.mach
 
     @property
     def target(self) -> TargetId | None:
@@ -96,7 +105,30 @@ class CodeObject:
     @property
     def kernels(self) -> list[Metadata]:
         """The metadata of each kernel that the runtime will see."""
+        if self.version < 3 and not self.metadata:
+            kind = code_object_v2.OWNER, code_object_v2.NT_AMD_HSA_METADATA
+            return [
+                kernel
+                for note in self.notes
+                if note[:2] == kind
+                for kernel in code_object_v2.read_kernels(note.contents)
+            ]
         return [kernel for note in self.visible_metadata for kernel in note.get("amdhsa.kernels", ())]
+
+    @property
+    def kernel_count(self) -> int:
+        """As `len(kernels)`, but for the usual single note, which opens with the list, with nothing unpacked."""
+        areas = [segment for segment in self.elf.segments if segment.type == elf.PT_NOTE]
+        notes = [note for area in areas for note in _read_notes(cut(self.elf.data, area.offset, area.filesz, "a note"))]
+        if len(notes) == 1 and notes[0].is_metadata and (match := _KERNEL_LIST.match(notes[0].contents)):
+            return int.from_bytes(match[2] or match[3], "big") if match[1] is None else match[1][0] & 15
+        return len(self.kernels)
+
+    @cached_property
+    def functions(self) -> dict[str, elf.Symbol]:
+        """The symbols of its kernels and device functions, also if it is stripped."""
+        symbols = self.elf.symbols or self.elf.symbol_table(elf.SHT_DYNSYM)
+        return {each.name: each for each in symbols if each.defined and each.type in (elf.STT_FUNC, _STT_KERNEL_V2)}
 
     @cached_property
     def exported(self) -> set[str]:

@@ -66,7 +66,7 @@ def _is_zip(data: memoryview) -> bool:
 
 def _files_under(top: str) -> Iterator[str | File]:
     """Regular files in name order. A link counts only if its file is not there under its own name."""
-    folders, links, seen = [top], [], set()
+    folders, links, seen = [top], list[str](), set[str]()
     while folders:
         folder = folders.pop()
         try:

@@ -1,7 +1,7 @@
 """C++ names for people, from the demangler of the system's C++ library."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 
 from .binary import decode, encode
 from .errors import printable
@@ -9,6 +9,7 @@ from .errors import printable
 _MAX_LENGTH = 1 << 14  # the demangler recurses on the C stack
 
 
+@lru_cache(maxsize=1 << 12)  # each target repeats the names
 def demangle(symbol: str) -> str:
     """A symbol as its author wrote it, or as it is if it cannot be demangled. Safe to print."""
     # Clang adds `.intern.<cuid>`, `.static.<cuid>`, `.managed` and `.kd`, which are no part of the mangling.

@@ -9,11 +9,11 @@ from .code_object import OSABI_AMDGPU_HSA, CodeObject
 from .demangle import demangle
 from .errors import printable
 from .matching import SPIRV
-from .processors import PROCESSORS, Release
+from .processors import PROCESSORS, Release, format_release
 from .targets import TargetId
 
 COMPRESSION_SINCE: dict[int, Release] = {2: (6, 2), 3: (7, 1)}  # no runtime reads version 1
-CODE_OBJECT_SINCE: dict[int, Release] = {2: (1, 0), 3: (3, 0), 4: (4, 1), 5: (5, 3), 6: (6, 3)}
+CODE_OBJECT_SINCE: dict[int, Release] = {2: (1, 0), 3: (3, 0), 4: (4, 1), 5: (5, 3), 6: (6, 2)}
 SPIRV_SINCE: Release = (6, 4)
 NEVER: Release = (99, 0)
 
@@ -32,7 +32,7 @@ class Requirement(NamedTuple):
     def __str__(self) -> str:
         if self.since == NEVER:
             return f"{self.feature}, which no known ROCm reads"
-        return f"{self.feature}, which needs ROCm {self.since[0]}.{self.since[1]}"
+        return f"{self.feature}, which needs ROCm {format_release(self.since)}"
 
 
 def bundle_faults(bundle: Bundle) -> Iterator[Fault]:
@@ -52,7 +52,7 @@ def payload_fault(kind: str) -> Fault:
 
 def code_object_faults(entry: Entry, code: CodeObject) -> Iterator[Fault]:
     """Everything wrong with one entry of a fat binary, whichever GPU and runtime it meets."""
-    if not code.mach:
+    if code.is_empty:
         yield Fault("empty", "the code object names no processor, so COMGR cannot get its ISA name")
         return
     if code.elf.header.type != elf.ET_DYN or code.elf.header.osabi != OSABI_AMDGPU_HSA:

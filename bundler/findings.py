@@ -9,6 +9,7 @@ _RELINK = "Link it again with hipcc-py, or run `hipcc-py repair FILE --relink` w
 
 CURES = {
     "damaged": "Build, copy or download the file again.",
+    "unreadable": "Check that the file is there, and that you may read it.",
     "long-table": "Drop targets with `hipcc-py repair --keep`, or compress it with `hipcc-py repair --compress`.",
     "empty": f"The link found no device code for this target. {_RELINK}",
     "unlinked": _RELINK,

@@ -21,7 +21,7 @@ from .bundle import FAT_BINARY_ALIGNMENT, GPU_TRIPLE, Bundle, Entry
 from .code_object import CodeObject
 from .errors import Error, FormatError
 from .image import DT_FLAGS_1, Image
-from .relocatable import FAT_BINARY_SECTION
+from .relocatable import DEVICE_KINDS, FAT_BINARY_SECTION
 from .wrappers import KPACK_MAGIC, Wrapper, read_wrappers
 
 Form = Literal["binary", "sections", "offload-binary", "text", "bare", "kpack"]
@@ -30,6 +30,7 @@ PayloadKind = Literal["code-object", "bitcode", "spirv", "empty", "other"]
 _ENTRY_PREFIX = decode(bundle.MAGIC)
 _DF_1_PIE = 0x08000000
 _PT_INTERP = 3
+_LARGE_ENTRY = 8 << 20  # the pages of smaller ones are given back with their bundle
 
 
 class Place(NamedTuple):
@@ -46,7 +47,8 @@ class Place(NamedTuple):
         for entry in self.bundle.entries:
             if entry.kind != "host":
                 yield entry
-                release_pages(entry.payload)
+                if len(entry.payload) > _LARGE_ENTRY:
+                    release_pages(entry.payload)
 
 
 def payload_kind(payload: memoryview) -> PayloadKind:
@@ -101,14 +103,19 @@ class Binary:
         if self.host:
             return "object"
         kind = payload_kind(self.data)
-        return "bundle" if kind == "other" else kind
+        if kind == "other":
+            return "unknown" if starts_with(self.data, elf.MAGIC) else "bundle"
+        return kind
 
     def places(self) -> Iterator[Place]:
         """Every bundle, in file order. A damaged one is among them; damage to the file itself is a FormatError."""
         if self.error:
             raise self.error
         for place in self._host_places(self.host) if self.host else self._bare_places():
-            yield place
+            # SYCL, CUDA and OpenMP keep code for other makers' devices in the same kinds of section.
+            is_shared_form = place.form in ("sections", "offload-binary") and not place.damage
+            if not is_shared_form or any(e.kind in DEVICE_KINDS or "amd" in e.id for e in place.device_entries()):
+                yield place
             release_pages(self.data)
 
     def _host_places(self, file: elf.Elf) -> Iterator[Place]:

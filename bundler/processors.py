@@ -1,8 +1,23 @@
 """AMD's GPU processors: their ELF machine numbers, features, and the first ROCm that knows each."""
 
+import re
 from typing import NamedTuple
 
+from .errors import Error, printable
+
 Release = tuple[int, int]
+
+
+def parse_release(text: str) -> Release:
+    """Read a ROCm release as people write it: 6.3, 6.3.3, rocm-6.3.3 or 7."""
+    match = re.fullmatch(r"(?:rocm[- ]?|v)?(\d{1,2})(?:\.(\d{1,3})(?:[-.][\w.-]+)?)?", text.strip().lower())
+    if match is None:
+        raise Error(f"'{printable(text)}' is no ROCm release; write one like 6.3")
+    return int(match[1]), int(match[2] or 0)
+
+
+def format_release(release: Release) -> str:
+    return f"{release[0]}.{release[1]}"
 
 
 class Processor(NamedTuple):
@@ -45,8 +60,8 @@ PROCESSORS = {
         *_family("1034=3e 1035=3d", (), 32, (4, 5)),
         *_family("1036=45", (), 32, (5, 2)),
         *_family("1100=41 1101=46 1102=47 1103=44", (), 32, (5, 3)),
-        *_family("1150=43 1151=4a", (), 32, (6, 0)),
-        *_family("1200=48 1201=4e", (), 32, (6, 1)),
+        *_family("1150=43 1151=4a", (), 32, (6, 1)),
+        *_family("1200=48 1201=4e", (), 32, (6, 2)),
         *_family("1152=55", (), 32, (6, 3)),
         *_family("1153=58", (), 32, (6, 4)),
         *_family("1250=49 1251=5a", (), 32, (7, 1)),

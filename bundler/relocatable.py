@@ -18,7 +18,7 @@ from .bundle import Bundle, Entry
 
 FAT_BINARY_SECTION = ".hip_fatbin"
 _ENTRY_PREFIX = decode(bundle.MAGIC)
-_DEVICE_KINDS = ("hip", "hipv4", "hcc")
+DEVICE_KINDS = ("hip", "hipv4", "hcc")
 
 
 class HostSymbols(NamedTuple):
@@ -49,7 +49,7 @@ class Relocatable:
         return [
             Entry(entry.id, payload)
             for entry in self._embedded_entries()
-            if entry.kind in _DEVICE_KINDS and len(entry.payload)
+            if entry.kind in DEVICE_KINDS and len(entry.payload)
             for payload in (
                 bitcode.split_files(entry.payload) if bitcode.is_bitcode(entry.payload) else [entry.payload]
             )

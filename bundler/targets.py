@@ -65,6 +65,18 @@ def parse_target(text: str) -> TargetId:
     return TargetId(processor, **modes)
 
 
+def parse_gpu(text: str) -> TargetId:
+    """Read the name of a GPU that a user gave, with or without rocminfo's prefix.
+
+    One that we do not know passes only if it is spelt like a processor of some newer generation.
+    """
+    name = text.strip().removeprefix("amdgcn-amd-amdhsa--")
+    gpu = parse_target(name)
+    if gpu.processor not in PROCESSORS and not re.fullmatch(r"gfx(?:9[4-9]|[1-9]\d\d)[0-9a-f]", gpu.processor):
+        raise unknown_processor(name)
+    return gpu
+
+
 def suggest_target(text: str) -> str | None:
     """The valid target ID that `text` most likely stands for."""
     import difflib

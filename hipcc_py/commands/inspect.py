@@ -1,30 +1,93 @@
-"""`hipcc-py inspect`: the targets and kernels of a linked program or library."""
+"""Show the targets, sizes and formats of the device code in a file, or its kernels."""
 
 import argparse
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from hipcc_py.bundler.binary import map_file
-from hipcc_py.bundler.bundle import read_bundles
-from hipcc_py.bundler.code_object import CodeObject
-from hipcc_py.bundler.demangle import demangle
-from hipcc_py.bundler.elf import Elf
-from hipcc_py.bundler.errors import printable, reading
-from hipcc_py.bundler.relocatable import FAT_BINARY_SECTION
+from hipcc_py import messages
+from hipcc_py.bundler.errors import Error, printable
+from hipcc_py.bundler.summary import FileSummary, summarize
+
+from . import report
+from .overview import print_overview
+from .selection import add_target_option, target_filter
+
+if TYPE_CHECKING:
+    from hipcc_py.bundler.kernels import Kernel
+
+SORT_KEYS = ("name", "size", "vgprs", "agprs", "sgprs", "spills", "lds", "scratch", "occupancy")
+
+
+def parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="hipcc-py inspect", description=__doc__)
+    add = parser.add_argument
+    add("files", nargs="+", metavar="FILE", help="a program, library, object, archive, bundle, wheel or folder")
+    add("--kernels", action="store_true", help="list each kernel, with its registers, memory and occupancy")
+    add("--json", action="store_true", help="write JSON")
+    add_target_option(parser)
+    add = parser.add_argument_group("choosing kernels", "Each of these implies --kernels.").add_argument
+    add("--filter", metavar="PATTERN", help="only names that hold this text, or match this regular expression")
+    add("--spills", action="store_true", help="only kernels that spill registers")
+    add("--sort", choices=SORT_KEYS, metavar="KEY", help=f"the worst first, by one of: {', '.join(SORT_KEYS)}")
+    add("--top", type=_positive, metavar="N", help="only the first N of each target")
+    add("--no-source", action="store_true", help="do not look up source lines, which is slow in a large library")
+    return parser
 
 
 def main(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(prog="hipcc-py inspect", description=__doc__)
-    parser.add_argument("files", nargs="+", metavar="FILE")
-    parser.add_argument("--kernels", action="store_true", help="list each target's kernels")
-    options = parser.parse_args(arguments)
-    for path in options.files:
-        with reading(path):
-            file = Elf(map_file(path))
-            section = file.section(FAT_BINARY_SECTION)
-            print(printable(path) + ("" if section else ": no device code"))
-            for _, bundle in read_bundles(file.contents(section)) if section else ():
-                for entry in (entry for entry in bundle.entries if entry.target):
-                    kernels = CodeObject(entry.payload).kernels
-                    print(f"  {entry.target}: {len(kernels)} kernel(s)")
-                    for kernel in kernels if options.kernels else ():
-                        print(f"    {demangle(kernel['.name'])}")
-    return 0
+    options = parser().parse_intermixed_args(arguments)
+    options.kernels |= any((options.filter, options.spills, options.sort, options.top, options.no_source))
+    is_wanted = target_filter(options.target)
+    documents, errors = [], []
+    for number, path in enumerate(options.files):
+        try:
+            files = [file.only(is_wanted) for file in summarize(path)]
+            damage = [f"{printable(file.file)}: {error}" for file in files for error in file.errors]
+            kernels = _find_kernels(path, is_wanted, options) if options.kernels and not damage else None
+        except Error as error:
+            errors.append(str(error))
+            continue
+        errors += damage
+        if options.json:
+            documents += _documents(files, kernels)
+        else:
+            _print(path, files, kernels, is_first=not number)
+    if options.json:
+        report.print_json("inspect", files=documents, errors=errors)
+    print(end="", flush=True)  # errors come after the report, also where both go to one file
+    for text in errors:
+        messages.error(text)
+    return 2 if errors else 0
+
+
+def _find_kernels(path: str, is_wanted: Callable[[str], bool], options: argparse.Namespace) -> "list[Kernel]":
+    from .kernel_list import Query, find_kernels
+
+    query = Query(options.filter, options.spills, options.sort or "name", options.top, not options.no_source)
+    return find_kernels(path, is_wanted, query)
+
+
+def _print(path: str, files: list[FileSummary], kernels: "list[Kernel] | None", is_first: bool) -> None:
+    if not is_first:
+        report.line()
+    if kernels is None or not any(file.targets for file in files):
+        print_overview(path, files)
+    else:
+        from .kernel_table import print_kernels
+
+        print_kernels(path, files, kernels)
+
+
+def _documents(files: list[FileSummary], kernels: "list[Kernel] | None") -> list[dict[str, object]]:
+    if kernels is None:
+        return [file._asdict() for file in files]
+    by_file: dict[str, list[Kernel]] = {}
+    for kernel in kernels:
+        by_file.setdefault(kernel.file, []).append(kernel)
+    return [{**file._asdict(), "kernels": by_file.pop(file.file, [])} for file in files]
+
+
+def _positive(text: str) -> int:
+    if not (text.isdecimal() and len(text) < 19 and int(text)):
+        raise argparse.ArgumentTypeError(f"'{printable(text)}' is not a whole number from 1 up")
+    return int(text)

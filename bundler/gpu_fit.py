@@ -1,0 +1,44 @@
+"""Findings about which GPUs a file's bundles serve."""
+
+from collections.abc import Sequence
+
+from .findings import Findings
+from .matching import SPIRV, choose, states
+from .targets import TargetId
+
+
+def check_gpus(targets: Sequence[TargetId], gpus: Sequence[TargetId], findings: Findings, bundle: int | None) -> None:
+    """Report each GPU that a bundle with these targets does not serve."""
+    for gpu in gpus:
+        choices = [choose(targets, state) for state in states(gpu)]
+        if not any(choices):
+            present = f"there is code for {_listed(targets)}" if targets else "there is no device code at all"
+            findings.add("no-code-for-gpu", f"no code for {gpu}; {present}", bundle, cure=_cure(gpu, targets))
+        elif not all(choices):
+            served = " or ".join(dict.fromkeys(str(choice) for choice in choices if choice))
+            findings.add("mode-dependent", f"{gpu} is served only in the modes of {served}", bundle, severity="warning")
+
+
+def check_same_gpus(bundles: Sequence[Sequence[TargetId]], findings: Findings) -> None:
+    """Warn of bundles that leave out a GPU that others serve: there, only some of the kernels will launch."""
+    every = {state for targets in bundles for target in targets if target != SPIRV for state in states(target)}
+    causes = {}
+    for targets in {tuple(targets) for targets in bundles if targets}:
+        if lacking := {state for state in every if not choose(targets, state)}:
+            others = (target for each in bundles for target in each if not lacking.isdisjoint(states(target)))
+            causes[targets] = f"a bundle for {_listed(targets)} does not serve {_listed(list(others))}, as others do"
+    for number, targets in enumerate(map(tuple, bundles)):
+        if targets in causes:
+            findings.add("differing-targets", causes[targets], number, severity="warning")
+
+
+def _listed(targets: Sequence[TargetId]) -> str:
+    return ", ".join(dict.fromkeys(map(str, targets)))
+
+
+def _cure(gpu: TargetId, targets: Sequence[TargetId]) -> str:
+    cure = f"Build it with --offload-arch={gpu.processor}"
+    other_mode = gpu._replace(xnack="-" if gpu.xnack == "+" else "+")
+    if gpu.xnack and any(choose(targets, state) for state in states(other_mode)):
+        return f"{cure}, or run it with HSA_XNACK={int(gpu.xnack == '-')} if the GPU has that mode."
+    return f"{cure}."

@@ -1,0 +1,59 @@
+"""What only a module's text tells: each definition's body, attributes and source line.
+
+Turning bitcode into text takes LLVM, which may abort on bad input. So callers that want these details hand in
+a `Disassembler`, which is free to use another process.
+"""
+
+import posixpath
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from .binary import decode, encode
+
+Disassembler = Callable[[memoryview], str | None]
+"""The text of a bitcode module, or None if it cannot be had."""
+
+_NAME = r'@("[^"]*"|[-\w$.]+)'
+_FUNCTION = re.compile(rf"^define [^@\n]*{_NAME}(.*)\{{\n((?:.*\n)*?)\}}$", re.MULTILINE)
+_VARIABLE = re.compile(rf"^{_NAME} = (?!external |appending |private )(.*)", re.MULTILINE)
+# What is numbered by its position in the module, and so changes with its neighbours.
+_NUMBERED = re.compile(
+    r"^ *(?:#dbg_|(?:tail )?call void @llvm\.dbg\.).*\n|,? ![\w.]+ !\d+| #\d+| *; preds.*", re.MULTILINE
+)
+
+
+class Definition(NamedTuple):
+    body: str  # with no trace of its position in the module
+    max_workgroup_size: int | None = None
+    source: tuple[str, int] | None = None
+
+
+def read_definitions(text: str) -> dict[str, Definition]:
+    """The functions and variables of a module, by symbol."""
+    groups = dict(re.findall(r"^attributes (#\d+) = (.*)", text, re.MULTILINE))
+    nodes = dict(re.findall(r"^(!\d+) = (?:distinct )?!DI(?:Subprogram|File)(.*)", text, re.MULTILINE))
+    definitions = {_unquote(name): Definition(_NUMBERED.sub("", value)) for name, value in _VARIABLE.findall(text)}
+    for name, heading, body in _FUNCTION.findall(text):
+        attributes = groups.get(_field(r" (#\d+)", heading), "")
+        size = _field(r'"amdgpu-flat-work-group-size"="\d+, ?(\d{1,9})"', attributes)
+        source = _source(nodes, nodes.get(_field(r"!dbg (!\d+)", heading), ""))
+        definitions[_unquote(name)] = Definition(_NUMBERED.sub("", heading + body), int(size) if size else None, source)
+    return definitions
+
+
+def _source(nodes: dict[str, str], subprogram: str) -> tuple[str, int] | None:
+    file, line = nodes.get(_field(r"file: (!\d+)", subprogram)), _field(r" line: (\d{1,9})", subprogram)
+    if not (file and line):
+        return None
+    folder, name = (_unquote(_field(rf'{key}: ("[^"]*")', file)) for key in ("directory", "filename"))
+    return posixpath.normpath(posixpath.join(folder, name)), int(line)
+
+
+def _field(pattern: str, text: str) -> str:
+    match = re.search(pattern, text)
+    return match[1] if match else ""
+
+
+def _unquote(name: str) -> str:
+    return decode(re.sub(rb"\\([0-9A-F]{2})", lambda match: bytes([int(match[1], 16)]), encode(name.strip('"'))))

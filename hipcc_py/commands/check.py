@@ -1,0 +1,108 @@
+"""Say whether the runtime will load a file's device code, and if not, why and what to do.
+
+Exits with 0 if it will, 1 if there is an error among the findings, and 2 for a bad call or an unreadable file.
+"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from itertools import groupby
+
+from hipcc_py import messages
+from hipcc_py.bundler import rocminfo
+from hipcc_py.bundler.errors import Error, printable, reading
+from hipcc_py.bundler.findings import Finding
+from hipcc_py.bundler.processors import format_release, parse_release
+from hipcc_py.bundler.targets import TargetId, parse_gpu
+from hipcc_py.bundler.verdict import Verdict, check_path
+
+from . import report
+from .report import Styled, counted, some_of
+from .selection import split_lists
+
+_SHOWN_OF_A_KIND = 20
+_STYLES = {"error": "bold red", "warning": "bold magenta"}
+
+
+def parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="hipcc-py check", description=__doc__)
+    add = parser.add_argument
+    add("files", nargs="+", metavar="FILE", help="a program, library, object, archive, bundle, wheel or folder")
+    add("--gpu", action="append", default=[], metavar="ID", help="a GPU that it must serve, such as gfx90a:xnack-")
+    add("--rocminfo", action="append", default=[], metavar="FILE", help="take GPUs from rocminfo's output; - is stdin")
+    add("--rocm", metavar="X.Y", help="the release of ROCm that must load it")
+    add("--json", action="store_true", help="write JSON")
+    return parser
+
+
+def main(arguments: list[str]) -> int:
+    options = parser().parse_intermixed_args(arguments)
+    named = map(parse_gpu, split_lists(options.gpu))
+    gpus = list(dict.fromkeys([*named, *(gpu for path in options.rocminfo for gpu in gpus_in_file(path))]))
+    rocm = None if options.rocm is None else format_release(parse_release(options.rocm))
+    verdicts, errors = [], []
+    for path in options.files:
+        try:
+            verdicts.append(check_path(path, gpus, rocm))
+        except Error as error:
+            errors.append(str(error))
+            messages.error(str(error))
+            continue
+        if not options.json:
+            _print_findings(verdicts[-1])
+            _print_conclusion(verdicts[-1], gpus, rocm)
+            sys.stdout.flush()
+    ok = not errors and all(verdict.ok for verdict in verdicts)
+    if options.json:
+        report.print_json("check", ok=ok, gpus=list(map(str, gpus)), rocm=rocm, paths=verdicts, errors=errors)
+    if errors or any(finding.kind == "unreadable" for verdict in verdicts for finding in verdict.findings):
+        return 2
+    return 0 if ok else 1
+
+
+def gpus_in_file(path: str) -> list[TargetId]:
+    """The GPUs in a saved output of rocminfo, which may also be a pipe, or `-` for standard input."""
+    with reading(path), open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
+        return rocminfo.read_gpus(file.read(rocminfo.MAX_SIZE + 1))
+
+
+def _print_findings(verdict: Verdict) -> None:
+    """Findings that share a cure stand together, above it."""
+    groups: dict[tuple[str, ...], list[Finding]] = {}
+    for finding in verdict.findings:
+        groups.setdefault((finding.file, finding.severity, finding.kind, finding.cure), []).append(finding)
+    for (file, severity, kind, cure), findings in groups.items():
+        for finding in findings[:_SHOWN_OF_A_KIND]:
+            label = Styled(f"{severity}: ", _STYLES[severity])
+            place = _place(finding, verdict)
+            report.line(
+                Styled(f"{printable(file)}: ", "bold"), label, place, finding.cause, Styled(f" [{kind}]", "dim")
+            )
+        if len(findings) > _SHOWN_OF_A_KIND:
+            report.line(f"  and {len(findings) - _SHOWN_OF_A_KIND} more like these, which --json lists")
+        report.line(Styled(f"  {cure}", "green"))
+
+
+def _place(finding: Finding, verdict: Verdict) -> str:
+    parts = [some_of(finding.targets, 4)] if finding.targets else []
+    if finding.bundles and verdict.bundle_count > verdict.file_count:
+        parts.append(f"bundle{'s' * (len(finding.bundles) > 1)} {some_of(list(map(str, finding.bundles)), 3)}")
+    return f"{' in '.join(parts)}: " if parts else ""
+
+
+def _print_conclusion(verdict: Verdict, gpus: Sequence[TargetId], rocm: str | None) -> None:
+    severities = sorted(finding.severity for finding in verdict.findings)
+    counts = [counted(len(list(group)), severity) for severity, group in groupby(severities)]
+    name = Styled(f"{printable(verdict.path)}: ", "bold")
+    if not verdict.ok:
+        report.line(name, Styled("FAILED", "bold red"), f", {', '.join(counts)}")
+        return
+    if not verdict.bundle_count:
+        report.line(name, "no device code")
+        return
+    asked = (f" on {', '.join(map(str, gpus))}" if gpus else "") + (f" with ROCm {rocm}" if rocm else "")
+    seen = [counted(verdict.file_count, "file")] if verdict.file_count > 1 else []
+    seen += [counted(verdict.bundle_count, "bundle"), *([some_of(verdict.targets, 3)] if verdict.targets else [])]
+    report.line(
+        name, Styled("OK", "bold green"), asked, "".join(f", {each}" for each in counts), f" ({'; '.join(seen)})"
+    )

@@ -1,0 +1,91 @@
+"""Compare the device code of two builds, by target and kernel. Order, packaging and unit hashes do not count.
+
+Exits with 0 if they are the same, 1 if they differ, and 2 for a bad call or an unreadable file.
+"""
+
+import argparse
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+
+from hipcc_py.bundler.comparison import Difference, compare_code
+from hipcc_py.bundler.device_code import DeviceCode, iter_device_code
+from hipcc_py.bundler.errors import Error, printable
+
+from . import report
+from .llvm_child import LlvmChild
+from .report import Styled
+from .selection import add_target_option, target_filter
+
+_MARKS = {"added": Styled("+", "green"), "removed": Styled("-", "red"), "changed": Styled("~", "yellow")}
+_LABELS = {"vgprs": "VGPRs", "agprs": "AGPRs", "sgprs": "SGPRs", "lds": "LDS"}
+_LABELS |= {"vgpr_spills": "VGPR spills", "sgpr_spills": "SGPR spills"}
+
+
+def parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="hipcc-py diff", description=__doc__)
+    parser.add_argument("old", metavar="OLD", help="a program, library, object, archive, bundle, wheel or folder")
+    parser.add_argument("new", metavar="NEW", help="another")
+    parser.add_argument("--json", action="store_true", help="write JSON")
+    add_target_option(parser)
+    return parser
+
+
+def main(arguments: list[str]) -> int:
+    options = parser().parse_intermixed_args(arguments)
+    is_wanted, targets = target_filter(options.target), set[str]()
+    with LlvmChild() as llvm:
+
+        def disassemble(bitcode: memoryview) -> str:
+            if (text := llvm(bitcode)) is None:
+                names = f"{printable(options.old)} or {printable(options.new)}"
+                raise Error(f"the bitcode in {names} is damaged, or too new for llvmlite; compare the linked programs")
+            return text
+
+        old, new = (_pieces(path, is_wanted, targets) for path in (options.old, options.new))
+        differences = compare_code(old, new, disassemble)
+    if options.target and not targets:
+        raise Error(
+            f"neither file has code for {printable(', '.join(options.target))}; `hipcc-py inspect` lists the targets"
+        )
+    if options.json:
+        report.print_json("diff", old=options.old, new=options.new, same=not differences, differences=differences)
+    elif differences:
+        _print(differences, printable(options.old), printable(options.new))
+    else:
+        report.line(
+            f"The device code is the same, on {report.counted(len(targets), 'target')}."
+            if targets
+            else "Neither has device code."
+        )
+    return 1 if differences else 0
+
+
+def _pieces(path: str, is_wanted: Callable[[str], bool], targets: set[str]) -> Iterator[DeviceCode]:
+    with report.progress(iter_device_code(path), f"Reading {printable(path)}") as pieces:
+        for code in pieces:
+            if is_wanted(code.target):
+                targets.add(code.target)
+                yield code
+
+
+def _print(differences: Sequence[Difference], old: str, new: str) -> None:
+    for target, group in groupby(differences, key=lambda difference: difference.target):
+        own, heading = list(group), Styled(printable(target), "bold cyan")
+        if own[0].subject == "target":
+            report.line(heading, f": {own[0].change}, only in {new if own[0].change == 'added' else old}")
+            continue
+        counts = Counter(difference.change for difference in own)
+        report.line(heading, ": ", ", ".join(f"{count:,} {change}" for change, count in sorted(counts.items())))
+        for difference in own:
+            report.line("  ", _MARKS[difference.change], f" {difference.subject} {difference.name}".rstrip())
+            if difference.change == "changed":
+                report.line(Styled(f"      {_changes(difference)}", "dim"))
+
+
+def _changes(difference: Difference) -> str:
+    changes = ["contents" if difference.subject in ("variable", "payload") else "code"] * difference.code_changed
+    for measure, values in difference.measures.items():
+        old, new = ("none" if value is None else value for value in values)
+        changes.append(f"{_LABELS.get(measure, measure.replace('_', ' '))} {old} -> {new}")
+    return ", ".join(changes)

@@ -1,0 +1,95 @@
+"""Write out each code object, bitcode module or other payload of a file, and list the files written."""
+
+import argparse
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from hipcc_py.bundler.device_code import DeviceCode, iter_device_code
+from hipcc_py.bundler.errors import Error, printable
+from hipcc_py.bundler.output import staged, write_chunks
+
+from . import report
+from .disassembly import Disassembly
+from .llvm_child import LlvmChild
+from .selection import add_target_option, target_filter
+
+_SUFFIXES = {"code-object": ".co", "bitcode": ".bc", "spirv": ".spv", "other": ".bin"}
+_MAX_STEM, _MAX_TARGET = 150, 64  # so that a name stays within the 255 bytes that file systems allow
+
+
+def parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="hipcc-py extract", description=__doc__)
+    add = parser.add_argument
+    add("files", nargs="+", metavar="FILE", help="a program, library, object, archive, bundle, wheel or folder")
+    add("-o", "--output", default=".", metavar="DIR", help="the folder to write to, made if need be (default: .)")
+    add("-d", "--disassemble", action="store_true", help="also write each code object as .s, and bitcode as .ll")
+    add_target_option(parser)
+    return parser
+
+
+def main(arguments: list[str]) -> int:
+    options = parser().parse_intermixed_args(arguments)
+    pieces = _pieces(options.files, target_filter(options.target), options.target)
+    inputs = {os.path.realpath(path) for path in options.files}
+    names = _Names()
+    # All files appear together, once the last has been written.
+    with _folder(options.output), staged(os.path.join(options.output, "extract")) as anchor, LlvmChild() as llvm:
+        texts = Disassembly(llvm)
+        with report.progress(pieces, "Extracting") as counted:
+            for code in counted:
+                path = os.path.join(os.path.dirname(anchor), names.choose(code))
+                write_chunks(path, [code.data])
+                if options.disassemble:
+                    texts.add(code, path)
+        texts.finish()
+        written = [os.path.join(options.output, name) for name in sorted(os.listdir(os.path.dirname(anchor)))]
+        for path in written:
+            if os.path.realpath(path) in inputs or os.path.isdir(path):
+                raise Error(f"{printable(path)} is an input or a folder, and would be replaced; choose another -o")
+    for path in written:
+        report.line(printable(path.removeprefix("./")))
+    return 0
+
+
+def _pieces(paths: Sequence[str], is_wanted: Callable[[str], bool], named: Sequence[str]) -> Iterator[DeviceCode]:
+    targets: dict[str, bool] = {}
+    for path in paths:
+        for code in iter_device_code(path):
+            if code.data and targets.setdefault(code.target, is_wanted(code.target)):
+                yield code
+    if not any(targets.values()):
+        cause = f"no code for {', '.join(named)}, only for {', '.join(targets)}" if targets else "no device code"
+        raise Error(printable(f"{report.some_of(paths, 3)}: there is {cause}"))
+
+
+class _Names:
+    """`FILE.BUNDLE.TARGET.SUFFIX`. The parts come from the file, so only harmless characters are kept."""
+
+    def __init__(self) -> None:
+        self._uses: dict[str, int] = {}
+
+    def choose(self, code: DeviceCode) -> str:
+        file = re.sub(r"[^\w.+-]+", "_", os.path.basename(code.file).replace("(", ".").rstrip(")"), flags=re.ASCII)
+        target = re.sub(r"[^\w+-]+", "_", code.target, flags=re.ASCII)
+        stem = f"{file[-_MAX_STEM:].lstrip('.-') or 'file'}.{code.bundle}.{target[:_MAX_TARGET]}"
+        uses = self._uses[stem] = self._uses.get(stem, 0) + 1
+        return stem + (f"~{uses}" if uses > 1 else "") + _SUFFIXES[code.kind]
+
+
+@contextmanager
+def _folder(path: str) -> Iterator[None]:
+    """Make a folder, and take it away again if the work fails."""
+    missing, parent = [], os.path.abspath(path)
+    while not os.path.lexists(parent):
+        missing.append(parent)
+        parent = os.path.dirname(parent)
+    try:
+        os.makedirs(path, exist_ok=True)
+        yield
+    except BaseException:
+        for folder in missing:
+            with suppress(OSError):
+                os.rmdir(folder)
+        raise
