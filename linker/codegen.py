@@ -1,40 +1,81 @@
-"""From bitcode to one code object per target, with the toolchain's own lld."""
+"""From bitcode to one code object per target: from the cache, in parts, or whole."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from hipcc_py.bundler.binary import map_file
-from hipcc_py.bundler.output import write_chunks
 from hipcc_py.bundler.targets import TargetId
 
+from .bitcode_files import BitcodeFiles
+from .device_link import DeviceLink
 from .errors import LinkError, raise_all, report
+from .fingerprints import key_of
 from .jobs import Job, JobFailed, Outcome
 from .request import Driver
 from .symbols import Program, undefined_symbols
 
+SMALLEST_WORTH_SPLITTING = 128 << 10  # bytes of bitcode
+_KIND = "links"
+
 
 def generate_code(programs: Mapping[TargetId, Program], driver: Driver) -> dict[TargetId, memoryview]:
+    workshop, cache = driver.workshop, driver.workshop.cache
     commands = driver.device_link_commands(sorted({target.processor for target in programs}))
-    names: dict[str, str] = {}
-    jobs = []
-    for target, program in programs.items():
-        paths = []
-        for unit, module in program.items():
-            paths.append(driver.scratch_path("unit.bc"))
-            write_chunks(paths[-1], [module.payload()])
-            names[paths[-1]] = str(unit)
-        jobs.append(device_link_job(commands[target.processor], target, paths, driver.scratch_path(f"{target}.out")))
+    links = [DeviceLink(commands[target.processor], target, program) for target, program in programs.items()]
+    files = BitcodeFiles(workshop)
+    keys = {
+        link: key_of(link.identity, workshop.split, [files.digest(module) for module in link.modules])
+        for link in links
+        if link.is_plain
+    }
+    reused = {link: memoryview(found) for link, key in keys.items() if cache and (found := cache.get(_KIND, key))}
+    for link in links:
+        workshop.count("device links", reused=link in reused)
 
-    outcomes = [outcome.with_names(names) for outcome in driver.run(jobs)]
-    _check(jobs, outcomes, list(programs.values()), driver)
-    return {target: map_file(job.outputs[0]) for target, job in zip(programs, jobs, strict=True)}
+    made = _link_in_parts([link for link in keys if link not in reused], files, driver)
+    whole, noisy = _link_whole([link for link in links if link not in reused and link not in made], files, driver)
+    made |= whole
+    for link, code in made.items():
+        if cache and link in keys and link not in noisy:  # what has warnings is made again, to give them again
+            cache.put(_KIND, keys[link], code)
+    return {link.target: (reused | made)[link] for link in links}
 
 
-def device_link_job(command: list[str], target: TargetId, inputs: list[str], output: str) -> Job:
-    modes = ",".join(f"{mode}{feature}" for feature, mode in target.modes.items())
-    features = [f"-plugin-opt=-mattr={modes}"] if modes else []
-    argv = [*command, *features, "--no-demangle", "--error-limit=0", "-o", output, *inputs]
-    return Job(argv, inputs, [output])
+def _link_in_parts(links: Sequence[DeviceLink], files: BitcodeFiles, driver: Driver) -> dict[DeviceLink, memoryview]:
+    links = [
+        link
+        for link in links
+        if link.optimises
+        and all(map(files.is_bitcode, link.modules))
+        and sum(map(files.size, link.modules)) >= SMALLEST_WORTH_SPLITTING
+    ]
+    if not links or driver.workshop.split == "whole":
+        return {}
+    from .partition import split
+
+    with driver.workshop.step("plan partitions"):
+        plans = split.plan_splits(links, files, driver)
+    with driver.workshop.step("generate code in parts"):
+        return split.link_in_parts(plans, files, driver)
+
+
+def _link_whole(
+    links: Sequence[DeviceLink], files: BitcodeFiles, driver: Driver
+) -> tuple[dict[DeviceLink, memoryview], list[DeviceLink]]:
+    """The code objects, and the links about which lld had something to say."""
+    if not links:
+        return {}, []
+    workshop = driver.workshop
+    jobs = [
+        link.job([*map(files.path, link.modules)], workshop.path(f"{link.target}.out"), "generate a whole program")
+        for link in links
+    ]
+    names = {files.path(module): str(unit) for link in links for unit, module in link.program.items()}
+    with workshop.step("generate code whole"):
+        outcomes = [outcome.with_names(names) for outcome in workshop.generate(jobs)]
+    _check(jobs, outcomes, [link.program for link in links], driver)
+    code = {link: map_file(job.outputs[0]) for link, job in zip(links, jobs, strict=True)}
+    return code, [link for link, outcome in zip(links, outcomes, strict=True) if outcome.stdout or outcome.stderr]
 
 
 def _check(jobs: list[Job], outcomes: list[Outcome], programs: list[Program], driver: Driver) -> None:

@@ -30,6 +30,7 @@ class Job(NamedTuple):
     group: str = ""  # as in clang, a failure ends the later jobs of one source file, and no others
     stdin: str | None = None
     environment: Sequence[tuple[str, str]] = ()
+    label: str = ""  # what it does, for the report on time
     perform: Callable[["Job", Spawn], Outcome] | None = None
     """Does the job in place of a plain run of `argv`, with or without the help of other programs."""
 

@@ -1,6 +1,7 @@
 """What the linker is asked to do, and what it needs from whoever asks."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
 from hipcc_py.bundler.processors import Release
@@ -26,8 +27,43 @@ class LinkRequest(NamedTuple):
     names: Sequence[tuple[str, str]] = ()  # what to call scratch objects in messages
 
 
+class Cache(Protocol):
+    """Stored work. It may forget anything at any time, but never returns other bytes than it was given."""
+
+    def get(self, kind: str, key: str) -> bytes | None: ...
+
+    def put(self, kind: str, key: str, data: bytes | memoryview) -> bool: ...
+
+
+class Workshop(Protocol):
+    """Where the costly part of a link is done, remembered and timed."""
+
+    @property
+    def cache(self) -> Cache | None: ...
+
+    @property
+    def split(self) -> str:
+        """How far to split a device link: "whole", "safe" or "fine"."""
+
+    def path(self, name: str) -> str:
+        """A place for a file that `generate`'s jobs read or write. They may run on other machines."""
+
+    def generate(self, jobs: Sequence[Job]) -> list[Outcome]:
+        """Run long, independent jobs, and show nothing but progress."""
+
+    def step(self, name: str) -> AbstractContextManager[None]: ...
+
+    def count(self, things: str, reused: bool) -> None: ...
+
+    def remark(self, text: str) -> None:
+        """Add a line to the report on time."""
+
+
 class Driver(Protocol):
     """The toolchain and the scheduler, as far as a link needs them."""
+
+    @property
+    def workshop(self) -> Workshop: ...
 
     def scratch_path(self, name: str) -> str:
         """A new path that ends in `name`, in a folder that is removed afterwards."""

@@ -12,6 +12,8 @@ from hipcc_py.errors import ToolchainError
 from hipcc_py.linker import response_files
 from hipcc_py.linker.jobs import Job, Outcome
 
+from .timeline import Timeline
+
 _LONGEST_COMMAND = 100_000  # Linux guarantees 128 KiB, with the environment
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 
@@ -19,7 +21,8 @@ _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 class Processes:
     """Thread-safe. Output is captured, so that the caller decides its order."""
 
-    def __init__(self, scratch_path: Callable[[str], str]) -> None:
+    def __init__(self, scratch_path: Callable[[str], str], timeline: Timeline) -> None:
+        self._timeline = timeline
         self._scratch_path = scratch_path
         self._running: set[int] = set()
         self._lock = threading.Lock()
@@ -28,6 +31,8 @@ class Processes:
     def spawn(self, job: Job) -> Outcome:
         argv = self._within_limit(job.argv)
         with ExitStack() as stack:
+            detail = job.value_of("-main-file-name") or ""
+            stack.enter_context(self._timeline.span(job.label or job.program, is_step=False, detail=detail))
             captures = [stack.enter_context(open(os.memfd_create("output"), "rb", buffering=0)) for _ in range(2)]
             actions: list[tuple[object, ...]] = [(os.POSIX_SPAWN_OPEN, 0, job.stdin or os.devnull, os.O_RDONLY, 0)]
             actions += [(os.POSIX_SPAWN_DUP2, file.fileno(), number) for number, file in enumerate(captures, 1)]

@@ -11,6 +11,7 @@ from hipcc_py.messages import STDERR, STDOUT, write
 from .diagnostics import Deduplicator
 from .scheduler import Scheduler
 from .scratch import Scratch
+from .timeline import Timeline
 
 
 class Runner:
@@ -18,7 +19,8 @@ class Runner:
 
     def __init__(self, verbose: bool = False) -> None:
         self.verbose = verbose
-        self._scheduler = Scheduler(self.scratch_path)
+        self.timeline = Timeline()
+        self._scheduler = Scheduler(self.scratch_path, self.timeline)
 
     def __enter__(self) -> "Runner":
         self.scratch = Scratch()
@@ -30,10 +32,10 @@ class Runner:
     def scratch_path(self, name: str) -> str:
         return self.scratch.path(name)
 
-    def run(self, jobs: Sequence[Job]) -> list[Outcome]:
+    def run(self, jobs: Sequence[Job], elsewhere: bool = False) -> list[Outcome]:
         """Run independent jobs, and show nothing."""
         outcomes: list[Outcome] = []
-        self._scheduler.run(jobs, lambda _, outcome: outcomes.append(outcome))
+        self._scheduler.run(jobs, lambda _, outcome: outcomes.append(outcome), elsewhere)
         return outcomes
 
     def run_graph(self, jobs: Sequence[Job]) -> None:

@@ -14,13 +14,15 @@ from hipcc_py.linker.jobs import Job, Outcome
 from . import jobserver
 from .limits import machine_slots
 from .processes import Processes
+from .timeline import Timeline
 
 _GRACE_SECONDS = 2
+_LAUNCHED_AT_ONCE = 16
 
 
 class Scheduler:
-    def __init__(self, scratch_path: Callable[[str], str]) -> None:
-        self._processes = Processes(scratch_path)
+    def __init__(self, scratch_path: Callable[[str], str], timeline: Timeline) -> None:
+        self._processes = Processes(scratch_path, timeline)
         self._asked_for = environment.number("HIPCC_PY_JOBS", least=1)
         # Before we open any file, which could take the number of a pipe that make has closed.
         make = jobserver.connect(os.environ.get("MAKEFLAGS", ""))
@@ -31,29 +33,36 @@ class Scheduler:
     def slots(self) -> int:
         return min(filter(None, (machine_slots(), self._asked_for, self._allowed_by_make)))
 
-    def run(self, jobs: Sequence[Job], report: Callable[[Job, Outcome], None]) -> None:
-        """Run the jobs, and report each in order. What follows a failure in its group is not reported."""
+    def run(self, jobs: Sequence[Job], report: Callable[[Job, Outcome], None], elsewhere: bool = False) -> None:
+        """Run the jobs, and report each in order. What follows a failure in its group is not reported.
+
+        Jobs that run `elsewhere` use none of this machine's CPUs, memory or job slots.
+        """
+        server = None if elsewhere else self._jobserver
+
+        def has_room() -> bool:
+            return not workers.busy or workers.busy < (
+                (self._asked_for or _LAUNCHED_AT_ONCE) if elsewhere else self.slots
+            )
+
+        def take_token() -> bool:
+            return server is None or workers.busy <= server.held or server.try_to_acquire()
+
         graph = _Graph(jobs)
         workers = _Workers(self._processes)
         try:
             while graph.ready or workers.busy:
-                while graph.ready and self._take_slot(workers.busy):
+                while graph.ready and has_room() and take_token():
                     if (number := graph.next_to_start()) is not None:
                         workers.start(number, jobs[number])
                 self._keep_tokens_for(workers.busy)
-                starved = graph.ready and workers.busy < self.slots
-                for number, outcome in workers.wait(self._jobserver if starved else None):
+                for number, outcome in workers.wait(server if graph.ready and has_room() else None):
                     graph.finish(number, outcome)
                 for job, outcome in graph.reportable():
                     report(job, outcome)
         finally:
             workers.close()
             self._keep_tokens_for(0)
-
-    def _take_slot(self, busy: int) -> bool:
-        if busy and busy >= self.slots:
-            return False
-        return self._jobserver is None or busy <= self._jobserver.held or self._jobserver.try_to_acquire()
 
     def _keep_tokens_for(self, busy: int) -> None:
         if self._jobserver:

@@ -1,4 +1,4 @@
-"""The folder of one run's temporary files."""
+"""The folders of one run's temporary files."""
 
 import itertools
 import os
@@ -11,13 +11,18 @@ from hipcc_py.bundler.output import remove_tree
 class Scratch:
     def __init__(self) -> None:
         parent = environment.text("TMPDIR") or "/tmp"
-        self.folder = os.path.abspath(os.path.join(parent, f"hipcc-py-{os.urandom(6).hex()}"))
         self._numbers = itertools.count()
+        self._folders: list[str] = []
+        self.folder = self.add_folder_in(parent)
+
+    def add_folder_in(self, parent: str) -> str:
+        self._folders.append(folder := os.path.abspath(os.path.join(parent, f"hipcc-py-{os.urandom(6).hex()}")))
         try:
-            os.mkdir(self.folder, 0o700)
+            os.mkdir(folder, 0o700)
         except OSError as error:
             cure = "set TMPDIR to a folder that is writable and has room"
             raise Error(f"cannot make temporary files in {printable(parent)}: {error.strerror}; {cure}") from None
+        return folder
 
     def path(self, name: str) -> str:
         """A path that no other caller gets, whose last part is `name`."""
@@ -26,4 +31,5 @@ class Scratch:
         return os.path.join(folder, name)
 
     def remove(self) -> None:
-        remove_tree(self.folder)
+        for folder in self._folders:
+            remove_tree(folder)

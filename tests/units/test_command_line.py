@@ -60,4 +60,4 @@ def test_response_files_that_double_at_each_level_are_refused(tmp_path):
 
 def test_depfiles_are_merged():
     host, device = b"a.o: a.hip \\\n  my\\ h.h\n\nmy\\ h.h:\n", b"a.o: a.hip my\\ h.h d.h\n\nmy\\ h.h:\n\nd.h:\n"
-    assert union([host, device]) == b"a.o: a.hip \\\n  my\\ h.h \\\n  d.h\n\nmy\\ h.h:\nd.h:\n"
+    assert union([host, device]) == b"a.o: a.hip \\\n  d.h \\\n  my\\ h.h\nd.h:\nmy\\ h.h:\n"

@@ -1,0 +1,152 @@
+"""The cache folder, which many processes share.
+
+Entries appear by renaming and carry a checksum. No method raises: a damaged, full or unwritable cache just misses.
+"""
+
+import os
+import re
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from hipcc_py import environment
+
+FORMAT = "v1"  # a new one for any change in what a key or an entry means; other formats' folders are never read
+DEFAULT_LIMIT = 5 << 30
+
+_LEDGER = "ledger"
+_BLOCK = 4096  # what the smallest file takes up
+_LOCK_SECONDS = 60
+
+
+class Usage(NamedTuple):
+    last_used: float
+    size: int
+    kind: str
+    path: str
+
+
+def open_store() -> "Store | None":
+    """The cache that the environment names; None if it is off."""
+    folder = environment.text("HIPCC_PY_CACHE")
+    if folder is None:
+        home = environment.text("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+        folder = os.path.join(home, "hipcc-py") if os.path.isabs(home) else "off"
+    return None if folder.lower() == "off" else Store(os.path.abspath(folder), _limit())
+
+
+def _limit() -> int:
+    if (text := environment.text("HIPCC_PY_CACHE_SIZE")) is None:
+        return DEFAULT_LIMIT
+    if not (match := re.fullmatch(r" *(\d{1,15}(?:\.\d+)?) *(?:([KMGT])I?)?B? *", text.upper())):
+        raise environment.wrong("HIPCC_PY_CACHE_SIZE", "is not a size, such as 500M or 5G")
+    return int(float(match[1]) * (1 << 10 * " KMGT".index(match[2] or " ")))
+
+
+class Store:
+    def __init__(self, folder: str, limit: int) -> None:
+        self.folder, self.limit = folder, limit
+        self._root = os.path.join(folder, FORMAT)
+
+    def path(self, kind: str, name: str) -> str:
+        return os.path.join(self._root, kind, name)
+
+    def get(self, kind: str, key: str) -> bytes | None:
+        stored = self.read_file(kind, key)
+        return stored[4:] if stored and stored[:4] == _checksum(key, memoryview(stored)[4:]) else None
+
+    def put(self, kind: str, key: str, data: bytes | memoryview) -> bool:
+        return self.write_file(kind, key, _checksum(key, data) + data)
+
+    def read_file(self, kind: str, name: str) -> bytes | None:
+        """A file as it is, for those that other programs read too. The caller judges whether it is sound."""
+        with suppress(OSError), open(self.path(kind, name), "rb") as file:
+            with suppress(OSError):
+                os.utime(file.fileno())
+            return file.read()
+        return None
+
+    def write_file(self, kind: str, name: str, data: bytes) -> bool:
+        temporary = self.path(kind, f"{name}.{os.urandom(6).hex()}.tmp")
+        if len(data) > self.limit:
+            return False
+        try:
+            os.makedirs(os.path.dirname(temporary), exist_ok=True)
+            with open(temporary, "wb") as file:
+                file.write(data)
+            os.replace(temporary, self.path(kind, name))
+        except OSError:
+            return False
+        finally:
+            with suppress(OSError):
+                os.unlink(temporary)
+        self._account_for(len(data))
+        return True
+
+    def remove(self, kind: str, name: str) -> None:
+        with suppress(OSError):
+            os.unlink(self.path(kind, name))
+
+    @contextmanager
+    def lock(self, key: str) -> Iterator[None]:
+        """Spare other processes the same work. It only saves time, so it gives up if locks do not work."""
+        import fcntl
+
+        descriptor = None
+        try:
+            with suppress(OSError):
+                os.makedirs(self.path("locks", ""), exist_ok=True)
+                descriptor = os.open(self.path("locks", key), os.O_RDWR | os.O_CREAT, 0o666)
+                deadline = time.monotonic() + _LOCK_SECONDS
+                while time.monotonic() < deadline:
+                    with suppress(BlockingIOError):
+                        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                        break
+                    time.sleep(0.02)
+            yield
+        finally:
+            if descriptor is not None:
+                self.remove("locks", key)
+                os.close(descriptor)
+
+    def usage(self) -> list[Usage]:
+        """Every file, the longest unused first."""
+        files = []
+        for parent, _, names in os.walk(self._root):
+            kind = os.path.relpath(parent, self._root).partition("/")[0]
+            for name in names if kind != "." else ():
+                with suppress(OSError):
+                    status = os.lstat(path := os.path.join(parent, name))
+                    files.append(Usage(status.st_mtime, max(status.st_size, _BLOCK), kind, path))
+        return sorted(files)
+
+    def trim(self, size: int) -> None:
+        """Remove the longest unused files until the rest fit in `size`."""
+        files = self.usage()
+        total = sum(file.size for file in files)
+        for file in files:
+            if total <= size:
+                break
+            # A launched job's files are not ours to take, unless they are left over from a crash.
+            if file.kind != "work" or time.time() - file.last_used > 86400:
+                with suppress(OSError):
+                    os.unlink(file.path)
+                    total -= file.size
+        with suppress(OSError), open(self.path("", _LEDGER), "w") as ledger:
+            ledger.write(f"{total}\n")
+
+    def _account_for(self, size: int) -> None:
+        """Keep a running total, so that the folder is seldom walked."""
+        with suppress(OSError), open(self.path("", _LEDGER), "ab+") as ledger:
+            ledger.write(b"%d\n" % max(size, _BLOCK))
+            ledger.seek(0)
+            sizes = ledger.read().split()
+            is_sound = 1 < len(sizes) < 5000 and all(each.isdigit() and len(each) < 19 for each in sizes)
+            if not is_sound or sum(map(int, sizes)) > self.limit:
+                self.trim(self.limit * 9 // 10)
+
+
+def _checksum(key: str, data: bytes | memoryview) -> bytes:
+    return zlib.crc32(data, zlib.crc32(key.encode())).to_bytes(4, "little")

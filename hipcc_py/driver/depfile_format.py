@@ -1,0 +1,37 @@
+"""The make rule in which a compiler lists the files that it read."""
+
+import os
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+_WORD = re.compile(r"(?:\\[^\n]|[^\s\\])+", re.ASCII)
+
+
+class Depfile(NamedTuple):
+    targets: str  # as written
+    prerequisites: Sequence[str]  # the source first
+    phony: Sequence[str] = ()  # those with an empty rule of their own, from -MP
+
+
+def read_depfile(contents: bytes) -> Depfile:
+    rule, *phony_rules = re.split(r"(?<!\\)\n", os.fsdecode(contents))
+    targets, *rest = re.split(r":(?=\s|$)", rule, maxsplit=1)
+    phony = " ".join(each.removesuffix(":") for each in phony_rules)
+    return Depfile(targets, _names("".join(rest)), _names(phony))
+
+
+def write_depfile(depfile: Depfile) -> bytes:
+    """Headers are sorted: the order in which they were read depends on the pass, and on what was precompiled."""
+    first, rest = depfile.prerequisites[:1], set(depfile.prerequisites[1:])
+    names = " \\\n  ".join(map(_escaped, [*first, *sorted(rest.difference(first))]))
+    phony = "".join(f"{_escaped(name)}:\n" for name in sorted(set(depfile.phony)))
+    return os.fsencode(f"{depfile.targets}: {names}\n{phony}")
+
+
+def _names(text: str) -> list[str]:
+    return [re.sub(r"(\\*)\1\\( )|\\(#)|\$(\$)", r"\1\2\3\4", word) for word in _WORD.findall(text)]
+
+
+def _escaped(name: str) -> str:
+    return re.sub(r"(\\*) ", r"\1\1\\ ", name).replace("#", r"\#").replace("$", "$$")

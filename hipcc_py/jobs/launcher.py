@@ -1,0 +1,40 @@
+"""Running jobs on other machines, through the command in HIPCC_PY_LAUNCHER."""
+
+import os
+import re
+from collections.abc import Sequence
+
+from hipcc_py.bundler.errors import Error
+from hipcc_py.bundler.output import write_chunks
+from hipcc_py.linker import response_files
+from hipcc_py.linker.jobs import Job, Outcome, Spawn
+
+_LONGEST_COMMAND = 16_000  # a launcher has to carry it, and may go through a shell
+
+
+def launched(job: Job, launcher: Sequence[str]) -> Job:
+    """The job behind the launcher. It fails if the launcher does, or if its output does not show up here."""
+
+    def perform(job: Job, spawn: Spawn) -> Outcome:
+        argv = list(job.argv)
+        if sum(map(len, argv)) > _LONGEST_COMMAND:
+            write_chunks(path := f"{job.outputs[0]}.arguments", [response_files.quote(argv[3:])])
+            argv[3:] = [f"@{path}"]  # after lld's `-flavor gnu`
+        try:
+            outcome = spawn(job._replace(argv=[*launcher, *argv]))
+        except Error as error:
+            return Outcome(127, stderr=str(error).partition(";")[0].encode(errors="surrogateescape"))
+        if outcome.status:
+            return outcome
+        os.listdir(os.path.dirname(job.outputs[0]))  # makes NFS forget that the file was not there
+        if not all(os.path.isfile(path) and os.path.getsize(path) for path in job.outputs):
+            return Outcome(1, stderr=b"its output did not arrive; is the cache folder shared?")
+        return Outcome(stderr=_said_by_the_linker(outcome.stderr))
+
+    return job._replace(perform=perform)
+
+
+def _said_by_the_linker(stderr: bytes) -> bytes:
+    """Without the launcher's own notices, such as of waiting in a queue."""
+    first = re.search(rb"^(\S*lld: |warning: |remark: )", stderr, re.MULTILINE)
+    return stderr[first.start() :] if first else b""

@@ -1,0 +1,76 @@
+"""Whether the headers that went into a preamble are still what clang would find and read.
+
+Two things can change. A header's contents: a project's are hashed, as dates and sizes can be kept. And the search:
+a new file may shadow a header, or answer a `__has_include`. So we also record, for every folder that a search could
+have looked in, which of the names that were searched for are there.
+"""
+
+import os
+import re
+import time
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from hipcc_py.linker.fingerprints import Stamp, digest, stamp
+from hipcc_py.toolchain.layouts import listing
+
+from .passes import Pass
+
+_OPERAND = re.compile(rb'[<"]([\w.+/ -]{1,200})[>"]')
+_DIRECTIVE = re.compile(rb"^[ \t]*#[ \t]*(?:include|import|embed|if|elif|define)(?:.*\\\r?\n)*.*", re.MULTILINE)
+_CLOCK_TICK_NS = 2_000_000_000  # of the coarsest file systems: a stamp this young may not show the next change
+
+
+class Snapshot(NamedTuple):
+    files: dict[str, Stamp | str | None]  # a stamp, or a digest
+    names: frozenset[str]  # each part of each path that was searched for
+    folders: dict[str, tuple[Stamp | None, frozenset[str]]]  # its stamp, and which of `names` it held
+
+    def still_holds(self) -> bool:
+        return all(
+            known == (_digest_of(path) if isinstance(known, str) else stamp(path)) for path, known in self.files.items()
+        ) and all(
+            (known and known == stamp(folder)) or self.names.intersection(listing(folder)) == held
+            for folder, (known, held) in self.folders.items()
+        )
+
+
+def take_snapshot(headers: Mapping[str, bytes], preamble: bytes, searched: Iterable[str], each_pass: Pass) -> Snapshot:
+    """`headers` maps paths to contents. `searched` are the folders that searches start from."""
+    roots = {*searched, *(os.path.dirname(path) or "." for path in headers)}
+    directives = b"\n".join(line for text in (preamble, *headers.values()) for line in _DIRECTIVE.findall(text))
+    wanted = set(map(os.fsdecode, _OPERAND.findall(directives)))
+    # An include may be spelt by a macro, so take what was found too.
+    wanted |= {path[len(root) + 1 :] for root in searched for path in headers if path.startswith(f"{root}/")}
+    wanted |= set(each_pass.forced)
+    names = frozenset(part for path in wanted for part in path.split("/"))
+    below = {os.path.dirname(path) for path in wanted}
+    folders = {}
+    for folder in roots | {each for root in roots for path in below for each in _descend(root, path)}:
+        folders[folder] = _settled(stamp(folder)), names.intersection(listing(folder))
+    files = {
+        path: (each_pass.is_toolchain_header(path) and _settled(stamp(path))) or digest(text)
+        for path, text in headers.items()
+    }
+    return Snapshot(dict(files), names, folders)
+
+
+def _descend(root: str, path: str) -> Iterable[str]:
+    """The folders on the way from `root` along `path`, as far as they exist."""
+    root = "/" if os.path.isabs(path) else root
+    for part in filter(None, path.split("/")):
+        if not os.path.isdir(root := os.path.join(root, part)):
+            return
+        yield root
+
+
+def _settled(known: Stamp | None) -> Stamp | None:
+    return known if known and known[0] < time.time_ns() - _CLOCK_TICK_NS else None
+
+
+def _digest_of(path: str) -> str | None:
+    try:
+        with open(path, "rb") as file:
+            return digest(file.read())
+    except OSError:
+        return None

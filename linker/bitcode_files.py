@@ -1,0 +1,36 @@
+"""Device modules as files that LLVM's tools can read, written only when one is needed."""
+
+from hipcc_py.bundler import bitcode
+from hipcc_py.bundler.output import write_chunks
+
+from .fingerprints import digest
+from .inputs import DeviceModule
+from .request import Workshop
+
+
+class BitcodeFiles:
+    def __init__(self, workshop: Workshop) -> None:
+        self._workshop = workshop
+        self._facts: dict[DeviceModule, tuple[str, int, bool]] = {}
+        self.paths: dict[DeviceModule, str] = {}
+
+    def digest(self, module: DeviceModule) -> str:
+        return self._measured(module)[0]
+
+    def size(self, module: DeviceModule) -> int:
+        return self._measured(module)[1]
+
+    def is_bitcode(self, module: DeviceModule) -> bool:
+        return self._measured(module)[2]
+
+    def path(self, module: DeviceModule) -> str:
+        if module not in self.paths:
+            self.paths[module] = self._workshop.path(f"unit-{len(self.paths)}.bc")
+            write_chunks(self.paths[module], [module.payload()])
+        return self.paths[module]
+
+    def _measured(self, module: DeviceModule) -> tuple[str, int, bool]:
+        if module not in self._facts:
+            payload = module.payload()
+            self._facts[module] = digest(payload), len(payload), bitcode.is_bitcode(payload)
+        return self._facts[module]

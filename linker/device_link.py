@@ -1,0 +1,42 @@
+"""The device link for one target, as lld is asked to do it."""
+
+import re
+from collections.abc import Sequence
+
+from hipcc_py.bundler.targets import TargetId
+
+from .fingerprints import key_of, tool_identity
+from .jobs import Job
+from .symbols import Program
+
+# Options that neither read nor write other files, and say nothing. With any other, a link is whole and never cached.
+_PLAIN_OPTION = re.compile(
+    r"-flavor|gnu|-m|elf64_amdgpu|-shared|--no-undefined|--(no-)?whole-archive|--lto-(CG)?O\d|--lto-newpm-passes=[\w,-]+"
+    r"|-plugin-opt=(mcpu=[\w-]+|O\d|-mattr=[\w,+-]+"
+    r"|-(?!.*(file|remark|print|debug|stats|time|dump|dir|path|profile|load|save|list))[\w-]+(=[\w,.+-]*)?)"
+)
+
+
+class DeviceLink:
+    def __init__(self, command: Sequence[str], target: TargetId, program: Program) -> None:
+        """`command` is clang's own lld line for the processor, without inputs and output."""
+        modes = ",".join(f"{mode}{feature}" for feature, mode in target.modes.items())
+        self.command = [*command, f"-plugin-opt=-mattr={modes}"] if modes else list(command)
+        self.target, self.program, self.modules = target, program, list(program.values())
+
+    @property
+    def is_plain(self) -> bool:
+        return all(map(_PLAIN_OPTION.fullmatch, self.command[1:]))
+
+    @property
+    def optimises(self) -> bool:
+        return "-plugin-opt=O0" not in self.command
+
+    @property
+    def identity(self) -> str:
+        """All that decides the generated code, apart from the inputs."""
+        return key_of(tool_identity(self.command[0]), self.command)
+
+    def job(self, inputs: Sequence[str], output: str, label: str = "") -> Job:
+        argv = [*self.command, "--no-demangle", "--error-limit=0", "-o", output, *inputs]
+        return Job(argv, inputs, [output], label=label)

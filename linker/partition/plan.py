@@ -1,0 +1,72 @@
+"""From groups to partitions: each is one run of the code generator, and one entry of the cache.
+
+The plan depends on the inputs alone, never on the number of jobs or on the cache, so the output does not either.
+"""
+
+import heapq
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from .graph import Graph, Unsplittable
+from .groups import Group, find_groups
+from .ir import Outline, Trait
+
+# In instructions, of which lld compiles some 10,000 a second. Starting it costs as much as 500.
+SMALLEST_WORTH_A_JOB = 4_000
+LARGEST_WANTED = 12_000
+_COST_OF_A_ROOT = 30
+
+
+class Partition(NamedTuple):
+    units: list[int]  # the inputs, in link order
+    foreign: list[str]  # what they export that another partition emits
+    size: int
+
+
+def plan_partitions(units: Sequence[Outline], copy_all: bool, lds_is_module_wide: bool) -> list[Partition]:
+    if untried := next((unit.untried for unit in units if unit.untried), None):
+        raise Unsplittable(f"it has {untried}")
+    groups = find_groups(Graph(units), copy_all, lds_is_module_wide)
+    partitions = []
+    for batch in _batches(groups, units):
+        inputs = sorted(set().union(*(group.units for group in batch)))
+        own = {root.name for group in batch for root in group.roots}
+        exported = (name for n in inputs for name, each in units[n].definitions.items() if each.traits & Trait.EXPORTED)
+        partitions.append(Partition(inputs, sorted(set(exported) - own), _cost(batch)))
+    return partitions
+
+
+def _batches(groups: list[Group], units: Sequence[Outline]) -> Iterator[list[Group]]:
+    """Spread large units and gather small ones, so that an edit of one unit moves no other's boundaries."""
+    by_unit: dict[int, list[Group]] = {}
+    for group in groups:
+        by_unit.setdefault(group.roots[0].unit, []).append(group)
+    gathered: list[Group] = []
+    for number, own in by_unit.items():
+        cost = _cost(own)
+        if cost >= SMALLEST_WORTH_A_JOB:
+            yield from _spread(own, -(-cost // LARGEST_WANTED))
+            continue
+        gathered += own
+        # A batch ends by a draw on the unit's name, at odds that give the wanted size on average.
+        draw = zlib.crc32(units[number].source.encode(errors="surrogateescape")) * 0x9E3779B1 % (1 << 32) / (1 << 32)
+        if draw * LARGEST_WANTED < cost:
+            yield gathered
+            gathered = []
+    if gathered:
+        yield gathered
+
+
+def _spread(groups: list[Group], count: int) -> list[list[Group]]:
+    batches: list[list[Group]] = [[] for _ in range(min(count, len(groups)))]
+    loads = [(0, number) for number in range(len(batches))]
+    for group in sorted(groups, key=lambda group: -group.size):
+        load, number = loads[0]
+        batches[number].append(group)
+        heapq.heapreplace(loads, (load + _cost([group]), number))
+    return batches
+
+
+def _cost(groups: Sequence[Group]) -> int:
+    return sum(group.size + _COST_OF_A_ROOT * len(group.roots) for group in groups)

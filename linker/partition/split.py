@@ -1,0 +1,100 @@
+"""Device links in parts, which run in parallel and are cached one by one."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+
+from hipcc_py.bundler.binary import map_file
+from hipcc_py.bundler.output import write_chunks
+from hipcc_py.linker.bitcode_files import BitcodeFiles
+from hipcc_py.linker.device_link import DeviceLink
+from hipcc_py.linker.fingerprints import key_of
+from hipcc_py.linker.inputs import DeviceModule
+from hipcc_py.linker.jobs import Job
+from hipcc_py.linker.request import Driver
+
+from .graph import Unsplittable
+from .outlines import find_outlines
+from .parts import part_options, stub_object, without_comdats
+from .plan import Partition, plan_partitions
+
+_KIND = "partitions"
+_LDS_PER_KERNEL_SINCE = 17
+
+
+def plan_splits(links: Sequence[DeviceLink], files: BitcodeFiles, driver: Driver) -> dict[DeviceLink, list[Partition]]:
+    """The partitions of each link that has several."""
+    workshop = driver.workshop
+    disassembler = os.path.join(os.path.dirname(os.path.realpath(links[0].command[0])), "llvm-dis")
+    if not os.access(disassembler, os.X_OK):
+        workshop.remark(f"device code is linked whole, as {disassembler} is not installed")
+        return {}
+    modules = list(dict.fromkeys(module for link in links for module in link.modules))
+    outlines = find_outlines(modules, files, disassembler, driver)
+    plans = {}
+    for link in (link for link in links if all(module in outlines for module in link.modules)):
+        try:
+            old_lds = _llvm_major(link.modules[0]) < _LDS_PER_KERNEL_SINCE
+            partitions = plan_partitions([outlines[each] for each in link.modules], workshop.split == "fine", old_lds)
+        except Unsplittable as reason:
+            workshop.remark(f"{link.target} is linked whole, as {reason}")
+            continue
+        if len(partitions) > 1:
+            plans[link] = partitions
+    return plans
+
+
+def link_in_parts(
+    plans: Mapping[DeviceLink, list[Partition]], files: BitcodeFiles, driver: Driver
+) -> dict[DeviceLink, memoryview]:
+    """The code objects of the links that go through without a word. The others are left for a whole link to explain."""
+    parts = _make_parts(plans, files, driver)
+    complete = {link: paths for link, paths in parts.items() if all(map(os.path.exists, paths))}
+    jobs = [link.job(paths, driver.scratch_path("joined.out"), "join partitions") for link, paths in complete.items()]
+    results = zip(complete, jobs, driver.run(jobs), strict=True)
+    return {link: map_file(job.outputs[0]) for link, job, said in results if not said.status and not said.stderr}
+
+
+def _make_parts(
+    plans: Mapping[DeviceLink, list[Partition]], files: BitcodeFiles, driver: Driver
+) -> dict[DeviceLink, list[str]]:
+    workshop, cache = driver.workshop, driver.workshop.cache
+    folder = os.path.dirname(driver.scratch_path("parts"))
+    parts: dict[DeviceLink, list[str]] = {link: [] for link in plans}
+    missing: list[tuple[int, str, Job]] = []
+    for link, partitions in plans.items():
+        for partition in partitions:
+            modules = [link.modules[number] for number in partition.units]
+            key = key_of(link.identity, [files.digest(module) for module in modules], partition.foreign)
+            parts[link].append(f"{folder}/{key}.o")
+            stored = cache.get(_KIND, key) if cache else None
+            workshop.count("partitions", reused=stored is not None)
+            if stored is not None:
+                write_chunks(parts[link][-1], [stored])
+            else:
+                missing.append((partition.size, key, _part_job(link, partition, modules, key, files, driver)))
+
+    missing.sort(key=lambda each: -each[0])  # the longest first, so that none is left to run alone at the end
+    for (_, key, job), outcome in zip(missing, workshop.generate([job for *_, job in missing]), strict=True):
+        if not outcome.status and not outcome.stderr:
+            part = without_comdats(map_file(job.outputs[0]))
+            write_chunks(f"{folder}/{key}.o", [part])
+            if cache:
+                cache.put(_KIND, key, part)
+    return parts
+
+
+def _part_job(
+    link: DeviceLink, partition: Partition, modules: list[DeviceModule], key: str, files: BitcodeFiles, driver: Driver
+) -> Job:
+    stub, output = (driver.workshop.path(f"{key}{suffix}") for suffix in ("-stub.o", ".o"))
+    write_chunks(stub, stub_object(partition.foreign))
+    job = link.job([stub, *map(files.path, modules)], driver.workshop.path(f"{key}.unused"), "generate a partition")
+    return job._replace(argv=[*job.argv, *part_options(output)], outputs=[output])
+
+
+def _llvm_major(module: DeviceModule) -> int:
+    from hipcc_py.bundler.bitcode import read_producer
+
+    match = re.search(r"\d+", read_producer(module.payload()))
+    return int(match[0]) if match else 0
