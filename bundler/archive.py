@@ -77,6 +77,18 @@ def read_archive(data: memoryview, path: str) -> list[Member]:
     return members
 
 
+def require_whole(data: memoryview) -> None:
+    """Raise if the index names members past the end: nothing else shows a cut between two members."""
+    if len(data) > len(MAGIC):
+        name = unpack(_HEADER, data, len(MAGIC), "an archive member's header")[0].rstrip()
+        if name in _INDEX_NAMES:
+            start, word = len(MAGIC) + _HEADER.size, 4 << _INDEX_NAMES.index(name)
+            count = int.from_bytes(cut(data, start, word, "the archive's index"), "big")
+            last = int.from_bytes(cut(data, start + count * word, word, "the archive's index"), "big")
+            if count and last >= len(data):
+                raise FormatError(f"the archive is cut off: it ends at {len(data)}, before a member at {last}")
+
+
 def _slots(data: memoryview) -> Iterator[_Slot]:
     thin, long_names = is_thin(data), b""
     header = len(MAGIC)

@@ -8,6 +8,8 @@ from typing import Any
 
 from .errors import Error, FormatError, printable
 
+_LONG_RUN = 4 << 20
+
 
 def map_file(path: str) -> memoryview:
     """A read-only view of a whole file, which stays mapped while any slice of it lives."""
@@ -63,10 +65,15 @@ def c_string(table: bytes, offset: int, what: str) -> str:
 
 def skip_zeros(data: memoryview, offset: int) -> int:
     """The offset of the first byte from `offset` on that is not padding."""
-    while chunk := bytes(data[offset : offset + 4096]):
-        if rest := chunk.lstrip(b"\0"):
-            return offset + len(chunk) - len(rest)
+    step = 4096
+    while chunk := bytes(data[offset : offset + step]):
+        if chunk != bytes(len(chunk)):
+            return offset + len(chunk) - len(chunk.lstrip(b"\0"))
         offset += len(chunk)
+        if step < _LONG_RUN:
+            step *= 2
+        else:
+            release_pages(data)
     return len(data)
 
 

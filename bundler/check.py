@@ -14,7 +14,7 @@ from .code_object import CodeObject
 from .constructors import registered_by_constructors
 from .demangle import demangle
 from .errors import FormatError, printable
-from .findings import Finding, Findings
+from .findings import Finding, Findings, Severity
 from .gpu_fit import check_gpus, check_same_gpus
 from .kpack import read_reference
 from .locate import Binary, Place, payload_kind
@@ -106,7 +106,7 @@ class Check:
 
     def _report_unread(self, number: int, place: Place) -> None:
         if place.damage:
-            self._add("damaged", f"the bundle at offset {place.offset}: {place.damage}", number)
+            self._add("damaged", place.damage, number)
         else:
             paths = ", ".join(map(printable, read_reference(self._binary.data[place.offset :]).search_paths))
             self._add("not-checked", f"the device code is in a kpack file: {paths}", number, severity="warning")
@@ -119,6 +119,7 @@ class Check:
         try:
             if kind == "code-object" and place.is_final:
                 code = CodeObject(entry.payload)
+                code.elf.require_whole()
                 for fault in faults.code_object_faults(entry, code):
                     self._add(*fault, number, label)
             elif kind == "bitcode" and (target == SPIRV or not place.is_final):
@@ -132,7 +133,7 @@ class Check:
                 cause = f"processor {target.processor} is not known, so only its form was checked"
                 self._add("unknown-processor", cause, number, label, severity="warning")
             if is_wanted:
-                self._check_release(number, label, faults.entry_requirements(target, code))
+                self._check_release(number, label, faults.entry_requirements(target, code.version if code else None))
             if code and code.is_empty:
                 return set()
             return code.provided if code and code.elf.symbols and not code.has_dropped_notes else None
@@ -146,7 +147,10 @@ class Check:
                 cause = f"ROCm {format_release(self._rocm)} cannot load {need}"
                 self._add("too-new", cause, number, label, cure=need.cure)
             elif need.since == faults.NEVER:
-                self._add("too-new", f"it has {need}", number, label, severity="warning", cure=need.cure)
+                # Compression format 1 is sure to crash a program. Anything else may just be newer than we are.
+                is_sure = self._binary.image and label is None
+                severity: Severity = "error" if is_sure else "warning"
+                self._add("too-new", f"it has {need}", number, label, severity=severity, cure=need.cure)
             elif not self._rocm and need.is_format and (major := self._runtime_major) and need.since[0] > major:
                 cause = f"it is linked to libamdhip64.so.{major}, but has {need}"
                 self._add("too-new", cause, number, label, severity="warning", cure=need.cure)

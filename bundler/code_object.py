@@ -118,7 +118,7 @@ class CodeObject:
     @property
     def kernel_count(self) -> int:
         """As `len(kernels)`, but for the usual single note, which opens with the list, with nothing unpacked."""
-        areas = [segment for segment in self.elf.segments if segment.type == elf.PT_NOTE]
+        areas = self.elf.segments_of(elf.PT_NOTE)
         notes = [note for area in areas for note in _read_notes(cut(self.elf.data, area.offset, area.filesz, "a note"))]
         if len(notes) == 1 and notes[0].is_metadata and (match := _KERNEL_LIST.match(notes[0].contents)):
             return int.from_bytes(match[2] or match[3], "big") if match[1] is None else match[1][0] & 15

@@ -13,7 +13,7 @@ from .errors import reading
 from .fingerprints import digest, fingerprints, is_build_mark, stable_name
 from .kernels import Kernel, read_kernels
 from .llvm_text import Disassembler, read_definitions
-from .summary import target_order
+from .targets import target_order
 
 Subject = Literal["target", "kernel", "function", "variable", "payload"]
 

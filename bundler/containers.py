@@ -1,4 +1,4 @@
-"""Files that hold other files: folders, wheels and archives, nested in any order."""
+"""Files that hold other files: folders, wheels and archives."""
 
 import os
 from collections.abc import Iterator
@@ -105,8 +105,11 @@ def _unpack(file: File, on_disk: bool = False) -> Iterator[File]:
 
 def _archive_members(file: File) -> Iterator[File]:
     thin = archive.is_thin(file.data)
+    archive.require_whole(file.data)
+    uses: dict[str, int] = {}
     for member in archive.read_archive(file.data, file.parts[0]):
-        parts = (*file.parts, member.name)
+        count = uses[member.name] = uses.get(member.name, 0) + 1
+        parts = (*file.parts, member.name + (f"~{count}" if count > 1 else ""))
         try:
             data = (map_file(member.path) if thin else file.data)[member.offset : member.offset + member.size]
         except Error as error:

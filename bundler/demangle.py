@@ -1,5 +1,6 @@
 """C++ names for people, from the demangler of the system's C++ library."""
 
+import re
 from collections.abc import Callable
 from functools import cache, lru_cache
 
@@ -17,6 +18,16 @@ def demangle(symbol: str) -> str:
     if not mangled.startswith("_Z") or len(mangled) > _MAX_LENGTH:
         return printable(symbol)
     return printable(_demangler()(mangled) or symbol)
+
+
+def brief(name: str) -> str:
+    """A demangled kernel's name without its return type and parameters."""
+    depth = 0
+    for bracket in reversed(list(re.finditer(r"[()]", name))) if name.endswith(")") else ():
+        depth += 1 if bracket[0] == ")" else -1
+        if not depth:
+            return name[: bracket.start()].removeprefix("void ") or name
+    return name
 
 
 @cache

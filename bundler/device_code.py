@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from . import bitcode
-from .bundle import Entry
-from .errors import FormatError, reading
-from .locate import PayloadKind, binaries, payload_kind
+from .errors import Error, FormatError, reading
+from .locate import Binary, PayloadKind, Place, binaries, payload_kind
 from .matching import entry_target
 
 StrPath = str | os.PathLike[str]
@@ -30,20 +30,28 @@ class DeviceCode(NamedTuple):
         return f"{self.file}, bundle {self.bundle}, {self.target}"
 
 
-def target_label(entry: Entry) -> str:
-    return str(entry_target(entry) or entry.id)
-
-
 def iter_device_code(path: StrPath) -> Iterator[DeviceCode]:
     """Each piece of device code at or under `path`, in file order. Damage raises a `FormatError`."""
     for binary in binaries(os.fspath(path)):
         with reading(binary.name, _CURE):
             for number, place in enumerate(binary.places()):
                 if place.damage:
-                    raise FormatError(f"the bundle at offset {place.offset}: {place.damage}")
+                    raise FormatError(place.damage)
                 if place.form == "kpack":
                     raise FormatError("its device code is in a kpack file, which hipcc-py does not open")
-                for entry in place.device_entries():
-                    kind = payload_kind(entry.payload)
-                    for data in bitcode.split_files(entry.payload) if kind == "bitcode" else [entry.payload]:
-                        yield DeviceCode(binary.name, number, target_label(entry), kind, data)
+                yield from _pieces(binary, number, place)
+
+
+def readable_device_code(path: StrPath) -> Iterator[DeviceCode]:
+    """The same, but passing over files and bundles that cannot be read, for a caller that has reported them."""
+    for binary in binaries(os.fspath(path)):
+        with suppress(Error):
+            for number, place in enumerate(binary.places()):
+                yield from _pieces(binary, number, place)
+
+
+def _pieces(binary: Binary, number: int, place: Place) -> Iterator[DeviceCode]:
+    for entry in place.device_entries():
+        kind = payload_kind(entry.payload)
+        for data in bitcode.split_files(entry.payload) if kind == "bitcode" else [entry.payload]:
+            yield DeviceCode(binary.name, number, str(entry_target(entry) or entry.id), kind, data)

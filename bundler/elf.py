@@ -136,8 +136,24 @@ class Elf:
 
     @cached_property
     def segments(self) -> list[Segment]:
-        table = cut(self.data, self.header.phoff, self.header.phnum * SEGMENT.size, "the segment table")
-        return [Segment(*row) for row in SEGMENT.iter_unpack(table)]
+        return [Segment(*row) for row in self._segment_rows()]
+
+    def segments_of(self, segment_type: int) -> list[Segment]:
+        return [Segment(*row) for row in self._segment_rows() if row[0] == segment_type]
+
+    def _segment_rows(self) -> Iterator[tuple[int, ...]]:
+        size = self.header.phnum * SEGMENT.size
+        return SEGMENT.iter_unpack(cut(self.data, self.header.phoff, size, "the segment table"))
+
+    def require_whole(self) -> None:
+        """Raise unless the file holds all that its tables say."""
+        for section in self.sections:
+            if section.type and section.size:
+                self.contents(section)
+        # A file of debug information alone keeps the segments of its program, but has no code.
+        is_debug_file = any(each.type == SHT_NOBITS and each.flags & SHF_EXECINSTR for each in self.sections)
+        for segment in () if is_debug_file else self.segments_of(PT_LOAD):
+            cut(self.data, segment.offset if segment.filesz else 0, segment.filesz, "a segment")
 
     def section(self, name: str) -> Section | None:
         return next((section for section in self.sections if section.name == name), None)

@@ -107,13 +107,14 @@ def compression_requirements(bundle: Bundle) -> Iterator[Requirement]:
 
 
 def code_requirements(target: TargetId | None, code: CodeObject) -> Iterator[Requirement]:
-    return entry_requirements(target, code)
+    return entry_requirements(target, code.version)
 
 
-def entry_requirements(target: TargetId | None, code: CodeObject | None) -> Iterator[Requirement]:
-    if code:
+def entry_requirements(target: TargetId | None, version: int | None) -> Iterator[Requirement]:
+    """Those of a target, and of a code object's version if there is one."""
+    if version:
         cure = "Use a newer ROCm, or build it with an older -mcode-object-version."
-        yield Requirement(f"code object version {code.version}", CODE_OBJECT_SINCE.get(code.version, NEVER), cure)
+        yield Requirement(f"code object version {version}", CODE_OBJECT_SINCE.get(version, NEVER), cure)
     cure = "Use a newer ROCm, or drop that target with `hipcc-py repair --keep`."
     if target == SPIRV:
         yield Requirement("SPIR-V", SPIRV_SINCE, cure, is_format=False)

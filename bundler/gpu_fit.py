@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from .findings import Findings
 from .matching import SPIRV, choose, states
-from .targets import TargetId
+from .targets import TargetId, target_order
 
 
 def check_gpus(targets: Sequence[TargetId], gpus: Sequence[TargetId], findings: Findings, bundle: int | None) -> None:
@@ -33,7 +33,7 @@ def check_same_gpus(bundles: Sequence[Sequence[TargetId]], findings: Findings) -
 
 
 def _listed(targets: Sequence[TargetId]) -> str:
-    return ", ".join(dict.fromkeys(map(str, targets)))
+    return ", ".join(sorted(set(map(str, targets)), key=target_order))
 
 
 def _cure(gpu: TargetId, targets: Sequence[TargetId]) -> str:

@@ -40,7 +40,7 @@ class Pointer(NamedTuple):
 class Image:
     def __init__(self, file: elf.Elf) -> None:
         self.elf, self.data = file, file.data
-        self.loads = [segment for segment in file.segments if segment.type == elf.PT_LOAD]
+        self.loads = file.segments_of(elf.PT_LOAD)
 
     def offset_of(self, address: int) -> int | None:
         """Where in the file an address is loaded from, if from anywhere."""
@@ -66,7 +66,7 @@ class Image:
     def dynamic(self) -> list[tuple[int, int]]:
         """The tags and values of the dynamic segment."""
         rows: list[tuple[int, int]] = []
-        if segment := next((each for each in self.elf.segments if each.type == PT_DYNAMIC), None):
+        for segment in self.elf.segments_of(PT_DYNAMIC)[:1]:
             size = segment.filesz - segment.filesz % _DYNAMIC.size
             for row in _DYNAMIC.iter_unpack(cut(self.data, segment.offset, size, "the dynamic segment")):
                 if not row[0]:
@@ -89,8 +89,9 @@ class Image:
         for address in addresses:
             if (offset := self.offset_of(address)) is not None:
                 found[address] = Pointer(unpack(WORD, self.data, offset, "a pointer")[0], offset)
-        for row, (address, kind, number, *addend) in self._relocations() if found else ():
-            if kind and address in found:
+        for row, fields in self._relocations() if found else ():
+            if fields[0] in found and fields[1]:
+                address, _, number, *addend = fields
                 name, base = self._symbol(number) if number else ("", 0)
                 in_place, offset, *_ = found[address]
                 target = None if base is None else base + (addend[0] if addend else in_place or 0)

@@ -16,7 +16,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from . import bitcode, bundle, compression, containers, elf, offload_binary, text_bundle
-from .binary import cut, decode, map_file, release_pages, skip_zeros, starts_with
+from .binary import decode, map_file, release_pages, skip_zeros, starts_with
 from .bundle import FAT_BINARY_ALIGNMENT, GPU_TRIPLE, Bundle, Entry
 from .code_object import CodeObject
 from .errors import Error, FormatError
@@ -98,7 +98,7 @@ class Binary:
     def kind(self) -> str:
         if self.image:
             file = self.image.elf
-            is_pie = self.image.tags.get(DT_FLAGS_1, 0) & _DF_1_PIE or any(s.type == _PT_INTERP for s in file.segments)
+            is_pie = self.image.tags.get(DT_FLAGS_1, 0) & _DF_1_PIE or file.segments_of(_PT_INTERP)
             return "executable" if is_pie or file.header.type == elf.ET_EXEC else "shared-library"
         if self.host:
             return "object"
@@ -119,8 +119,7 @@ class Binary:
             release_pages(self.data)
 
     def _host_places(self, file: elf.Elf) -> Iterator[Place]:
-        for segment in self.image.loads if self.image else ():
-            cut(self.data, segment.offset if segment.filesz else 0, segment.filesz, "a segment")
+        file.require_whole()
         areas = [each for each in file.sections if each.name == FAT_BINARY_SECTION and len(file.contents(each))]
         yield from self._fat_binaries([range(each.offset, each.offset + each.size) for each in areas])
         if named := [each for each in file.sections if each.name.startswith(_ENTRY_PREFIX)]:
@@ -206,7 +205,7 @@ def _fat_binary(data: memoryview, offset: int, wrappers: tuple[Wrapper, ...]) ->
             return _bare_code_object(data[offset : offset + size], offset)._replace(wrappers=wrappers)
         return Place("binary", offset, bundle.read_bundle(data[offset:]), True, wrappers)
     except FormatError as error:
-        return Place("binary", offset, _loose([]), True, wrappers, str(error))
+        return Place("binary", offset, _loose([]), True, wrappers, f"the bundle at offset {offset}: {error}")
 
 
 def _next_bundle(data: memoryview, damaged: int) -> int:
@@ -226,4 +225,4 @@ def _offload_binaries(data: memoryview, offset: int) -> Place:
             "offload-binary", offset, _loose([each.entry for each in offload_binary.read_offload_binaries(data)])
         )
     except FormatError as error:
-        return Place("offload-binary", offset, _loose([]), damage=str(error))
+        return Place("offload-binary", offset, _loose([]), damage=f"the offload binaries at offset {offset}: {error}")

@@ -33,7 +33,11 @@ def read_gpus(pasted: bytes) -> list[TargetId]:
             named = ""
             continue
         gpu = _target(mention["processor"], mention["modes"])
-        if mention["isa"] and named:
+        if gpu.processor == "gfx000" or (
+            gpu.processor not in PROCESSORS and named.startswith(gpu.processor) and named != gpu.processor
+        ):
+            continue  # the CPU, or an ISA name that is cut short
+        if mention["isa"] and named == gpu.processor:
             gpus.pop()
         gpus.append(gpu)
         named = "" if mention["isa"] else gpu.processor

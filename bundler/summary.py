@@ -2,17 +2,22 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from . import bitcode, faults
-from .bundle import Entry
+from .bundle import Bundle
 from .code_object import CodeObject
-from .device_code import StrPath, target_label
+from .compression import Format
+from .device_code import StrPath
 from .errors import Error, FormatError, printable
 from .kpack import read_reference
 from .locate import Binary, Form, PayloadKind, Place, binaries, payload_kind
 from .matching import entry_target
 from .processors import PROCESSORS, format_release
+from .targets import TargetId, target_order
+
+_EMPTY = "empty code object"
 
 
 class EntrySummary(NamedTuple):
@@ -83,12 +88,6 @@ def by_target(bundles: Iterable[BundleSummary]) -> tuple[TargetSummary, ...]:
     return tuple(_summarize_target(target, groups[target]) for target in sorted(groups, key=target_order))
 
 
-def target_order(target: str) -> tuple[int, str]:
-    """A sort key that puts gfx90a before gfx1030, and generic and foreign targets last."""
-    processor = target.partition(":")[0]
-    return (len(processor) if processor.isalnum() else 99, target)
-
-
 def newest_need(parts: Iterable[EntrySummary | TargetSummary]) -> tuple[str | None, str | None]:
     """The oldest ROCm that loads all of these, and why no older one does."""
     needs = {part.oldest_rocm: part.oldest_rocm_reason for part in parts if part.oldest_rocm}
@@ -102,7 +101,7 @@ def _summarize_file(binary: Binary) -> FileSummary:
         for place in binary.places():
             entries = tuple(_summarize_entries(place, errors))
             if place.damage:
-                errors.append(f"the bundle at offset {place.offset}: {place.damage}")
+                errors.append(place.damage)
             bundles.append(_summarize_bundle(binary, place, entries))
         kind = binary.kind
     except Error as error:
@@ -123,37 +122,45 @@ def _summarize_bundle(binary: Binary, place: Place, entries: tuple[EntrySummary,
 
 def _summarize_entries(place: Place, errors: list[str]) -> Iterator[EntrySummary]:
     for entry in place.device_entries():
-        kind = payload_kind(entry.payload)
-        summary = EntrySummary(entry.id, target_label(entry), kind, "", None, len(entry.payload), None, None, None)
+        target, kind = entry_target(entry), payload_kind(entry.payload)
+        label = str(target or entry.id)
         try:
-            yield _describe(place, entry, summary)
+            text, version, count = _describe(entry.payload, kind, place.form)
         except FormatError as error:
-            errors.append(f"{printable(summary.target)} in the bundle at offset {place.offset}: {error}")
-            yield summary._replace(format="damaged")
+            errors.append(f"{printable(label)} in the bundle at offset {place.offset}: {error}")
+            text, version, count = "damaged", None, None
+        is_useless = text in (_EMPTY, "damaged") or (place.is_final and kind in ("empty", "other"))
+        need = (
+            ("none", text)
+            if is_useless
+            else _need(target, version, place.bundle.compressed if place.is_final else None)
+        )
+        yield EntrySummary(entry.id, label, kind, text, version, len(entry.payload), count, *need)
 
 
-def _describe(place: Place, entry: Entry, summary: EntrySummary) -> EntrySummary:
-    code, version, count = None, None, None
-    if summary.kind == "code-object":
-        code = CodeObject(entry.payload)
-        if code.is_empty:
-            text = "empty code object"
-            return summary._replace(format=text, kernel_count=0, oldest_rocm="none", oldest_rocm_reason=text)
-        text, version, count = f"code object v{code.version}", code.version, code.kernel_count
-    elif summary.kind == "bitcode":
-        modules = [bitcode.read_module(data) for data in bitcode.split_files(entry.payload)]
-        text = f"bitcode of {printable(modules[0].producer.replace('LLVM', 'LLVM ')) or 'LLVM'}"
-        count = sum(len(module.kernels) for module in modules)
-    else:
-        other = "text" if place.form == "text" else "unknown data"
-        text = {"spirv": "SPIR-V", "empty": "empty entry"}.get(summary.kind, other)
-    summary = summary._replace(format=text, code_object_version=version, kernel_count=count)
-    needs = [*faults.entry_requirements(entry_target(entry), code), *faults.compression_requirements(place.bundle)]
+def _describe(payload: memoryview, kind: PayloadKind, form: Form) -> tuple[str, int | None, int | None]:
+    """The format, the code object version and the number of kernels."""
+    if kind == "code-object":
+        code = CodeObject(payload)
+        return (_EMPTY, None, 0) if code.is_empty else (f"code object v{code.version}", code.version, code.kernel_count)
+    if kind == "bitcode":
+        modules = [bitcode.read_module(data) for data in bitcode.split_files(payload)]
+        producer = printable(modules[0].producer.replace("LLVM", "LLVM ")) or "LLVM"
+        return f"bitcode of {producer}", None, sum(len(module.kernels) for module in modules)
+    other = "text" if form == "text" else "unknown data"
+    return {"spirv": "SPIR-V", "empty": "empty entry"}.get(kind, other), None, None
+
+
+@lru_cache(maxsize=256)
+def _need(target: TargetId | None, version: int | None, compressed: Format | None) -> tuple[str | None, str | None]:
+    needs = [
+        *faults.entry_requirements(target, version),
+        *faults.compression_requirements(Bundle([], 0, 0, compressed)),
+    ]
     if not needs:
-        return summary
+        return None, None
     need = max(needs, key=lambda each: each.since)
-    release = "none" if need.since == faults.NEVER else format_release(need.since)
-    return summary._replace(oldest_rocm=release, oldest_rocm_reason=need.feature)
+    return "none" if need.since == faults.NEVER else format_release(need.since), need.feature
 
 
 def _summarize_target(target: str, entries: list[EntrySummary]) -> TargetSummary:

@@ -5,6 +5,7 @@ A GPU is always in one mode or the other; code built for "any" runs in both.
 """
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from .errors import TargetError, printable
@@ -46,6 +47,7 @@ class TargetId(NamedTuple):
         return [TargetId(self.processor, first, second) for first in sramecc for second in xnack]
 
 
+@lru_cache(maxsize=256)  # every bundle repeats them
 def parse_target(text: str) -> TargetId:
     """Read a target ID. An unknown processor passes, as it may be newer than our table."""
     processor, *features = text.split(":")
@@ -65,6 +67,12 @@ def parse_target(text: str) -> TargetId:
     return TargetId(processor, **modes)
 
 
+def target_order(target: str) -> tuple[int, str]:
+    """A sort key for people: it puts gfx90a before gfx1030, and generic and foreign targets last."""
+    processor = target.partition(":")[0]
+    return (len(processor) if processor.isalnum() else 99, target)
+
+
 def parse_gpu(text: str) -> TargetId:
     """Read the name of a GPU that a user gave, with or without rocminfo's prefix.
 
@@ -72,7 +80,7 @@ def parse_gpu(text: str) -> TargetId:
     """
     name = text.strip().removeprefix("amdgcn-amd-amdhsa--")
     gpu = parse_target(name)
-    if gpu.processor not in PROCESSORS and not re.fullmatch(r"gfx(?:9[4-9]|[1-9]\d\d)[0-9a-f]", gpu.processor):
+    if gpu.processor not in PROCESSORS and not re.fullmatch(r"gfx(?:9[5-7]|1[1-9]\d)[0-9a-f]", gpu.processor):
         raise unknown_processor(name)
     return gpu
 

@@ -11,8 +11,7 @@ from .findings import Finding, Findings
 from .gpu_fit import check_gpus
 from .locate import Binary, binaries
 from .processors import parse_release
-from .summary import target_order
-from .targets import TargetId, parse_gpu
+from .targets import TargetId, parse_gpu, target_order
 
 
 class Verdict(NamedTuple):

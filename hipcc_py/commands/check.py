@@ -18,7 +18,7 @@ from hipcc_py.bundler.verdict import Verdict, check_path
 
 from . import report
 from .report import Styled, counted, some_of
-from .selection import split_lists
+from .selection import ANY_FILE, split_lists
 
 _SHOWN_OF_A_KIND = 20
 _STYLES = {"error": "bold red", "warning": "bold magenta"}
@@ -27,7 +27,7 @@ _STYLES = {"error": "bold red", "warning": "bold magenta"}
 def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="hipcc-py check", description=__doc__)
     add = parser.add_argument
-    add("files", nargs="+", metavar="FILE", help="a program, library, object, archive, bundle, wheel or folder")
+    add("files", nargs="+", metavar="FILE", help=ANY_FILE)
     add("--gpu", action="append", default=[], metavar="ID", help="a GPU that it must serve, such as gfx90a:xnack-")
     add("--rocminfo", action="append", default=[], metavar="FILE", help="take GPUs from rocminfo's output; - is stdin")
     add("--rocm", metavar="X.Y", help="the release of ROCm that must load it")

@@ -15,7 +15,7 @@ from hipcc_py.bundler.errors import Error, printable
 from . import report
 from .llvm_child import LlvmChild
 from .report import Styled
-from .selection import add_target_option, target_filter
+from .selection import ANY_FILE, add_target_option, require_match, target_filter
 
 _MARKS = {"added": Styled("+", "green"), "removed": Styled("-", "red"), "changed": Styled("~", "yellow")}
 _LABELS = {"vgprs": "VGPRs", "agprs": "AGPRs", "sgprs": "SGPRs", "lds": "LDS"}
@@ -24,7 +24,7 @@ _LABELS |= {"vgpr_spills": "VGPR spills", "sgpr_spills": "SGPR spills"}
 
 def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="hipcc-py diff", description=__doc__)
-    parser.add_argument("old", metavar="OLD", help="a program, library, object, archive, bundle, wheel or folder")
+    parser.add_argument("old", metavar="OLD", help=ANY_FILE)
     parser.add_argument("new", metavar="NEW", help="another")
     parser.add_argument("--json", action="store_true", help="write JSON")
     add_target_option(parser)
@@ -44,17 +44,14 @@ def main(arguments: list[str]) -> int:
 
         old, new = (_pieces(path, is_wanted, targets) for path in (options.old, options.new))
         differences = compare_code(old, new, disassemble)
-    if options.target and not targets:
-        raise Error(
-            f"neither file has code for {printable(', '.join(options.target))}; `hipcc-py inspect` lists the targets"
-        )
+    require_match([options.old, options.new], options.target, targets)
     if options.json:
         report.print_json("diff", old=options.old, new=options.new, same=not differences, differences=differences)
     elif differences:
         _print(differences, printable(options.old), printable(options.new))
     else:
         report.line(
-            f"The device code is the same, on {report.counted(len(targets), 'target')}."
+            f"The device code is the same, on {report.counted(sum(map(is_wanted, targets)), 'target')}."
             if targets
             else "Neither has device code."
         )
@@ -64,8 +61,8 @@ def main(arguments: list[str]) -> int:
 def _pieces(path: str, is_wanted: Callable[[str], bool], targets: set[str]) -> Iterator[DeviceCode]:
     with report.progress(iter_device_code(path), f"Reading {printable(path)}") as pieces:
         for code in pieces:
+            targets.add(code.target)
             if is_wanted(code.target):
-                targets.add(code.target)
                 yield code
 
 

@@ -3,7 +3,7 @@
 import argparse
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from hipcc_py.bundler.device_code import DeviceCode, iter_device_code
@@ -13,7 +13,7 @@ from hipcc_py.bundler.output import staged, write_chunks
 from . import report
 from .disassembly import Disassembly
 from .llvm_child import LlvmChild
-from .selection import add_target_option, target_filter
+from .selection import ANY_FILE, add_target_option, require_match, target_filter
 
 _SUFFIXES = {"code-object": ".co", "bitcode": ".bc", "spirv": ".spv", "other": ".bin"}
 _MAX_STEM, _MAX_TARGET = 150, 64  # so that a name stays within the 255 bytes that file systems allow
@@ -22,7 +22,7 @@ _MAX_STEM, _MAX_TARGET = 150, 64  # so that a name stays within the 255 bytes th
 def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="hipcc-py extract", description=__doc__)
     add = parser.add_argument
-    add("files", nargs="+", metavar="FILE", help="a program, library, object, archive, bundle, wheel or folder")
+    add("files", nargs="+", metavar="FILE", help=ANY_FILE)
     add("-o", "--output", default=".", metavar="DIR", help="the folder to write to, made if need be (default: .)")
     add("-d", "--disassemble", action="store_true", help="also write each code object as .s, and bitcode as .ll")
     add_target_option(parser)
@@ -31,7 +31,7 @@ def parser() -> argparse.ArgumentParser:
 
 def main(arguments: list[str]) -> int:
     options = parser().parse_intermixed_args(arguments)
-    pieces = _pieces(options.files, target_filter(options.target), options.target)
+    pieces = _pieces(options.files, options.target)
     inputs = {os.path.realpath(path) for path in options.files}
     names = _Names()
     # All files appear together, once the last has been written.
@@ -53,15 +53,15 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-def _pieces(paths: Sequence[str], is_wanted: Callable[[str], bool], named: Sequence[str]) -> Iterator[DeviceCode]:
-    targets: dict[str, bool] = {}
-    for path in paths:
-        for code in iter_device_code(path):
-            if code.data and targets.setdefault(code.target, is_wanted(code.target)):
-                yield code
-    if not any(targets.values()):
-        cause = f"no code for {', '.join(named)}, only for {', '.join(targets)}" if targets else "no device code"
-        raise Error(printable(f"{report.some_of(paths, 3)}: there is {cause}"))
+def _pieces(paths: Sequence[str], named: Sequence[str]) -> Iterator[DeviceCode]:
+    is_wanted, targets = target_filter(named), set()
+    for code in (code for path in paths for code in iter_device_code(path) if code.data):
+        targets.add(code.target)
+        if is_wanted(code.target):
+            yield code
+    require_match(paths, named, targets)
+    if not targets:
+        raise Error(f"{printable(report.some_of(paths, 3))}: there is no device code to extract")
 
 
 class _Names:

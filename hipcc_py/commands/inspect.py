@@ -10,7 +10,7 @@ from hipcc_py.bundler.summary import FileSummary, summarize
 
 from . import report
 from .overview import print_overview
-from .selection import add_target_option, target_filter
+from .selection import ANY_FILE, add_target_option, require_match, target_filter
 
 if TYPE_CHECKING:
     from hipcc_py.bundler.kernels import Kernel
@@ -21,7 +21,7 @@ SORT_KEYS = ("name", "size", "vgprs", "agprs", "sgprs", "spills", "lds", "scratc
 def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="hipcc-py inspect", description=__doc__)
     add = parser.add_argument
-    add("files", nargs="+", metavar="FILE", help="a program, library, object, archive, bundle, wheel or folder")
+    add("files", nargs="+", metavar="FILE", help=ANY_FILE)
     add("--kernels", action="store_true", help="list each kernel, with its registers, memory and occupancy")
     add("--json", action="store_true", help="write JSON")
     add_target_option(parser)
@@ -38,16 +38,17 @@ def main(arguments: list[str]) -> int:
     options = parser().parse_intermixed_args(arguments)
     options.kernels |= any((options.filter, options.spills, options.sort, options.top, options.no_source))
     is_wanted = target_filter(options.target)
-    documents, errors = [], []
+    documents, errors = [], list[str]()
     for number, path in enumerate(options.files):
         try:
-            files = [file.only(is_wanted) for file in summarize(path)]
-            damage = [f"{printable(file.file)}: {error}" for file in files for error in file.errors]
-            kernels = _find_kernels(path, is_wanted, options) if options.kernels and not damage else None
+            files = summarize(path)
+            errors += (f"{printable(file.file)}: {error}" for file in files for error in file.errors)
+            require_match([path], options.target, {target.target for file in files for target in file.targets})
+            files = [file.only(is_wanted) for file in files]
+            kernels = _find_kernels(path, is_wanted, options) if options.kernels else None
         except Error as error:
             errors.append(str(error))
             continue
-        errors += damage
         if options.json:
             documents += _documents(files, kernels)
         else:

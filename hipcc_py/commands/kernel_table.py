@@ -1,8 +1,11 @@
 """The tables of `inspect --kernels`: one per target."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import groupby
 
+from hipcc_py.bundler.demangle import brief
 from hipcc_py.bundler.errors import printable
 from hipcc_py.bundler.kernels import Kernel
 from hipcc_py.bundler.summary import FileSummary, by_target
@@ -38,8 +41,9 @@ _MEASURES: dict[str, Callable[[Kernel], Cell]] = {
 
 def print_kernels(path: str, files: Sequence[FileSummary], kernels: Sequence[Kernel]) -> None:
     print_heading(path, files)
+    groups = {target: list(group) for target, group in groupby(kernels, key=lambda kernel: kernel.target)}
     for target in by_target(bundle for file in files for bundle in file.bundles):
-        own = [kernel for kernel in kernels if kernel.target == target.target]
+        own = groups.get(target.target, [])
         total = target.kernel_count
         share = "" if len(own) == total else f"{len(own):,} of "
         amount = "its format lists no kernels" if total is None else share + counted(total, "kernel")
@@ -53,13 +57,18 @@ def _print_table(path: str, kernels: Sequence[Kernel]) -> None:
     measured = {title: list(map(measure, kernels)) for title, measure in _MEASURES.items()}
     measured = {title: cells for title, cells in measured.items() if set(cells) != {"-"}}
     columns = [*(Column(title, numeric=True) for title in measured), Column("Kernel", wraps=True)]
-    names = [_name(path, kernel) for kernel in kernels]
+    # A screen is narrow, so there parameters are shown only where they tell overloads apart.
+    overloads = Counter(map(brief, {kernel.name for kernel in kernels})) if report.on_terminal() else Counter[str]()
+    names = [
+        Styled(brief(kernel.name) if overloads[brief(kernel.name)] == 1 else kernel.name, "", _origin(path, kernel))
+        for kernel in kernels
+    ]
     report.table(columns, list(zip(*measured.values(), names, strict=True)))
 
 
-def _name(path: str, kernel: Kernel) -> Cell:
-    """The name, and where it is from. One cell, as a column after names of any length would be far off."""
+def _origin(path: str, kernel: Kernel) -> str:
+    """This follows the name in its cell, as a column after names of any length would be far off."""
     origins = [] if kernel.file == path else [f"in {member_name(path, kernel.file)}"]
     if kernel.source_file:
         origins.append(f"at {printable(os.path.basename(kernel.source_file))}:{kernel.source_line}")
-    return Styled(kernel.name, "", f"  {' '.join(origins)}" if origins else "")
+    return f"  {' '.join(origins)}" if origins else ""

@@ -93,19 +93,25 @@ def _form(bundle: BundleSummary) -> str:
 def _print_targets(targets: Sequence[TargetSummary], bundle_count: int) -> None:
     largest = max(target.size for target in targets) or 1
     length = max(4, min(24, report.width() - 36 - max(len(target.target) for target in targets)))
+    is_noted = any(_note(target, bundle_count) for target in targets)
     rows: list[list[Cell]] = []
     for target in targets:
-        notes = [] if target.known else ["unknown processor"]
-        if target.bundle_count < bundle_count:
-            notes.append(f"only in {target.bundle_count} of {bundle_count} bundles")
-        name, note = printable(target.target), Styled(", ".join(notes), "yellow")
-        bar = report.bar(target.size / largest, length)
-        rows.append([name, target.oldest_rocm or "-", _count(target.kernel_count), report.size(target.size), bar, note])
+        name = printable(target.target)
+        bar = report.bar(target.size / largest, length // 2 if is_noted else length)._replace(
+            aside=f"  {_note(target, bundle_count)}".rstrip()
+        )
+        rows.append([name, target.oldest_rocm or "-", _count(target.kernel_count), report.size(target.size), bar])
     if len(targets) > 1:
         total = [f"Total of {len(targets)}", "", _count(sum(each.kernel_count or 0 for each in targets))]
-        rows.append([Styled(text, "bold") for text in (*total, report.size(sum(t.size for t in targets)), "", "")])
+        rows.append([Styled(text, "bold") for text in (*total, report.size(sum(t.size for t in targets)), "")])
     numbers = [Column(title, numeric=True) for title in ("ROCm", "Kernels", "Size")]
-    report.table([Column("Target"), *numbers, Column(""), Column("", wraps=True)], rows)
+    report.table([Column("Target"), *numbers, Column("")], rows)
+
+
+def _note(target: TargetSummary, bundle_count: int) -> str:
+    if not target.known:
+        return "unknown processor"
+    return f"in {target.bundle_count} of {bundle_count} bundles" if target.bundle_count < bundle_count else ""
 
 
 def _print_files(path: str, files: Sequence[FileSummary]) -> None:

@@ -2,9 +2,11 @@
 
 import os
 import sys
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
+from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
@@ -13,7 +15,9 @@ if TYPE_CHECKING:
 SCHEMA_VERSION = 1
 
 _Item = TypeVar("_Item")
-_MAX_FITTED_ROWS = 1000  # rich lays out about that many a second
+_MAX_STYLED_ROWS = 2000  # rich takes about a second for that many
+_LEAST_ROOM = 40
+_PATIENCE_SECONDS = 0.4
 
 
 class Styled(NamedTuple):
@@ -28,7 +32,7 @@ Cell = str | Styled
 class Column(NamedTuple):
     title: str
     numeric: bool = False
-    wraps: bool = False  # whether it gives way when the terminal is too narrow
+    wraps: bool = False  # whether it gives way on a narrow terminal; only the last column can
 
 
 def on_terminal() -> bool:
@@ -67,35 +71,53 @@ def _rich(*cells: Cell) -> Any:
 
 def line(*cells: Cell) -> None:
     if on_terminal():
-        _console().print(_rich(*cells), soft_wrap=True)
+        text = _rich(*cells)
+        text.rstrip()
+        _console().print(text, soft_wrap=True)
     else:
-        print(_encodable("".join(map(_text, cells))))
+        _plain_line(*cells)
+
+
+def _plain_line(*cells: Cell) -> None:
+    print(_encodable("".join(map(_text, cells)).rstrip()))
 
 
 def table(columns: Sequence[Column], rows: Sequence[Sequence[Cell]]) -> None:
-    """An indented table. It has no heading if no column has a title."""
+    """An indented table, with no heading if no column has a title."""
     heading = [[Styled(column.title, "bold") for column in columns]] if any(each.title for each in columns) else []
-    rows = [*heading, *rows]
-    widths = [max(len(_text(row[number])) for row in rows) for number in range(len(columns))]
-    if on_terminal() and len(rows) <= _MAX_FITTED_ROWS:
-        _fitted_table(columns, rows, widths)
+    widths = [max(len(_text(row[number])) for row in (*heading, *rows)) for number in range(len(columns))]
+    room = width() - sum(size + 2 for size in widths[:-1]) - 2
+    is_fitted = on_terminal() and columns[-1].wraps and widths[-1] > room and len(rows) <= _MAX_STYLED_ROWS
+    if is_fitted and (room >= _LEAST_ROOM or not heading):
+        _wrapped_table(columns, [*heading, *rows])
         return
-    for row in rows:
-        texts = zip(columns, map(_text, row), widths, strict=True)
-        padded = (text.rjust(size) if column.numeric else text.ljust(size) for column, text, size in texts)
-        print(_encodable(f"  {'  '.join(padded)}".rstrip()))
+    show = line if len(rows) <= _MAX_STYLED_ROWS else _plain_line
+    for number, row in enumerate((*heading, *rows), start=-len(heading)):
+        cells = _padded(columns[:-1], row[:-1], widths)
+        if not is_fitted:
+            show(*cells, "  ", row[-1])
+            continue
+        if number >= 0 and _text(row[-1]):  # too narrow to wrap in: it gets a line of its own
+            show("  ", row[-1])
+        show(*cells)
 
 
-def _fitted_table(columns: Sequence[Column], rows: Sequence[Sequence[Cell]], widths: Sequence[int]) -> None:
+def _padded(columns: Sequence[Column], row: Sequence[Cell], widths: Sequence[int]) -> list[Cell]:
+    cells: list[Cell] = []
+    for column, cell, size in zip(columns, row, widths, strict=False):
+        padding = " " * (size - len(_text(cell)))
+        cells += ("  ", padding, cell) if column.numeric else ("  ", cell, padding)
+    return cells
+
+
+def _wrapped_table(columns: Sequence[Column], rows: Sequence[Sequence[Cell]]) -> None:
     from rich.padding import Padding
     from rich.table import Table
 
     grid = Table.grid(padding=(0, 2))
-    for column, size in zip(columns, widths, strict=True):
-        least = None if column.wraps else size
-        grid.add_column(
-            justify="right" if column.numeric else "left", overflow="fold", no_wrap=not column.wraps, min_width=least
-        )
+    for column in columns[:-1]:
+        grid.add_column(justify="right" if column.numeric else "left", no_wrap=True)
+    grid.add_column(overflow="fold")
     for row in rows:
         grid.add_row(*map(_rich, row))
     _console().print(Padding(grid, (0, 0, 0, 2), expand=False))
@@ -134,7 +156,9 @@ def print_json(command: str, **fields: object) -> None:
     import json
 
     document = {"schema": f"hipcc-py/{command}", "schema_version": SCHEMA_VERSION, **fields}
-    sys.stdout.writelines(json.JSONEncoder(indent=1).iterencode(_plain(document)))
+    pieces = json.JSONEncoder(indent=1).iterencode(_plain(document))
+    while text := "".join(islice(pieces, 10_000)):
+        sys.stdout.write(text)
     print()
 
 
@@ -147,14 +171,19 @@ def _plain(value: object) -> object:
 
 
 @contextmanager
-def progress(items: Iterable[_Item], description: str) -> Iterator[Iterable[_Item]]:
-    """The same items, counted on standard error while they last, if that is a terminal."""
-    if not os.isatty(2):
-        yield items
-        return
-    from rich.console import Console
-    from rich.progress import Progress, SpinnerColumn, TextColumn
+def progress(items: Iterable[_Item], description: str) -> Iterator[Iterator[_Item]]:
+    """The same items. If they take a while, they are counted on standard error, provided that is a terminal."""
 
-    columns = SpinnerColumn(), TextColumn("{task.description}: {task.completed}", markup=False)
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as display:
-        yield display.track(items, description=description)
+    def count(stack: ExitStack) -> Iterator[_Item]:
+        status, start = None, time.monotonic()
+        for number, item in enumerate(items):
+            if status is None and time.monotonic() - start > _PATIENCE_SECONDS:
+                from rich.console import Console
+
+                status = stack.enter_context(Console(stderr=True).status(""))
+            if status:
+                status.update(_rich(f"{description}: {number:,} done"))
+            yield item
+
+    with ExitStack() as stack:
+        yield count(stack) if os.isatty(2) else iter(items)

@@ -1,11 +1,15 @@
 """The options by which `inspect`, `diff` and `extract` narrow what they look at."""
 
 import argparse
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
-from hipcc_py.bundler.errors import TargetError
-from hipcc_py.bundler.matching import SPIRV
-from hipcc_py.bundler.targets import TargetId, parse_gpu, parse_target
+from hipcc_py.bundler.errors import TargetError, printable
+from hipcc_py.bundler.targets import TargetId, parse_target, target_order
+from hipcc_py.errors import UsageError
+
+from .report import some_of
+
+ANY_FILE = "a program, library, object, archive, bundle, wheel or folder"
 
 
 def add_target_option(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +23,7 @@ def split_lists(values: Sequence[str]) -> list[str]:
 
 def target_filter(values: Sequence[str]) -> Callable[[str], bool]:
     """Whether a target, as the library spells it, is among those named. With none named, all are."""
-    wanted = [SPIRV if text == str(SPIRV) else parse_gpu(text) for text in split_lists(values)]
+    wanted = [parse_target(text.strip()) for text in split_lists(values)]
 
     def is_wanted(label: str) -> bool:
         try:
@@ -28,6 +32,13 @@ def target_filter(values: Sequence[str]) -> Callable[[str], bool]:
             return False
 
     return is_wanted
+
+
+def require_match(paths: Sequence[str], named: Sequence[str], present: Collection[str]) -> None:
+    """Naming only targets that are not there is a mistake, and must not pass for an empty result."""
+    if named and not any(map(target_filter(named), present)):
+        others = f"there is code for {', '.join(sorted(present, key=target_order))}" if present else "nor for any other"
+        raise UsageError(printable(f"{some_of(paths, 3)}: no code for {', '.join(named)}; {others}"))
 
 
 def _overlap(first: TargetId, second: TargetId) -> bool:
