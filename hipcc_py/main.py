@@ -22,6 +22,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
             status: int = import_module(f"{__package__}.commands.{arguments[0]}").main(arguments[1:])
             sys.stdout.flush()
             return status
+        if arguments == ["--hipcc-fingerprint"]:
+            from .buildsystems.fingerprint import fingerprint
+
+            messages.write(messages.STDOUT, fingerprint())
+            return 0
         from .driver.drive import drive
 
         return drive(arguments)

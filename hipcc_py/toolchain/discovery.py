@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import filterfalse
 from typing import NamedTuple
 
 from hipcc_py import environment
@@ -12,35 +13,48 @@ from hipcc_py.errors import ToolchainError
 
 from . import layouts
 from .installation import Toolchain, read_version
+from .prefix_marker import StalePrefix, is_prefix, read_marker
 
 _PLATFORM = {"HIP_PLATFORM": ("amd", "hcc"), "HIP_COMPILER": ("clang",), "HIP_RUNTIME": ("rocclr", "ROCclr")}
 _NVIDIA = ("nvidia", "nvcc", "cuda")
 
 
 class Setting(NamedTuple):
-    """A folder that the user named, by a flag or a variable."""
+    """A folder that the user named, by a flag or a variable, or that a prefix remembers."""
 
     name: str
     value: str
+    prefix: str | None = None
 
     def wrong(self, cause: str) -> ToolchainError:
         cause = cause if os.path.isdir(self.value) else "is not a folder"
+        if self.prefix:
+            return StalePrefix.of(self.prefix, f"stands for {printable(self.value)}, which {cause}")
         return ToolchainError(f"{self.name}={printable(self.value)} {cause}; correct or remove that setting")
 
 
-def find_toolchain(hip_path: str | None = None, rocm_path: str | None = None, system_root: str = "/") -> Toolchain:
-    """The toolchain to use. The first two arguments are the flags of the same names, which outrank variables."""
+def find_toolchain(
+    hip_path: str | None = None, rocm_path: str | None = None, system_root: str = "/", follow_prefix: bool = True
+) -> Toolchain:
+    """The toolchain to use. The first two arguments are the flags of the same names, which outrank variables.
+
+    A prefix is never taken for ROCm. Naming one names the toolchain that it remembers, or without `follow_prefix` none.
+    """
     _require_amd_platform()
     hip = Setting("--hip-path", hip_path) if hip_path else None
     rocm = Setting("--rocm-path", rocm_path) if rocm_path else _variable("ROCM_PATH")
     if not (hip or (rocm_path and _hip_in(rocm_path))):
         hip = _variable("HIP_PATH") or _variable("HIP_ROCCLR_HOME")
-    hsa = _variable("HSA_PATH")
+    remembered = _remembered(hip, rocm) if follow_prefix else {}
+    hip, rocm = _unless_prefix(hip, remembered.get("HIP_PATH")), _unless_prefix(rocm, remembered.get("ROCM_PATH"))
+    hip_root = _find_hip(hip or rocm or remembered.get("HIP_PATH"), system_root)
+    if remembered and os.path.realpath(hip_root) != os.path.realpath(remembered["HIP_PATH"].value):
+        remembered = {}  # the user named another HIP, which the prefix's clang and runtime may not fit
+    rocm, hsa = rocm or remembered.get("ROCM_PATH"), _variable("HSA_PATH")
     for setting in (rocm, hsa):
         if setting and not os.path.isdir(setting.value):
             raise setting.wrong("is not a folder")
 
-    hip_root = _find_hip(hip or rocm, system_root)
     version = read_version(hip_root)
     if version is None:
         cure = "reinstall HIP's headers, or set HIP_PATH to another installation"
@@ -48,9 +62,10 @@ def find_toolchain(hip_path: str | None = None, rocm_path: str | None = None, sy
     # Before 5.2, AMD kept HIP in a folder of its own inside ROCm.
     rocm_root = os.path.abspath(rocm.value) if rocm else re.sub(r"(?<=.)/hip$", "", hip_root)
     roots = list(dict.fromkeys([rocm_root, hip_root]))
-    libraries = _find_device_libraries(roots)
-    clang = _find_clang(roots, libraries)
-    return Toolchain(hip_root, rocm_root, version, clang, libraries, _find_runtime(roots), hsa.value if hsa else None)
+    libraries = _find_device_libraries(roots, remembered.get("HIP_DEVICE_LIB_PATH"))
+    clang = _find_clang(roots, libraries, remembered.get("HIP_CLANG_PATH"))
+    runtime = _find_runtime(roots, remembered.get("HIP_LIB_PATH"))
+    return Toolchain(hip_root, rocm_root, version, clang, libraries, runtime, hsa.value if hsa else None)
 
 
 def missing_device_libraries(toolchain: Toolchain) -> ToolchainError:
@@ -73,13 +88,26 @@ def _require_amd_platform() -> None:
             raise environment.wrong(name, f"is not known, as only '{known[0]}' is")
 
 
+def _remembered(hip: Setting | None, rocm: Setting | None) -> dict[str, Setting]:
+    """The settings of the prefix that is named, or else of the one whose bin/hipcc started us."""
+    named = (setting.value for setting in (hip, rocm) if setting and is_prefix(setting.value))
+    if not (prefix := next(named, None) or environment.text("HIPCC_PY_PREFIX")):
+        return {}
+    prefix = os.path.dirname(os.path.dirname(os.path.realpath(os.path.join(prefix, "share/hipcc-py"))))
+    return {name: Setting(name, value, prefix) for name, value in read_marker(prefix).items()}
+
+
+def _unless_prefix(setting: Setting | None, remembered: Setting | None) -> Setting | None:
+    return remembered if setting and is_prefix(setting.value) else setting
+
+
 def _find_hip(setting: Setting | None, system_root: str) -> str:
     if setting:
         if found := _hip_in(setting.value):
             return found
         raise setting.wrong("holds no HIP headers (include/hip/hip_runtime.h)")
     looked = []
-    for root in _likely_roots(system_root):
+    for root in filterfalse(is_prefix, _likely_roots(system_root)):
         if found := _hip_in(root):
             return found
         looked.append(root)
@@ -104,9 +132,10 @@ def _hip_in(root: str) -> str | None:
     return next(filter(_holding("include/hip/hip_runtime.h"), folders), None)
 
 
-def _find_device_libraries(roots: Sequence[str]) -> tuple[str, ...]:
+def _find_device_libraries(roots: Sequence[str], remembered: Setting | None) -> tuple[str, ...]:
     holds_libraries = _holding("ocml.bc", "ocml.amdgcn.bc")
     settings = [setting for name in ("HIP_DEVICE_LIB_PATH", "DEVICE_LIB_PATH") if (setting := _variable(name))]
+    settings = settings or ([remembered] if remembered else [])
     for setting in settings:
         if not any(map(holds_libraries, setting.value.split(os.pathsep))):
             raise setting.wrong("holds no device libraries (ocml.bc)")
@@ -116,7 +145,7 @@ def _find_device_libraries(roots: Sequence[str]) -> tuple[str, ...]:
     return (found,) if found else ()
 
 
-def _find_clang(roots: Sequence[str], device_libraries: Sequence[str]) -> str:
+def _find_clang(roots: Sequence[str], device_libraries: Sequence[str], remembered: Setting | None) -> str:
     """Of several clangs, the one that fits is the one that wrote the device libraries, not the newest."""
     llvm = _producer_of(device_libraries)
 
@@ -126,7 +155,7 @@ def _find_clang(roots: Sequence[str], device_libraries: Sequence[str]) -> str:
                 paths = layouts.expand(folder, name.format(llvm=llvm))
                 yield from (path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK))
 
-    if setting := _variable("HIP_CLANG_PATH"):
+    if setting := _variable("HIP_CLANG_PATH") or remembered:
         if found := next(clangs([os.path.abspath(setting.value)]), None):
             return found
         raise setting.wrong("holds no clang++")
@@ -146,9 +175,13 @@ def _producer_of(device_libraries: Sequence[str]) -> str:
     return "[0-9]*"
 
 
-def _find_runtime(roots: Sequence[str]) -> str | None:
+def _find_runtime(roots: Sequence[str], remembered: Setting | None) -> str | None:
     holds_runtime = _holding("libamdhip64.so", "libamdhip64.a")
-    if setting := _variable("HIP_LIB_PATH"):
+    setting = _variable("HIP_LIB_PATH")
+    # A prefix's lib only links to the runtime, and programs must not come to depend on the prefix.
+    if setting is None or is_prefix(os.path.dirname(os.path.abspath(setting.value))):
+        setting = remembered
+    if setting:
         folder = os.path.abspath(setting.value)
         if found := next(filter(holds_runtime, [folder, *layouts.expand(folder, "*-linux-gnu")]), None):
             return found

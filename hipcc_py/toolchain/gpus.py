@@ -15,11 +15,16 @@ TOPOLOGY = "/sys/devices/virtual/kfd/kfd/topology/nodes"
 
 def machine_processors(rocm_path: str, run: Callable[[Sequence[Job]], list[Outcome]]) -> list[str]:
     """What `rocm_agent_enumerator` would list. It is slow and fails without a GPU, so it is asked last."""
-    found = _listed_by_administrator() or processors_in_topology()
+    found = listed_processors()
     enumerator = os.path.join(rocm_path, "bin", "rocm_agent_enumerator")
     if not found and os.access(enumerator, os.X_OK):
         found = _processors_in(os.fsdecode(run([Job([enumerator, "-t", "GPU"])])[0].stdout))
     return sorted(set(found) - {"gfx000"})
+
+
+def listed_processors() -> list[str]:
+    """Those that can be told without running a program."""
+    return _listed_by_administrator() or processors_in_topology()
 
 
 def processors_in_topology() -> list[str]:

@@ -1,0 +1,117 @@
+"""Making a folder match a plan, without harm to anything else in it.
+
+A manifest lists each entry that we wrote, with a digest. Only an entry that still has its digest is ever replaced or
+removed, and one that is already right is left untouched, so that no build sees a change.
+"""
+
+import fcntl
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from hipcc_py.bundler.errors import printable
+from hipcc_py.bundler.output import staged
+from hipcc_py.errors import UsageError
+from hipcc_py.toolchain.prefix_marker import MARKER, StalePrefix, read_marker
+
+from .entries import Entry, File, Link, digest
+
+_MANIFEST = "share/hipcc-py/manifest"
+_RECORDS = (MARKER, _MANIFEST)  # ours by their names, however damaged
+_LARGEST_FILE = 1 << 24
+
+
+def write_prefix(prefix: Path, plan: Mapping[str, Entry]) -> None:
+    with _locked(prefix):
+        with suppress(StalePrefix):
+            read_marker(str(prefix))  # refuses a later format
+        ours = _intact_entries(prefix)
+        plan = _without_conflicts(prefix, plan, ours)
+        wanted = {path: digest(entry) for path, entry in plan.items()}
+        # Claimed before they are written, so that a run that is cut short can be repeated.
+        _write(prefix / _MANIFEST, _manifest({*ours.items(), *wanted.items()}))
+        for path in ours.keys() - wanted.keys():
+            (prefix / path).unlink()
+        for path, entry in plan.items():
+            _write(prefix / path, entry)
+        _write(prefix / _MANIFEST, _manifest(wanted.items()))
+
+
+@contextmanager
+def _locked(prefix: Path) -> Iterator[None]:
+    """`HIP_PATH=$(hipcc-py prefix)` may well run in many jobs at once."""
+    if os.path.lexists(prefix) and not prefix.is_dir():
+        raise UsageError(f"{printable(str(prefix))} is not a folder; name another place for the prefix")
+    prefix.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(prefix, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # some network file systems have no locks
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _intact_entries(prefix: Path) -> dict[str, str]:
+    manifest = _read(prefix / _MANIFEST)
+    intact = {}
+    for line in manifest.contents.splitlines() if isinstance(manifest, File) else ():
+        recorded, _, path = os.fsdecode(line).partition(" ")
+        is_inside = path.isprintable() and not {"", ".", ".."} & set(path.split("/")) and not _obstacle(prefix, path)
+        if is_inside and (entry := _read(prefix / path)) and digest(entry) == recorded:
+            intact[path] = recorded
+    return intact
+
+
+def _without_conflicts(prefix: Path, plan: Mapping[str, Entry], ours: Mapping[str, str]) -> dict[str, Entry]:
+    free, conflicts = {}, set()
+    for path, entry in plan.items():
+        taken = _obstacle(prefix, path)
+        if not taken and os.path.lexists(prefix / path) and path not in _RECORDS:
+            found = _read(prefix / path)
+            taken = None if found and digest(found) == digest(entry) else path
+        if not taken or taken in ours:
+            free[path] = entry
+        elif not (isinstance(entry, Link) and entry.optional):
+            conflicts.add(taken)
+    if conflicts:
+        names = "".join(f"    {printable(path)}\n" for path in sorted(conflicts))
+        cause = "already holds these, which hipcc-py did not write or which were changed since"
+        raise UsageError(f"{printable(str(prefix))} {cause}:\n{names}  Move them away, or name another folder.")
+    return free
+
+
+def _obstacle(prefix: Path, path: str) -> str | None:
+    """A parent of `path` that is no real folder. Through a link we would write outside the prefix."""
+    for parent in reversed(Path(path).parents[:-1]):
+        place = prefix / parent
+        if os.path.islink(place) or (os.path.exists(place) and not os.path.isdir(place)):
+            return str(parent)
+    return None
+
+
+def _manifest(digests: Iterable[tuple[str, str]]) -> File:
+    return File(os.fsencode("".join(f"{recorded} {path}\n" for path, recorded in sorted(digests))))
+
+
+def _read(path: Path) -> Entry | None:
+    if os.path.islink(path):
+        return Link(os.readlink(path))
+    if os.path.isfile(path) and path.stat().st_size < _LARGEST_FILE:
+        return File(path.read_bytes(), executable=bool(path.stat().st_mode & 0o100))
+    return None
+
+
+def _write(path: Path, entry: Entry) -> None:
+    if _read(path) == (Link(entry.target) if isinstance(entry, Link) else entry):
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(entry, Link):
+        path.unlink(missing_ok=True)
+        path.symlink_to(entry.target)
+        return
+    with staged(str(path)) as temporary:
+        mode = 0o777 if entry.executable else 0o666
+        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT, mode), "wb") as file:
+            file.write(entry.contents)
