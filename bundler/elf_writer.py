@@ -1,6 +1,7 @@
 """Writing relocatable ELF objects: small new ones that hold data and symbols, and changed copies of others."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from struct import pack
 from typing import NamedTuple
 
 from . import elf
@@ -8,6 +9,7 @@ from .binary import align_up, encode
 from .errors import FormatError
 
 Chunks = Sequence[bytes | memoryview]  # a file's contents in pieces, so that large payloads are never copied
+_SHT_REL, _SHF_INFO_LINK = 9, 0x40
 _MAX_FILE_ALIGNMENT = 4096  # linkers copy sections, so a larger alignment matters in memory alone
 
 
@@ -29,6 +31,11 @@ class NewSymbol(NamedTuple):
     section: str | None
     visibility: int = elf.STV_DEFAULT
     bind: int = elf.STB_GLOBAL
+
+
+class _Part(NamedTuple):
+    row: elf.Section  # its offset and size are set when the file is laid out
+    contents: Chunks
 
 
 class _Strings:
@@ -86,9 +93,36 @@ def with_sections(file: elf.Elf, sections: Sequence[NewSection]) -> Chunks:
     return _lay_out(file.header, parts)
 
 
-class _Part(NamedTuple):
-    row: elf.Section  # its offset and size are set when the file is laid out
-    contents: Chunks
+def with_contents(file: elf.Elf, contents: Mapping[int, Chunks], dropped: Collection[int] = ()) -> Chunks:
+    """A relocatable object with new contents for the sections of these numbers, and without the dropped ones.
+
+    A dropped section that a symbol is defined in, as after `ld -r`, stays behind with no name and no contents.
+    """
+    parts = _parts(file, contents)
+    if not dropped:
+        return _lay_out(file.header, parts)
+    dropped = set(dropped)
+    for number in dropped:
+        parts[number] = _Part(parts[number].row._replace(name_offset=0), [])
+    # Removing only what comes after the last section with a symbol spares renumbering the symbols.
+    last = max((symbol.shndx for symbol in file.symbols if symbol.shndx < len(parts)), default=0)
+    kept = [part for part in parts if part.row.number not in dropped or part.row.number <= last]
+    numbers = {part.row.number: number for number, part in enumerate(kept)}
+    header = file.header
+    if header.shstrndx != elf.SHN_XINDEX:  # else section 0 links to the names
+        header = header._replace(shstrndx=numbers[header.shstrndx])
+    return _lay_out(header, [_renumbered(part, numbers) for part in kept])
+
+
+def _renumbered(part: _Part, numbers: Mapping[int, int]) -> _Part:
+    row, contents = part
+    if row.type in (elf.SHT_RELA, _SHT_REL) or row.flags & _SHF_INFO_LINK:
+        row = row._replace(info=numbers.get(row.info, 0))
+    if row.type == elf.SHT_GROUP and row.size and not row.size % 4:
+        flags, *members = memoryview(b"".join(contents)).cast("I")
+        members = [numbers[member] for member in members if member in numbers]
+        contents = [pack(f"<{len(members) + 1}I", flags, *members)]
+    return _Part(row._replace(link=numbers.get(row.link, 0)), contents)
 
 
 def _new_part(new: NewSection, name_offset: int) -> _Part:

@@ -3,14 +3,18 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import BinaryIO
 
+from .binary import release_pages
 from .elf_writer import Chunks
 from .errors import Error, printable
+
+_STEP = 16 << 20
 
 
 def write_chunks(path: str, chunks: Chunks) -> None:
     """Write a scratch file. For a file that others may see, use `write_atomically`."""
-    with _reporting(path), open(path, "wb") as file:
+    with reporting(path), open(path, "wb") as file:
         file.writelines(chunks)
 
 
@@ -27,11 +31,11 @@ def staged(path: str) -> Iterator[str]:
         import tempfile
 
         parent = tempfile.gettempdir()
-    with _reporting(path):
+    with reporting(path):
         folder = _make_hidden_folder(os.path.join(parent, f".{name[:50]}"))
     try:
         yield os.path.join(folder, name)
-        with _reporting(path):
+        with reporting(path):
             for written in sorted(os.listdir(folder), key=lambda each: each == name):
                 if not special:
                     os.replace(os.path.join(folder, written), os.path.join(parent, written))
@@ -42,8 +46,17 @@ def staged(path: str) -> Iterator[str]:
 
 
 def write_atomically(path: str, chunks: Chunks) -> None:
-    with staged(path) as temporary, _reporting(path), open(temporary, "wb") as file:
+    with staged(path) as temporary, reporting(path), open(temporary, "wb") as file:
         file.writelines(chunks)
+
+
+def pour_chunks(file: BinaryIO, chunks: Chunks) -> None:
+    """Write to an open file, without keeping much of any mapped file resident."""
+    for chunk in (memoryview(each) for each in chunks):
+        for start in range(0, len(chunk), _STEP):
+            file.write(chunk[start : start + _STEP])
+            if len(chunk) > _STEP >> 8:  # a few pages are not worth the call
+                release_pages(chunk)
 
 
 def remove_tree(folder: str) -> None:
@@ -55,7 +68,8 @@ def remove_tree(folder: str) -> None:
 
 
 @contextmanager
-def _reporting(path: str) -> Iterator[None]:
+def reporting(path: str) -> Iterator[None]:
+    """Turn a failure to write into an error that names `path`."""
     try:
         yield
     except OSError as error:

@@ -1,0 +1,99 @@
+"""A bundle as a file of its own, in each form that clang-offload-bundler knows, chosen by the type of its payloads."""
+
+import os
+from collections.abc import Iterator, Sequence
+
+from . import archive, bitcode, bundle, compression, elf, text_bundle
+from .binary import cut, decode, map_file, starts_with
+from .bundle import Entry
+from .elf_writer import Chunks, NewSection, with_contents, with_sections
+from .entry_ids import EntryId, conflict, read_entry_id
+from .errors import FormatError, reading
+from .relocatable import Relocatable
+
+COMMENTS = {"i": "//", "ii": "//", "cui": "//", "hipi": "//", "d": "#", "s": "#", "ll": ";"}  # of the text types
+TYPES = (*COMMENTS, "bc", "o", "a", "gch", "ast")
+
+_SECTION_PREFIX = decode(bundle.MAGIC)
+
+
+def pack(
+    kind: str, entries: Sequence[Entry], alignment: int, form: compression.Format | None, level: int | None
+) -> Chunks:
+    """An object for a host holds its entries as sections, and is never compressed, as no linker could read it."""
+    host = next((entry for entry in entries if entry.kind == "host"), None)
+    if kind == "o" and host and elf.is_elf(host.payload):
+        # The host's entry is the object itself; its section only says that there is one.
+        contents = ((each.id, b"\0" if each is host else each.payload) for each in entries)
+        sections = [NewSection(_SECTION_PREFIX + name, [payload], elf.SHF_EXCLUDE) for name, payload in contents]
+        return with_sections(elf.Elf(memoryview(_host_part(elf.Elf(host.payload)))), sections)
+    comment = COMMENTS.get(kind)
+    plain = text_bundle.write_text_bundle(entries, comment) if comment else bundle.write_bundle(entries, alignment)
+    return compression.compress(plain, form, level) if form else plain
+
+
+def unpack(data: memoryview) -> list[Entry]:
+    """The entries of a file in any form; none if it is no bundle."""
+    if compression.is_compressed(data):
+        data = compression.decompress(data)[0]
+    if starts_with(data, bundle.MAGIC):
+        return bundle.read_bundle(data).entries
+    if text_bundle.is_text_bundle(data):
+        return text_bundle.read_text_bundle(data)
+    if not elf.is_elf(data):
+        return []
+    file = elf.Elf(data)
+    entries = [Entry(each.name.removeprefix(_SECTION_PREFIX), file.contents(each)) for each in _entry_sections(file)]
+    return [each._replace(payload=memoryview(_host_part(file))) if each.kind == "host" else each for each in entries]
+
+
+def pick(entries: Sequence[Entry], wanted: EntryId, openmp_is_hip: bool) -> Entry | None:
+    """The most specific entry that serves."""
+    fitting = [
+        (len(parsed.features), parsed.kind == wanted.kind, -number)
+        for number, entry in enumerate(entries)
+        if (parsed := read_entry_id(entry.id)) and parsed.serves(wanted, openmp_is_hip)
+    ]
+    return entries[-max(fitting)[2]] if fitting else None
+
+
+def device_archives(
+    data: memoryview, path: str, wanted: Sequence[EntryId], openmp_is_hip: bool, refuse_conflicts: bool
+) -> list[list[archive.NewMember]]:
+    """For each target, the members of an archive that holds just the code for it."""
+    results: list[list[archive.NewMember]] = [[] for _ in wanted]
+    for name, entries in _bundled_members(data, path):
+        devices = [entry for entry in entries if entry.kind != "host"]
+        if refuse_conflicts and (processor := conflict(filter(None, (read_entry_id(each.id) for each in devices)))):
+            raise FormatError(f"member {name!r} has conflicting targets for {processor}")
+        for members, target in zip(results, wanted, strict=True):
+            if entry := pick(devices, target, openmp_is_hip):
+                members.append(_device_member(name, entry, target))
+    return results
+
+
+def _bundled_members(data: memoryview, path: str) -> Iterator[tuple[str, list[Entry]]]:
+    if not archive.is_archive(data):
+        raise FormatError("it is not an archive")
+    for member in archive.read_archive(data, path):
+        holder = memoryview(bytes(map_file(member.path))) if archive.is_thin(data) else data  # keeps no file open
+        with reading(member.name):
+            yield member.name, unpack(cut(holder, member.offset, member.size, "the member"))
+
+
+def _device_member(name: str, entry: Entry, target: EntryId) -> archive.NewMember:
+    stem, extension = os.path.splitext(os.path.basename(name))
+    extension = {"gfx": ".bc", "sm_": ".cubin"}.get(target.processor[:3], extension)
+    is_indexed = bitcode.is_bitcode(entry.payload) or elf.is_elf(entry.payload)
+    files = bitcode.split_files(entry.payload) if bitcode.is_bitcode(entry.payload) else [entry.payload]
+    symbols = {symbol for file in files if is_indexed for symbol in Relocatable(file).host_symbols.defined}
+    return archive.NewMember(f"{stem}-{entry.id.replace(':', '_')}{extension}", entry.payload, sorted(symbols))
+
+
+def _entry_sections(file: elf.Elf) -> list[elf.Section]:
+    return [section for section in file.sections if section.name.startswith(_SECTION_PREFIX)]
+
+
+def _host_part(file: elf.Elf) -> bytes | memoryview:
+    numbers = [section.number for section in _entry_sections(file)]
+    return b"".join(with_contents(file, {}, numbers)) if numbers else file.data

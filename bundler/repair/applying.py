@@ -1,0 +1,73 @@
+"""Carrying out a plan: write a copy, verify it, and only then give it its name."""
+
+import os
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+from .. import archive
+from ..archive_rewriter import write_changed_archive
+from ..binary import map_file
+from ..elf_writer import Chunks
+from ..errors import reading
+from ..locate import Binary
+from ..output import pour_chunks, reporting, staged
+from .options import Progress
+from .planning import Part, RepairPlan, part_name
+from .rewriting import Workshop, rewritten
+from .verifying import verify
+
+
+def apply_repair(plan: RepairPlan, output: str | os.PathLike[str] | None, progress: Progress | None = None) -> int:
+    """Write the repaired file, with the mode of the original, and return its size.
+
+    `output` may be the file itself. With None, the result is made and verified but not kept.
+    Raises `Error`, and leaves `output` as it was, unless the result passes `check`.
+    """
+    progress = progress or (lambda stage, done, total: None)
+    output = None if output is None else os.fspath(output)
+    in_place = output is not None and os.path.exists(output) and os.path.samefile(output, plan.path)
+    if not plan.changes and (in_place or output is None):
+        verify(plan, plan.data, progress)
+        return len(plan.data)
+    # Libraries are mostly named through links, and it is the file behind them that is meant.
+    destination = os.path.realpath(output) if output and in_place and os.path.islink(output) else output
+    with _scratch_for(destination) as path, reporting(destination or path), open(path, "w+b") as file:
+        _write(plan, file, os.path.dirname(path), progress)
+        file.flush()
+        verify(plan, map_file(path), progress, path)
+        original = os.stat(plan.path)
+        if in_place:
+            with suppress(PermissionError):  # only root may give a file away
+                os.fchown(file.fileno(), original.st_uid, original.st_gid)
+            os.fsync(file.fileno())
+        os.fchmod(file.fileno(), stat.S_IMODE(original.st_mode))
+        return os.fstat(file.fileno()).st_size
+
+
+@contextmanager
+def _scratch_for(destination: str | None) -> Iterator[str]:
+    if destination is not None:
+        with staged(destination) as path:
+            yield path
+    else:
+        with tempfile.TemporaryDirectory(prefix="hipcc-py-") as folder:
+            yield os.path.join(folder, "repaired")
+
+
+def _write(plan: RepairPlan, file: BinaryIO, folder: str, progress: Progress) -> None:
+    def contents(part: Part) -> Chunks:
+        binary = Binary(plan.data[part.offset : part.offset + part.size], part_name(plan.path, part))
+        if not part.edits:
+            return [binary.data]
+        workshop = Workshop(folder, lambda offset: progress("Writing", part.offset + offset, len(plan.data)))
+        with reading(binary.name):
+            return rewritten(binary, part.edits, workshop)
+
+    if archive.is_archive(plan.data):
+        members = [range(part.offset, part.offset + part.size) for part in plan.parts]
+        write_changed_archive(file, plan.data, members, map(contents, plan.parts))
+    else:
+        pour_chunks(file, contents(plan.parts[0]))

@@ -1,0 +1,35 @@
+"""What a repair is asked to do, and how it answers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from ..bundle import Entry
+from ..errors import Error
+from ..matching import SPIRV
+from ..processors import Release, format_release
+from ..targets import TargetId, parse_gpu
+
+Progress = Callable[[str, int, int], None]
+"""Is told the stage of the work, and how many of its bytes are done out of how many."""
+
+
+class RepairError(Error):
+    """A repair that is unsafe, or that would not give a file that loads. Nothing has been written."""
+
+
+class RepairOptions(NamedTuple):
+    """The arguments of `plan_repair`, parsed."""
+
+    keep: Sequence[TargetId]
+    compress: bool | None
+    rocm: Release | None
+    runtime: Release | None
+    replacements: Mapping[int, Sequence[Entry]]
+
+
+def parse_kept(gpu: str | TargetId) -> TargetId:
+    return gpu if isinstance(gpu, TargetId) else SPIRV if gpu == str(SPIRV) else parse_gpu(gpu)
+
+
+def release_name(release: Release) -> str:
+    return f"ROCm {format_release(release)}"

@@ -1,0 +1,54 @@
+"""Whether a bundle is to be compressed, and in which format, given the runtime that must read it."""
+
+import re
+
+from ..compression import Format
+from ..faults import COMPRESSION_SINCE, NEVER
+from ..locate import Binary
+from ..processors import Release, format_release
+from .options import RepairError, RepairOptions, release_name
+
+_PORTABLE = Format(2, "zstd")  # the only one that every runtime with compression reads
+_LAST_MINOR = 99
+
+
+class Storage:
+    def __init__(self, binary: Binary, options: RepairOptions) -> None:
+        self._wish = options.compress
+        self._oldest: Release = (0, 0)
+        self._newest: Release = (NEVER[0] - 1, 0)
+        self._reader = "an older runtime"
+        if release := options.rocm or options.runtime:
+            self._oldest = self._newest = release
+            self._reader = release_name(release) + ("" if options.rocm else ", the runtime that it loads,")
+        elif (major := _needed_major(binary)) is not None:
+            self._oldest, self._newest = (major, 0), (major, _LAST_MINOR)
+            self._reader = f"libamdhip64.so.{major}, the runtime that it needs,"
+
+    @property
+    def doubt(self) -> str | None:
+        """What to say of compression for a runtime that may or may not read it."""
+        since = COMPRESSION_SINCE[_PORTABLE.version]
+        return f"compressed bundles need {release_name(since)} or later" if self._oldest < since else None
+
+    def choose(self, current: Format | None, is_final: bool) -> Format | None:
+        if self._wish is False or (self._wish is None and current is None):
+            return None
+        if current and (not is_final or self._reads(current)):
+            return current
+        if not is_final or self._reads(_PORTABLE):
+            return _PORTABLE
+        if self._wish:
+            since = COMPRESSION_SINCE[_PORTABLE.version]
+            cure = f"If it will run on {release_name(since)} or later, say so with --rocm {format_release(since)}."
+            raise RepairError(f"{self._reader} cannot read compressed bundles. {cure}")
+        return None
+
+    def _reads(self, form: Format) -> bool:
+        return COMPRESSION_SINCE.get(form.version, NEVER) <= self._newest
+
+
+def _needed_major(binary: Binary) -> int | None:
+    needed = binary.image.needed if binary.image else []
+    matches = (re.fullmatch(r"libamdhip64\.so\.(\d{1,3})", name) for name in needed)
+    return next((int(match[1]) for match in matches if match), None)

@@ -1,0 +1,156 @@
+"""Find why a HIP program fails in its first call: the toolchain, the GPUs, and the libraries that it would load.
+
+Exits with 0 if the files are sound, 1 if they are not, and 2 for a bad call or an unreadable file.
+"""
+
+import argparse
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+
+from hipcc_py import environment
+from hipcc_py.bundler.errors import Error, printable
+from hipcc_py.bundler.findings import Severity
+from hipcc_py.bundler.processors import Release
+from hipcc_py.bundler.targets import TargetId, parse_gpu
+from hipcc_py.doctor import diagnosis
+from hipcc_py.doctor.diagnosis import Remark
+from hipcc_py.doctor.gpus import machine_gpus
+from hipcc_py.doctor.loader import Library, Loader
+from hipcc_py.doctor.stack import RUNTIME, Component, find_stack, loaded
+from hipcc_py.toolchain.discovery import find_toolchain
+from hipcc_py.toolchain.installation import Toolchain
+
+from . import report
+from .check import gpus_in_file
+from .report import Column, Styled, counted, some_of
+from .selection import split_lists
+
+_VARIABLES = ("HSA_XNACK", "HSA_OVERRIDE_GFX_VERSION", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
+_STYLES = {"error": "bold red", "warning": "bold magenta"}
+_MAX_SHOWN = 40
+
+Row = tuple[str, str]
+
+
+def parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="hipcc-py doctor", description=__doc__)
+    add = parser.add_argument
+    add("program", nargs="?", metavar="PROGRAM", help="a program or shared library; it is read, and never run")
+    add("--gpu", action="append", default=[], metavar="ID", help="a GPU to assume in place of this machine's")
+    add("--rocminfo", action="append", default=[], metavar="FILE", help="take GPUs from rocminfo's output; - is stdin")
+    return parser
+
+
+def main(arguments: list[str]) -> int:
+    options = parser().parse_args(arguments)
+    program = options.program and _located(options.program)
+    # What only a build needs cannot be why a finished program fails.
+    for_builds: Severity = "warning" if program else "error"
+    remarks: list[Remark] = []
+    try:
+        toolchain = find_toolchain()
+    except Error as error:
+        toolchain = None
+        remarks.append(Remark(for_builds, f"no toolchain: {error}", ""))
+    gpus = [
+        *map(parse_gpu, split_lists(options.gpu)),
+        *(gpu for path in options.rocminfo for gpu in gpus_in_file(path)),
+    ]
+    if not gpus:
+        gpus = machine_gpus(toolchain.rocm_path if toolchain else None)
+        remarks += diagnosis.examine_driver(gpus)
+    loader = _load(program, toolchain)
+    stack = find_stack(loader)
+    runtime = stack[0].releases[0] if stack and stack[0].releases else None
+
+    _print_section("Toolchain", _toolchain_rows(toolchain))
+    _print_section("GPUs", _gpu_rows(gpus))
+    _print_section("Libraries", map(_component_row, stack))
+    remarks += diagnosis.examine_libraries(list(loader.loaded.values()))
+    remarks += diagnosis.examine_stack(stack, gpus)
+    if toolchain:
+        remarks += diagnosis.examine_toolchain(toolchain, runtime, gpus, for_builds)
+    if program:
+        remarks += _examine_device_code(program, loader, stack, gpus, runtime)
+    return _conclude(remarks, gpus)
+
+
+def _located(program: str) -> str:
+    return os.path.abspath(program if os.path.exists(program) else shutil.which(program) or program)
+
+
+def _load(program: str | None, toolchain: Toolchain | None) -> Loader:
+    if program:
+        loader = Loader()
+        loader.load(Library(program, program, ""))
+        if loaded(loader, RUNTIME):
+            return loader
+    # Without a program, or for one that opens the runtime itself: what the toolchain would link.
+    folder = toolchain.runtime_folder if toolchain else None
+    loader = loader if program else Loader([folder] if folder else [])
+    linked = os.path.basename(os.path.realpath(os.path.join(folder, RUNTIME))) if folder else RUNTIME
+    name = ".".join(linked.split(".")[:3])
+    if not program or loader.find(name, None).path:
+        loader.open(name, None)
+    return loader
+
+
+def _examine_device_code(
+    program: str, loader: Loader, stack: Sequence[Component], gpus: Sequence[TargetId], runtime: Release | None
+) -> list[Remark]:
+    own = {component.library.path for component in stack}
+    rows, remarks = [], []
+    for path in dict.fromkeys([program, *(each.path for each in loader.loaded.values() if each.path)]):
+        targets, found = ([], []) if path in own else diagnosis.examine_file(path, gpus, runtime)
+        remarks += found
+        if targets or path == program:
+            rows.append((printable(os.path.basename(path)), some_of(list(map(str, targets)), 8) or "no device code"))
+    _print_section("Device code", rows)
+    return remarks
+
+
+def _toolchain_rows(toolchain: Toolchain | None) -> Iterator[Row]:
+    if toolchain:
+        yield "clang", f"{toolchain.clang_major or 'unknown version'}, {toolchain.clang}"
+        yield "HIP headers", f"{toolchain.version}, {toolchain.hip_path}"
+        if toolchain.device_libraries:
+            llvm = diagnosis.device_library_llvm(toolchain)
+            yield "device libraries", f"LLVM {llvm or 'of unknown version'}, {', '.join(toolchain.device_libraries)}"
+
+
+def _gpu_rows(gpus: Sequence[TargetId]) -> Iterator[Row]:
+    yield from (("GPU", str(gpu)) for gpu in dict.fromkeys(gpus))
+    yield from ((name, value) for name in _VARIABLES if (value := environment.text(name)))
+
+
+def _component_row(component: Component) -> Row:
+    library = component.library
+    if library.path is None:
+        return component.title, f"{library.name} is not found"
+    version = f"{component.version or 'unknown version'} ({component.release_text})"
+    return component.title, f"{version}, {library.path}, by {library.found_by}"
+
+
+def _print_section(title: str, rows: Iterator[Row] | Sequence[Row]) -> None:
+    report.line(Styled(title, "bold"))
+    cells = [[name, printable(value)] for name, value in rows]
+    report.table([Column(""), Column("", wraps=True)], cells or [["none found", ""]])
+
+
+def _conclude(remarks: list[Remark], gpus: Sequence[TargetId]) -> int:
+    report.line()
+    remarks = sorted(dict.fromkeys(remarks), key=lambda remark: remark.severity)
+    for severity, cause, cure in remarks[:_MAX_SHOWN]:
+        report.line(Styled(f"{severity}: ", _STYLES[severity]), cause)
+        if cure:
+            report.line(Styled(f"  {cure}", "green"))
+    if len(remarks) > _MAX_SHOWN:
+        report.line(f"and {len(remarks) - _MAX_SHOWN} more, which `hipcc-py check` lists")
+    if errors := sum(remark.severity == "error" for remark in remarks):
+        report.line(Styled(f"Found {counted(errors, 'problem')}.", "bold red"))
+        return 1
+    sound = "The files are sound" + ("" if gpus else ", as far as can be told without a GPU")
+    report.line(Styled(f"{sound}.", "bold green"), " If HIP still fails, the fault lies in the driver or runtime:")
+    report.line("  run with AMD_LOG_LEVEL=3, and look for amdgpu and kfd in dmesg.")
+    return 0

@@ -1,0 +1,104 @@
+"""The shared libraries that a program would load, found as glibc's loader finds them. Nothing of it is run.
+
+A name is looked for in the RPATH of the file that needs it and of those above it (unless that file has a RUNPATH),
+then in LD_LIBRARY_PATH, the file's RUNPATH, the loader's cache and the system's folders.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from hipcc_py import environment
+from hipcc_py.bundler.dependencies import Dependencies, read_dependencies
+from hipcc_py.bundler.errors import Error
+
+_SYSTEM_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib")
+_PATIENCE_SECONDS = 30
+
+
+class Library(NamedTuple):
+    name: str  # as it is asked for
+    path: str | None  # None if it is nowhere
+    found_by: str
+    needed_by: "Library | None" = None
+
+
+class Loader:
+    def __init__(self, extra_folders: Sequence[str] = ()) -> None:
+        """`extra_folders` stand in for the RUNPATH of a program that is yet to be built."""
+        self._extra = extra_folders
+        self._dependencies = cache(read_dependencies)
+        self.loaded: dict[str, Library] = {}
+
+    def load(self, root: Library) -> None:
+        """Add what `root` needs, breadth first. As in the loader, the first file to need a name decides for all."""
+        queue = deque([root])
+        while queue:
+            library = queue.popleft()
+            names = self._dependencies(library.path).needed if library.path else []
+            preloaded = re.findall(r"[^\s:]+", environment.text("LD_PRELOAD") or "") if not self.loaded else []
+            for name in (*preloaded, *names):
+                if os.path.basename(name) not in self.loaded:
+                    found = self.find(name, library)
+                    if found.path or name not in preloaded:
+                        self.loaded[os.path.basename(name)] = found
+                        queue.append(found)
+
+    def open(self, name: str, opener: Library | None) -> Library:
+        """As `dlopen` would."""
+        if name not in self.loaded:
+            self.loaded[name] = self.find(name, opener)
+            self.load(self.loaded[name])
+        return self.loaded[name]
+
+    def find(self, name: str, needer: Library | None) -> Library:
+        machine = self._dependencies(needer.path).machine if needer and needer.path else None
+        for path, found_by in self._candidates(name, needer):
+            with suppress(Error):  # the loader passes over what is for another machine
+                if os.path.isfile(path) and machine in (None, self._dependencies(path).machine):
+                    return Library(name, os.path.abspath(path), found_by, needer)
+        return Library(name, None, "", needer)
+
+    def _candidates(self, name: str, needer: Library | None) -> Iterator[tuple[str, str]]:
+        if "/" in name:
+            yield name, "its path"
+            return
+        own = self._of(needer)
+        above = None if own.runpath else needer
+        while above:
+            if not self._of(above).runpath:
+                yield from ((os.path.join(each, name), "RPATH") for each in _expand(self._of(above).rpath, above))
+            above = above.needed_by
+        if variable := environment.text("LD_LIBRARY_PATH"):
+            yield from ((os.path.join(each, name), "LD_LIBRARY_PATH") for each in re.split("[:;]", variable))
+        if needer:
+            yield from ((os.path.join(each, name), "RUNPATH") for each in _expand(own.runpath, needer))
+        yield from ((os.path.join(each, name), "the toolchain") for each in self._extra)
+        yield from ((path, "the loader's cache") for path in self._cache.get(name, ()))
+        multiarch = (f"{top}/{os.uname().machine}-linux-gnu" for top in ("/lib", "/usr/lib"))
+        yield from ((os.path.join(each, name), "the system's folders") for each in (*multiarch, *_SYSTEM_FOLDERS))
+
+    def _of(self, library: Library | None) -> Dependencies:
+        return self._dependencies(library.path) if library and library.path else Dependencies(0, [], [], [])
+
+    @cached_property
+    def _cache(self) -> dict[str, list[str]]:
+        paths: dict[str, list[str]] = {}
+        if ldconfig := shutil.which("ldconfig", path=os.pathsep.join(["/sbin", "/usr/sbin", *os.get_exec_path()])):
+            with suppress(OSError, subprocess.TimeoutExpired):
+                listing = subprocess.run([ldconfig, "-p"], capture_output=True, timeout=_PATIENCE_SECONDS).stdout
+                for name, path in re.findall(r"(?m)^\s+(\S+) .* => (.*)$", os.fsdecode(listing)):
+                    paths.setdefault(name, []).append(path)
+        return paths
+
+
+def _expand(folders: Sequence[str], library: Library) -> Iterator[str]:
+    # A program's own links are followed; a library's are not.
+    path = (library.path if library.needed_by else os.path.realpath(library.path or "")) or ""
+    return (re.sub(r"\$ORIGIN\b|\$\{ORIGIN\}", lambda _: os.path.dirname(path), each) for each in folders)

@@ -1,0 +1,108 @@
+"""The three libraries that must be of one ROCm release: the HIP runtime, ROCr beneath it, and COMGR beside it.
+
+Each has version numbers of its own. AMD's packages also put the release in the file's name, as in
+`libamd_comgr.so.2.6.60002` for ROCm 6.0.2; other builds are placed by a table.
+"""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from hipcc_py.bundler.binary import map_file
+from hipcc_py.bundler.processors import Release, format_release
+from hipcc_py.linker.runtime import runtime_release
+
+from .comgr import ask_comgr
+from .loader import Library, Loader
+
+RUNTIME, ROCR, COMGR = "libamdhip64.so", "libhsa-runtime64.so", "libamd_comgr.so"
+Span = tuple[Release, Release]  # the first and the last release that shipped a version
+
+_LATEST = (99, 0)
+_ROCR_RELEASES: dict[Release, Span] = {
+    (1, 4): ((4, 5), (5, 0)),
+    (1, 5): ((5, 0), (5, 2)),
+    (1, 6): ((5, 2), (5, 3)),
+    (1, 7): ((5, 3), (5, 4)),
+    (1, 8): ((5, 5), (5, 5)),
+    (1, 9): ((5, 6), (5, 6)),
+    (1, 11): ((5, 7), (5, 7)),
+    (1, 12): ((6, 0), (6, 0)),
+    (1, 13): ((6, 1), (6, 2)),
+    (1, 14): ((6, 2), (6, 3)),
+    (1, 15): ((6, 4), (6, 4)),
+    (1, 18): ((7, 0), _LATEST),
+}
+_COMGR_RELEASES: dict[Release, Span] = {
+    (2, 4): ((5, 0), (5, 4)),
+    (2, 5): ((5, 5), (5, 7)),
+    (2, 6): ((6, 0), (6, 0)),
+    (2, 7): ((6, 1), (6, 1)),
+    (2, 8): ((6, 2), (6, 3)),
+    (3, 0): ((6, 4), _LATEST),
+}
+
+
+class Component(NamedTuple):
+    title: str
+    library: Library
+    version: str = ""
+    releases: Span | None = None
+    processors: frozenset[str] = frozenset()  # none if we cannot tell
+    failure: str = ""
+
+    @property
+    def release_text(self) -> str:
+        if self.releases is None:
+            return "an unknown ROCm release"
+        first, last = map(format_release, self.releases)
+        return f"ROCm {first}" + (" or later" if self.releases[1] == _LATEST else f" to {last}" * (first != last))
+
+
+def find_stack(loader: Loader) -> list[Component]:
+    """The runtime that `loader` has loaded, then ROCr and COMGR as that would find them. Empty without a runtime."""
+    runtime = loaded(loader, RUNTIME)
+    if runtime is None or runtime.path is None:
+        return [Component("HIP runtime", runtime)] if runtime else []
+    release = runtime_release([os.path.join(os.path.dirname(runtime.path), runtime.name.rpartition("/")[2])])
+    version = ".".join(map(str, _numbers(runtime.path)))
+    stack = [
+        Component("HIP runtime", runtime, version, release and (release, release), _processors_named(runtime.path))
+    ]
+
+    rocr = loaded(loader, ROCR) or loader.open(f"{ROCR}.1", runtime)
+    stack.append(_placed("ROCr", rocr, _ROCR_RELEASES)._replace(processors=_processors_named(rocr.path)))
+
+    # Most runtimes open COMGR by a name that is only in their code.
+    opened = re.search(rb"libamd_comgr\.so\.\d{1,3}", map_file(runtime.path))
+    comgr = loaded(loader, COMGR) or loader.open(opened[0].decode() if opened else f"{COMGR}.2", runtime)
+    if comgr.path is None:
+        return [*stack, Component("COMGR", comgr)]
+    answer = ask_comgr(comgr.path)
+    placed = _placed("COMGR", comgr, _COMGR_RELEASES, answer.version)
+    return [*stack, placed._replace(processors=answer.processors, failure=answer.failure)]
+
+
+def loaded(loader: Loader, stem: str) -> Library | None:
+    return next((library for name, library in loader.loaded.items() if name.startswith(stem)), None)
+
+
+def _placed(title: str, library: Library, table: Mapping[Release, Span], stated: Release | None = None) -> Component:
+    numbers = _numbers(library.path) if library.path else []
+    version = stated or (numbers[0], numbers[1]) if stated or len(numbers) > 1 else None
+    releases = table.get(version) if version else None
+    if len(numbers) > 2 and 30000 <= numbers[2] < 1000000:
+        releases = (release := divmod(numbers[2] // 100, 100), release)
+    return Component(title, library, ".".join(map(str, numbers if len(numbers) > 1 else version or ())), releases)
+
+
+def _numbers(path: str) -> list[int]:
+    suffix = re.search(r"\.so((?:\.\d{1,9})*)", os.path.basename(os.path.realpath(path)))
+    return [int(number) for number in suffix[1].split(".")[1:]] if suffix else []
+
+
+def _processors_named(path: str | None) -> frozenset[str]:
+    """The runtime and ROCr each hold a table of the processors that they take."""
+    matches = re.finditer(rb"gfx[0-9a-f]{3,4}(?=[\0:])", map_file(path)) if path else ()
+    return frozenset(match[0].decode() for match in matches)
