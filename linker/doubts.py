@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from .inputs import InputFile
+from .unit_symbols import HANDLE
 
 # The first is how mold says it. Its "definition of", like lld's "lazy definition of", includes members not taken.
 _KEPT = re.compile(r"^trace-symbol: .* keeps (.*) for (\S+)$", re.MULTILINE)
@@ -47,16 +48,15 @@ def settle(listed: Sequence[InputFile | Doubt], ask_linker: Callable[[list[str]]
 
 def _has_device_code(file: InputFile) -> bool:
     with file.open() as contents:
-        return bool(contents.unlinked_code) or any(contents.fat_binaries())
+        return bool(file.units) or any(contents.fat_binaries())
 
 
 def _distinguishing_symbols(candidates: Sequence[InputFile]) -> Iterator[tuple[InputFile, str]]:
-    symbols = {}
-    for file in candidates:
-        with file.open() as contents:
-            symbols[file] = contents.host_symbols
+    symbols = {file: file.host_symbols() for file in candidates}
     definers = Counter(name for each in symbols.values() for name in each.defined)
     for file, each in symbols.items():
         # A strong one, if there is any: lld reports a weak definition only where it wins.
-        if own := [name for name in (*sorted(each.strong), *sorted(each.weak)) if definers[name] == 1]:
+        names = (*sorted(each.strong), *sorted(each.weak))
+        # No linker calls a common symbol a definition.
+        if own := [name for name in names if definers[name] == 1 and not name.startswith(HANDLE)]:
             yield file, own[0]

@@ -1,7 +1,8 @@
 """Which targets to compile a source for, when nothing names any but the objects that it will be linked with."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from hipcc_py.bundler.new_driver import has_other_images
 from hipcc_py.bundler.targets import TargetId
 
 from . import host_line, response_files
@@ -10,15 +11,29 @@ from .inputs import InputFile, Inputs
 
 def forecast_targets(host_command: Sequence[str]) -> list[TargetId]:
     """The targets that all objects and archives with device code have. Which members will be taken is not known yet."""
-    inputs = Inputs()
-    named = host_line.named_files(host_line.parse(response_files.expand(host_command[1:])))
-    offered = [{target for file in inputs.files_in(path) for target in _targets(file)} for _, path in named]
+    offered = [{target for file in files for target in _targets(file)} for files in _named_inputs(host_command)]
     offered = list(filter(None, offered))
     if not offered:
         return []
     if all(targets == offered[0] for targets in offered) and _can_coexist(offered[0]):
         return sorted(offered[0])
     return sorted(set.intersection(*({TargetId(target.processor) for target in targets} for targets in offered)))
+
+
+def offloads_other_than_hip(host_command: Sequence[str]) -> bool:
+    """Whether an input holds device code that only clang's own link can handle, such as OpenMP's."""
+    for files in _named_inputs(host_command):
+        for file in files:
+            with file.open() as contents:
+                if has_other_images(contents):
+                    return True
+    return False
+
+
+def _named_inputs(host_command: Sequence[str]) -> Iterator[list[InputFile]]:
+    inputs = Inputs()
+    named = host_line.named_files(host_line.parse(response_files.expand(host_command[1:])))
+    return (inputs.files_in(path) for _, path in named)
 
 
 def _targets(file: InputFile) -> set[TargetId]:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple, NoReturn
 
-from . import doubts, host_line, response_files, stand_ins
+from . import doubts, host_line, large_code, response_files, stand_ins
 from .inputs import InputFile, Inputs
 from .jobs import Job, JobFailed, Outcome
 from .request import Driver, LinkRequest
@@ -63,13 +63,19 @@ class HostLinker:
             self._fail(run.job, run.outcome._replace(stderr=missing or run.outcome.stderr))
         return run
 
-    def finish(self, output: str, objects: Sequence[str], probe: HostRun) -> HostRun:
-        """The link that counts, with `objects` added. With none to add, the probe was that link."""
-        run = self._run(output, objects, []) if objects or self._flavor == "mold" else probe
+    def finish(self, output: str, objects: Sequence[str], probe: HostRun, options: Sequence[str] = ()) -> HostRun:
+        """The link that counts, with `objects` and `options` added. With none to add, the probe was that link."""
+        run = self._run(output, objects, options) if objects or options or self._flavor == "mold" else probe
         if run.outcome.status:
             self._fail(run.job, run.outcome)
         self._show(run.outcome)
         return run
+
+    def room_for(self, files: Sequence[InputFile], linked_size: int) -> list[str]:
+        """The options that a huge fat binary needs, unless the user lays the output out, or a later link does."""
+        if host_line.last_value(self.arguments, "T", "script", "r", "relocatable") is not None:
+            return []
+        return large_code.placement_options(self._flavor, files, linked_size, self._driver)
 
     def publish_side_files(self, output: str, objects: Sequence[str]) -> None:
         names = {**self.inputs.names, output: self.output}

@@ -1,7 +1,6 @@
 """The objects of a link, loose or in archives, and the translation units of device code in them."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,12 +12,14 @@ from hipcc_py.bundler.binary import cut, map_file
 from hipcc_py.bundler.bitcode import Symbol
 from hipcc_py.bundler.bundle import Entry
 from hipcc_py.bundler.errors import FormatError, printable, reading
-from hipcc_py.bundler.relocatable import FAT_BINARY_SECTION, HostSymbols, Relocatable
+from hipcc_py.bundler.new_driver import embedded_code, table_entries
+from hipcc_py.bundler.registrations import Registration
+from hipcc_py.bundler.relocatable import HostSymbols, Relocatable
 from hipcc_py.bundler.targets import TargetId
 
-FAT_BINARY_SYMBOL = re.compile(r"__hip_fatbin(_[0-9a-f]*)?")
+from .unit_symbols import FAT_BINARY, FAT_BINARY_SYMBOL, WRAPPER, digest
+
 _CUID = "__hip_cuid_"
-_HIP_SECTIONS = (FAT_BINARY_SECTION, ".hipFatBinSegment")
 _NO_SYMBOLS = HostSymbols(frozenset(), frozenset(), frozenset())
 
 
@@ -40,7 +41,7 @@ class DeviceModule:
 
     def payload(self) -> memoryview:
         with self.file.open() as contents:
-            return contents.unlinked_code[self.number].payload
+            return _unlinked_code(contents)[self.number].payload
 
 
 class Unit:
@@ -49,13 +50,22 @@ class Unit:
     def __init__(self, file: "InputFile", modules: list[DeviceModule]) -> None:
         self.file = file
         self.modules = {module.target: module for module in modules}
-        cuid = modules[0].cuid
-        self.fat_binary_symbol = "__hip_fatbin" if cuid is None else f"__hip_fatbin_{cuid}"
+        self._cuid = modules[0].cuid
+        self.fat_binary_symbol = FAT_BINARY if self._cuid is None else f"{FAT_BINARY}_{self._cuid}"
 
     def __str__(self) -> str:
         source = next(iter(self.modules.values())).source
         part = f", its part from {printable(os.path.basename(source))}" if len(self.file.units) > 1 else ""
         return f"{self.file.name}{part}"
+
+    @cached_property
+    def id(self) -> str:
+        """The same wherever its object is copied to."""
+        return self._cuid or digest(self.modules[min(self.modules)].payload())
+
+    @property
+    def has_own_wrapper(self) -> bool:
+        return FAT_BINARY in self.file.hip_symbols.undefined and f"{WRAPPER}_{self.id}" in self.file.hip_symbols.weak
 
     @property
     def with_targets(self) -> str:
@@ -101,11 +111,40 @@ class InputFile:
         with self.open() as contents:
             return bitcode.is_bitcode(contents.host)
 
+    def host_symbols(self) -> HostSymbols:
+        with self.open() as contents:
+            return contents.host_symbols
+
+    def device_definitions(self) -> dict[str, Symbol]:
+        """What its device code defines, on any target."""
+        modules = (module for unit in self.units for module in unit.modules.values())
+        return {name: symbol for module in modules for name, symbol in module.defined.items()}
+
+    @cached_property
+    def table_entries(self) -> list[Registration]:
+        """What an object of the new offload driver leaves for the link to register."""
+        with self.open() as contents:
+            return table_entries(contents)
+
+    @cached_property
+    def fat_binary_references(self) -> frozenset[str]:
+        return frozenset(filter(FAT_BINARY_SYMBOL.fullmatch, self.hip_symbols.undefined))
+
+    @property
+    def registers(self) -> bool:
+        """Whether it has kernels or variables for a fat binary that it does not hold itself."""
+        return bool(self.fat_binary_references or self.table_entries)
+
+    @property
+    def needs_shared_names(self) -> bool:
+        """Whether it is from a clang before 19, as that clang left it."""
+        return FAT_BINARY in self.fat_binary_references and not any(unit.has_own_wrapper for unit in self.units)
+
     @cached_property
     def hip_symbols(self) -> HostSymbols:
         """The host symbols through which HIP's constructor finds its fat binary."""
         with self.open() as contents:
-            if contents.elf and not any(section.name in _HIP_SECTIONS for section in contents.elf.sections):
+            if contents.elf and not _may_have_hip_symbols(contents.elf):
                 return _NO_SYMBOLS
             kinds = (frozenset(name for name in names if name.startswith("__hip_")) for names in contents.host_symbols)
             return HostSymbols(*kinds)
@@ -114,7 +153,7 @@ class InputFile:
     def units(self) -> list[Unit]:
         """One, unless the object has no `-fgpu-rdc` code or `ld -r` joined several."""
         with self.open() as contents:
-            modules = [DeviceModule(self, number, entry) for number, entry in enumerate(contents.unlinked_code)]
+            modules = [DeviceModule(self, number, entry) for number, entry in enumerate(_unlinked_code(contents))]
         groups: dict[tuple[str, int], list[DeviceModule]] = {}
         seen: Counter[tuple[str, TargetId]] = Counter()
         for module in modules:
@@ -175,6 +214,16 @@ class Inputs:
 @lru_cache(maxsize=32)
 def _parsed(file: InputFile) -> Relocatable:
     return Relocatable(file.data())
+
+
+def _unlinked_code(contents: Relocatable) -> list[Entry]:
+    return contents.unlinked_code or list(embedded_code(contents.host))
+
+
+def _may_have_hip_symbols(file: elf.Elf) -> bool:
+    """Far quicker than reading the symbols."""
+    tables = (section for section in file.sections if section.type == elf.SHT_STRTAB)
+    return any(b"__hip_" in bytes(file.contents(table)) for table in tables)
 
 
 def _read_symbols(payload: memoryview) -> tuple[str, list[Symbol]]:

@@ -3,17 +3,18 @@
 import os
 from collections.abc import Sequence
 
-from hipcc_py.bundler.elf_writer import Chunks
+from hipcc_py.bundler.elf_writer import Chunks, size_of
 from hipcc_py.bundler.errors import printable
-from hipcc_py.bundler.output import staged, write_chunks
+from hipcc_py.bundler.output import staged
 from hipcc_py.bundler.targets import TargetId
 
 from . import fat_binary
 from .codegen import generate_code
 from .errors import LinkError, raise_all, report
 from .host_linker import HostLinker, HostRun
+from .host_tools import LinkDriver
 from .inputs import InputFile
-from .registration import registration_object
+from .registration import write_registration
 from .request import Driver, LinkRequest, Policy
 from .resolve import Resolution, resolve
 from .runtime import runtime_release
@@ -22,27 +23,38 @@ from .target_choice import choose_targets
 from .verify import Verifier
 
 
-def link(request: LinkRequest, driver: Driver) -> None:
+def link(request: LinkRequest, driver: LinkDriver) -> None:
     """Link device and host code. The output appears only if it keeps the promise."""
     host = HostLinker(request, driver)
     with staged(host.output) as output:
         resolution = resolve(host, output, request.targets)
-        _refuse_to_overwrite_an_input(host.output, resolution)
-        policy = request.policy._replace(runtime=runtime_release(resolution.probe.read) or request.policy.runtime)
-        verifier = Verifier(policy, driver.warn)
-        verifier.check_finished_code(resolution.files, request.targets)
+        verifier, bundle, objects = link_device_side(host.output, resolution, request, driver)
 
-        bundle, objects = None, []
-        if resolution.needs_device_link:
-            bundle = link_device_code(resolution, request.targets, policy, verifier, driver)
-            objects.append(driver.scratch_path("hip-fatbin.o"))
-            write_chunks(objects[0], registration_object(bundle, resolution.missing, resolution.files))
-
-        _check_same_members(host.finish(output, objects, resolution.probe), resolution)
+        options = [f"--defsym={alias}={name}" for alias, name in resolution.aliases.items()]
+        options += host.room_for(resolution.files, size_of(bundle or []))
+        _check_same_members(host.finish(output, objects, resolution.probe, options), resolution)
         if os.path.exists(output):  # a linker that was only asked for its version writes nothing
             verifier.check_output(output, host.output, bundle)
         verifier.conclude()
         host.publish_side_files(output, objects)
+
+
+def link_device_side(
+    output: str, resolution: Resolution, request: LinkRequest, driver: LinkDriver
+) -> tuple[Verifier, Chunks | None, list[str]]:
+    """All but the host link: the findings so far, the new fat binary if one is needed, and the objects to add."""
+    driver.resolved(resolution)
+    _refuse_to_overwrite_an_input(output, resolution)
+    policy = request.policy._replace(runtime=runtime_release(resolution.probe.read) or request.policy.runtime)
+    verifier = Verifier(policy, driver.warn)
+    verifier.check_finished_code(resolution.files, request.targets)
+    verifier.check_prelinked_code(resolution.holders)
+    if not resolution.needs_device_link and not resolution.units:
+        return verifier, None, write_registration(None, resolution, driver)
+    bundle = link_device_code(resolution, request.targets, policy, verifier, driver)
+    objects = write_registration(bundle, resolution, driver)
+    driver.linked(resolution, bundle, objects)
+    return verifier, bundle, objects
 
 
 def link_device_code(

@@ -1,38 +1,101 @@
-"""The one object that a device link adds to the host link.
+"""The objects that a device link adds to the host link: the fat binary, and what leads each unit to it.
 
-Each unit's constructor registers `__hip_fatbin_<cuid>` with the runtime, unless `__hip_gpubin_handle_<cuid>` shows
-that another unit has. All of the first name one bundle here, and all of the second one slot.
+`unit_symbols.py` explains the names. They are all hidden, so that a program and its shared libraries keep their own.
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from struct import Struct
 
 from hipcc_py.bundler import elf
+from hipcc_py.bundler.binary import encode
 from hipcc_py.bundler.bundle import FAT_BINARY_ALIGNMENT
-from hipcc_py.bundler.elf_writer import Chunks, NewSection, NewSymbol, blank_header, write_object
+from hipcc_py.bundler.elf_writer import Chunks, NewSection, NewSymbol, blank_header, size_of, write_object
+from hipcc_py.bundler.output import write_chunks
 from hipcc_py.bundler.relocatable import FAT_BINARY_SECTION
 
-from .inputs import FAT_BINARY_SYMBOL, InputFile
+from . import large_code
+from .entry_table import constructor_source
+from .host_tools import LinkDriver, compile_for_host
+from .inputs import InputFile
+from .resolve import Resolution
+from .unit_symbols import FAT_BINARY, FAT_BINARY_SYMBOL, HANDLE, LINKED, WRAPPER
 
-_HANDLE = "__hip_gpubin_handle"
-_HANDLE_SECTION = ".hip_gpubin_handle"
+_HANDLE_SECTION, _WRAPPER_SECTION = ".hip_gpubin_handle", ".hipFatBinSegment"
+_WRAPPER, _WRAPPER_MAGIC, _WRAPPER_POINTER = Struct("<II16x"), 0x48495046, 8
+_WRITABLE = elf.SHF_ALLOC | elf.SHF_WRITE
 _MACHINES = {"x86_64": elf.EM_X86_64, "aarch64": 183, "ppc64le": 21}
+_ADDRESS_RELOCATIONS = {elf.EM_X86_64: 1, 183: 257, 21: 38}
 
 
-def registration_object(bundle: Chunks, missing: frozenset[str], files: Sequence[InputFile]) -> Chunks:
-    handles = {name for name in missing if name.startswith(_HANDLE)}
-    if "__hip_fatbin" in missing:
-        handles.add(_HANDLE)  # clang 15's units define it weakly, and must share the slot of newer units
-    places = {name: FAT_BINARY_SECTION for name in missing if FAT_BINARY_SYMBOL.fullmatch(name)}
-    places |= dict.fromkeys(handles, _HANDLE_SECTION)
-    sections = [
-        NewSection(FAT_BINARY_SECTION, bundle, elf.SHF_ALLOC, FAT_BINARY_ALIGNMENT),
-        NewSection(_HANDLE_SECTION, [bytes(8)], elf.SHF_ALLOC | elf.SHF_WRITE, 8),
-        NewSection(".note.GNU-stack", []),  # without it, linkers make the stack executable
+def write_registration(bundle: Chunks | None, resolution: Resolution, driver: LinkDriver) -> list[str]:
+    """The paths of the objects that the host link lacks. Without a bundle that is seldom any."""
+    paths = []
+    if bundle or any(_stray_handles(resolution)):
+        paths.append(driver.scratch_path("hip-fatbin.o"))
+        write_chunks(paths[0], registration_object(bundle, resolution))
+    if bundle and (source := constructor_source(resolution.registering_files, resolution.id)):
+        paths.append(compile_for_host("hip-entries.c", [encode(source)], driver))
+    return paths
+
+
+def registration_object(bundle: Chunks | None, resolution: Resolution) -> Chunks:
+    header = _host_header(resolution.files)
+    sections = [NewSection(".note.GNU-stack", [])]  # without it, linkers make the stack executable
+    symbols: list[NewSymbol] = []
+    if bundle:
+        symbols += _symbols(resolution)
+        flags = elf.SHF_ALLOC | large_code.section_flags(header.machine, size_of(bundle))
+        sections.append(NewSection(FAT_BINARY_SECTION, bundle, flags, FAT_BINARY_ALIGNMENT))
+        sections.append(NewSection(_HANDLE_SECTION, [bytes(8)], _WRITABLE, 8))
+    for name in _stray_handles(resolution):
+        sections.append(NewSection(f".data.{name}", [bytes(8)], _WRITABLE, 8))
+        symbols.append(_weak(name, sections[-1].name))
+    if any(symbol.section == _WRAPPER_SECTION for symbol in symbols):
+        sections += _wrapper_sections(header.machine, len(sections) + 1)
+    return write_object(header, sections, symbols)
+
+
+def _symbols(resolution: Resolution) -> Iterator[NewSymbol]:
+    """Weak where possible, as two device links may share a member. It then registers with the first."""
+    yield _weak(f"{FAT_BINARY}_{resolution.id}", FAT_BINARY_SECTION)  # the wrapper points to the first symbol
+    yield _weak(f"{HANDLE}_{resolution.id}", _HANDLE_SECTION)
+    yield from (_weak(LINKED + name, _HANDLE_SECTION) for name in sorted({unit.id for unit in resolution.units}))
+
+    wanted = {name for file in resolution.registering_files for name in file.fat_binary_references}
+    for name in sorted(wanted & resolution.missing - {FAT_BINARY}):
+        yield _weak(name, FAT_BINARY_SECTION)
+        yield _weak(name.replace(FAT_BINARY, HANDLE), _HANDLE_SECTION)
+    for name in sorted({unit.id for unit in resolution.units if unit.has_own_wrapper}):
+        yield NewSymbol(f"{WRAPPER}_{name}", _WRAPPER_SECTION, elf.STV_HIDDEN)
+        yield NewSymbol(f"{HANDLE}_{name}", _HANDLE_SECTION, elf.STV_HIDDEN)
+    if any(file.needs_shared_names for file in resolution.registering_files):
+        yield NewSymbol(FAT_BINARY, FAT_BINARY_SECTION, elf.STV_HIDDEN)  # strong: a second such link must clash
+        yield NewSymbol(HANDLE, _HANDLE_SECTION, elf.STV_HIDDEN)
+    elif FAT_BINARY in wanted:
+        yield _weak(FAT_BINARY, FAT_BINARY_SECTION)  # only the units' fallback wrappers name it
+
+
+def _stray_handles(resolution: Resolution) -> Iterator[str]:
+    """The handles that go with fat binaries defined by hand, where the author left them out."""
+    for name in sorted(resolution.missing):
+        fat_binary = name.replace(HANDLE, FAT_BINARY)
+        is_defined = fat_binary not in resolution.missing or fat_binary in resolution.aliases
+        if name.startswith(HANDLE) and FAT_BINARY_SYMBOL.fullmatch(fat_binary) and is_defined:
+            yield name
+
+
+def _wrapper_sections(machine: int, number: int) -> list[NewSection]:
+    """The last two sections of the object, of which the first gets `number`. The symbol table follows them."""
+    pointer = elf.RELOCATION.pack(_WRAPPER_POINTER, _ADDRESS_RELOCATIONS.get(machine, 1), 1, 0)
+    return [
+        NewSection(_WRAPPER_SECTION, [_WRAPPER.pack(_WRAPPER_MAGIC, 1)], _WRITABLE, 8),
+        NewSection(f".rela{_WRAPPER_SECTION}", [pointer], 0, 8, elf.SHT_RELA, number + 2, number, len(pointer)),
     ]
-    # Hidden, so that a program and its shared libraries each keep their own.
-    symbols = [NewSymbol(name, section, elf.STV_HIDDEN) for name, section in sorted(places.items())]
-    return write_object(_host_header(files), sections, symbols)
+
+
+def _weak(name: str, section: str) -> NewSymbol:
+    return NewSymbol(name, section, elf.STV_HIDDEN, elf.STB_WEAK)
 
 
 def _host_header(files: Sequence[InputFile]) -> elf.Header:

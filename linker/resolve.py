@@ -5,14 +5,17 @@ needed device symbol joins the link wherever its archive stands, host part inclu
 """
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from hipcc_py.bundler.binary import encode
 from hipcc_py.bundler.targets import TargetId
 
 from .host_linker import HostLinker, HostRun
-from .inputs import FAT_BINARY_SYMBOL, DeviceModule, InputFile, Inputs, Unit
+from .inputs import DeviceModule, InputFile, Inputs, Unit
+from .prelinked import Prelinked
+from .unit_symbols import digest
 
 
 class Reason(NamedTuple):
@@ -27,45 +30,54 @@ class Resolution(NamedTuple):
     units: list[Unit]  # whose device code is to be linked, in link order
     missing: frozenset[str]  # the symbols of HIP's constructors that no input defines
     reasons: dict[InputFile, Reason]
+    holders: Mapping[InputFile, InputFile] = {}  # for a file that was device-linked before, who has its fat binary
+    aliases: Mapping[str, str] = {}  # missing symbols that another one stands in for
 
     @property
     def files(self) -> list[InputFile]:
         return self.probe.files
 
     @property
+    def id(self) -> str:
+        """Tells this device link from others in the same program."""
+        return digest(encode(" ".join(["link", *(unit.id for unit in self.units)])))
+
+    @property
     def needs_device_link(self) -> bool:
-        return any(map(FAT_BINARY_SYMBOL.fullmatch, self.missing))
+        return bool(self.registering_files)
 
     @property
     def registering_files(self) -> list[InputFile]:
         """The files whose constructors will register the bundle that this link makes."""
-        wanted = set(filter(FAT_BINARY_SYMBOL.fullmatch, self.missing))
-        return [file for file in self.files if file.hip_symbols.undefined & wanted]
+        return [file for file in self.files if file.registers and file not in self.holders]
 
 
-def resolve(host: HostLinker, output: str, requested: Sequence[TargetId]) -> Resolution:
+def resolve(host: HostLinker, output: str, requested: Sequence[TargetId], device_only: bool = False) -> Resolution:
+    """With `device_only`, device code is wanted even if no host code registers it."""
     reasons: dict[InputFile, Reason] = {}
     while True:
         probe = host.probe(output)
-        defined = {name for file in probe.files for name in file.hip_symbols.defined}
-        missing = frozenset(name for file in probe.files for name in file.hip_symbols.undefined) - defined
-        resolution = Resolution(probe, [], missing, reasons)
-        if not resolution.needs_device_link:
+        prelinked = Prelinked(probe.files)
+        resolution = Resolution(probe, [], prelinked.missing, reasons, prelinked.holders(), prelinked.aliases)
+        if not resolution.needs_device_link and not device_only:
             return resolution
-        # A unit whose fat binary an input defines was device-linked before.
-        units = [unit for file in probe.files for unit in file.units if unit.fat_binary_symbol not in defined]
-        joined = _close_over_device_symbols(units, _Spares(probe, host.inputs), requested)
+        needed = _close_over_device_symbols(prelinked.units, _Spares(probe, host.inputs, resolution.holders), requested)
+        joined = {file: reason for file, reason in needed.items() if file not in resolution.holders}
         if not joined:
-            return resolution._replace(units=units)
+            return resolution._replace(units=prelinked.units + [unit for file in needed for unit in file.units])
         reasons |= joined
         host.force(list(joined))
 
 
 class _Spares:
-    """The members that the host linker saw and left out, by the device symbols that they define."""
+    """The members that the host linker saw and left out, by the device symbols that they define.
 
-    def __init__(self, probe: HostRun, inputs: Inputs) -> None:
+    Files in another fat binary count too if they hold only functions, of which a second copy does no harm.
+    """
+
+    def __init__(self, probe: HostRun, inputs: Inputs, linked_before: Iterable[InputFile] = ()) -> None:
         self._probe, self._inputs = probe, inputs
+        self._reusable = {file for file in linked_before if not file.registers}
 
     def definer(self, symbol: str, processor: str) -> InputFile | None:
         """The first that has it for this processor, or else for any: a missing target is the better complaint."""
@@ -75,7 +87,7 @@ class _Spares:
 
     @cached_property
     def _definitions(self) -> dict[str, list[DeviceModule]]:
-        taken = set(self._probe.files)
+        taken = set(self._probe.files) - self._reusable
         files = dict.fromkeys(file for path in self._probe.read for file in self._inputs.files_in(path))
         definitions: dict[str, list[DeviceModule]] = {}
         for module in _modules(unit for file in files if file not in taken for unit in file.units):

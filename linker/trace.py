@@ -16,6 +16,8 @@ from collections.abc import Iterator
 from .doubts import Doubt
 from .inputs import InputFile, Inputs
 
+_LTO_OBJECT = re.compile(r".*(/lto-llvm-\w+|\.ltrans\d*|\.lto|\.debug\.temp)\.o")
+
 
 class Trace:
     """One run's account. `taken` is in link order; a `Doubt` stands where its members belong."""
@@ -39,6 +41,8 @@ class Trace:
             self.read[line] = None
             if self._inputs.members(line) is None:
                 self._mentions[self._inputs.object(line)] += 1
+            return True
+        if _LTO_OBJECT.fullmatch(line):  # gone by now
             return True
         for archive, member in _splits(line):
             if os.path.isfile(archive) and self._named(archive, member):

@@ -20,7 +20,7 @@ from hipcc_py.bundler.relocatable import FAT_BINARY_SECTION
 from hipcc_py.bundler.targets import TargetId
 
 from .errors import raise_all, report
-from .inputs import FAT_BINARY_SYMBOL, InputFile
+from .inputs import InputFile
 from .request import Policy
 from .symbols import Program
 from .target_choice import serves
@@ -28,6 +28,7 @@ from .target_choice import serves
 Provided = dict[TargetId, set[str]]  # the kernels and variables of a bundle's code objects
 
 _DEVICE_LINK = "the -fgpu-rdc code"
+_PIECE = 1 << 24  # bytes compared at a time
 # Each problem: whether it is an error, its summary, and its cure.
 _PROBLEMS = {
     "unloadable": (True, "the runtime could not load this device code:", "Build it again, or see `hipcc-py repair`."),
@@ -40,6 +41,11 @@ _PROBLEMS = {
         True,
         "these kernels and variables have no device code:",
         "Compile the file without --cuda-host-only, or link its device code too.",
+    ),
+    "stale": (
+        True,
+        "these inputs count as device-linked, but their fat binary lacks some of their code:",
+        "Repeat that device link with the present objects, or leave its output out of this link.",
     ),
     "dropped": (
         True,
@@ -76,6 +82,7 @@ class Verifier:
         self._policy, self._warn = policy, warn
         self._offenders: dict[str, list[str]] = {}
         self._targets: dict[str, list[TargetId]] = {}
+        self._finished: dict[InputFile, Provided] = {}
         self._unseen_bitcode = False
         self._off = policy.verify == "off"
 
@@ -109,13 +116,28 @@ class Verifier:
             self._unseen_bitcode |= file.has_host_bitcode and not file.units
             for number, provided in enumerate(bundles):
                 self._targets[file.name + (f", bundle {number + 1}" if number else "")] = sorted(provided)
-            if bundles and not file.units and not any(map(FAT_BINARY_SYMBOL.fullmatch, file.hip_symbols.undefined)):
+            if bundles:
                 targets = set.intersection(*map(set, bundles))
-                merged = {target: set().union(*(provided[target] for provided in bundles)) for target in targets}
-                self._add("left-out", _absent(file.name, _registrations(file), merged))
+                self._finished[file] = {each: set().union(*(one[each] for one in bundles)) for each in targets}
+            if bundles and not file.units and not file.registers:
+                self._add("left-out", _absent(file.name, _registrations(file), self._finished[file]))
         for name, available in self._targets.items():
             if lacking := [str(target) for target in requested if available and not serves(available, target)]:
                 self._add("unserved", [f"{name} (has {', '.join(map(str, available))}) lacks {', '.join(lacking)}"])
+
+    def check_prelinked_code(self, holders: Mapping[InputFile, InputFile]) -> None:
+        """Files whose fat binary is in another input, which `check_finished_code` has read."""
+        for file, holder in holders.items():
+            if file.registers and (provided := self._finished.get(holder)):
+                owner, registered = f"{file.name} (fat binary in {holder.name})", _registrations(file)
+                in_source = {
+                    target: {name for unit in file.units if (each := unit.module_for(target)) for name in each.defined}
+                    for target in provided
+                }
+                for target, names in in_source.items():
+                    expected = [each for each in registered if each.name in names]
+                    self._add("stale", _absent(owner, expected, {target: provided[target]}))
+                self._add("left-out", _absent(owner, registered, {t: provided[t] | in_source[t] for t in provided}))
 
     def check_linked_code(
         self, entries: list[Entry], programs: Mapping[TargetId, Program], files: Sequence[InputFile]
@@ -176,7 +198,7 @@ class Verifier:
 
 def _registrations(file: InputFile) -> list[Registration]:
     with file.open() as contents:
-        return read_registrations(contents.elf) if contents.elf else []
+        return file.table_entries + (read_registrations(contents.elf) if contents.elf else [])
 
 
 def _absent(owner: str, expected: Sequence[Registration], provided: Provided) -> Iterable[str]:
@@ -188,7 +210,7 @@ def _absent(owner: str, expected: Sequence[Registration], provided: Provided) ->
 def _holds(data: memoryview, bundle: Chunks, hint: int) -> bool:
     """Whether the bundle's bytes are in the file. A linker script may have put them in any section."""
     starts = (match.start() for match in re.compile(re.escape(bytes(bundle[0]))).finditer(data, hint))
-    offsets = list(accumulate(map(len, bundle), initial=0))
-    pieces = list(zip(offsets, bundle, strict=False))
+    parts = [memoryview(chunk)[at : at + _PIECE] for chunk in bundle for at in range(0, len(chunk), _PIECE)]
+    pieces = list(zip(accumulate(map(len, parts), initial=0), parts, strict=False))
     # Views compare byte by byte, bytes by memcmp.
     return any(all(bytes(data[at + to :][: len(piece)]) == bytes(piece) for to, piece in pieces) for at in starts)

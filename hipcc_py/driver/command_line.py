@@ -37,7 +37,16 @@ class CommandLine:
         self.sources = [argument for argument in self.arguments if argument.is_source]
         inputs = self.with_role(Role.INPUT, Role.LINKER_INPUT)
         self.has_inputs = bool(inputs)
-        self.links = not self.with_role(Role.STAGE) and any("-header" not in (each.language or "") for each in inputs)
+        stages = {argument.name for argument in self.with_role(Role.STAGE)}
+        self.links_device_only = stages == {"--cuda-device-only"} and self._has_unlinked_code()
+        self.links = (not stages or self.links_device_only or self.has("--device-link")) and any(
+            "-header" not in (each.language or "") for each in inputs
+        )
+
+    def _has_unlinked_code(self) -> bool:
+        if self.has("-emit-llvm", "-fhip-emit-relocatable") or any(each.language != "hip" for each in self.sources):
+            return False
+        return self.is_on("-fgpu-rdc", "-fno-gpu-rdc") or not self.sources
 
     def extended(self, before: Sequence[str], after: Sequence[str]) -> "CommandLine":
         return CommandLine([*before, *self._words, *after]) if before or after else self
@@ -52,6 +61,9 @@ class CommandLine:
     def value(self, name: str) -> str | None:
         argument = self.last(name)
         return argument.value if argument else None
+
+    def values(self, name: str) -> list[str]:
+        return [argument.value for argument in self.arguments if argument.name == name]
 
     def is_on(self, on: str, off: str, default: bool = False) -> bool:
         argument = self.last(on, off)
@@ -77,7 +89,7 @@ def _split(words: Sequence[str]) -> Iterator[Argument]:
                 if (following := next(rest, None)) is None:
                     raise UsageError(f"{printable(word)} needs a value after it")
                 value, spelling = following, (*spelling, following)
-            yield Argument(option.means or name, value, spelling, option.role)
+            yield Argument(option.means or name, value, () if option.role is Role.UNKNOWN else spelling, option.role)
 
 
 def _look_up(word: str) -> tuple[str, Option]:
@@ -88,10 +100,7 @@ def _look_up(word: str) -> tuple[str, Option]:
     if word.startswith(options.JOINED_NAMES):
         name = next(filter(word.startswith, options.JOINED_NAMES))
         return name, OPTIONS[name]
-    if word.startswith("--hipcc"):
-        ours = ", ".join(name for name in OPTIONS if name.startswith("--hipcc"))
-        raise UsageError(f"unknown option {printable(word)}; those that start with --hipcc are: {ours}")
-    return word, Option()
+    return word, Option(Role.UNKNOWN if word.startswith("--hipcc") else Role.OTHER)
 
 
 def _not_an_option(path: str) -> str:

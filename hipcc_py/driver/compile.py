@@ -16,11 +16,15 @@ from hipcc_py.linker.jobs import Job
 from . import defaults
 from .bundling import take_over_bundling
 from .command_line import Argument, CommandLine
-from .depfiles import merge_depfiles
+from .depfiles import merge_depfiles, without_bundling
 from .options import Role
+from .own_symbols import add_own_symbols
 from .plan import final_outputs, is_device_pass, is_frontend
+from .saved_temps import save_object, temps_folder
 from .session import Session
+from .shortcuts import take_shortcuts
 
+_DUMPDIR_SINCE, _NEW_DRIVER_SINCE = 17, 19
 _COLOUR_FLAGS = ("-fcolor-diagnostics", "-fno-color-diagnostics", "-fdiagnostics-color", "-fdiagnostics-color=")
 
 
@@ -40,8 +44,13 @@ def plan_compilations(session: Session, targets: Sequence[TargetId]) -> list[Com
     sources: Sequence[Argument | None] = line.sources or [None]
     if len(sources) > 1 and line.has("-o") and not line.links and not line.has("-fsyntax-only"):
         raise UsageError("-o cannot name the outputs of several source files; compile them one at a time, or drop -o")
-    plans = session.plan([_command(source, session, targets) for source in sources], targets)
-    compilations = [Compilation(source, plan.jobs) for source, plan in zip(sources, plans, strict=True)]
+    commands = [_command(source, session, targets) for source in sources]
+    plans = zip(sources, session.plan(commands, targets), strict=True)
+    compilations = [Compilation(source, without_bundling(plan.jobs)) for source, plan in plans]
+    if line.has("-MJ", "-gen-cdb-fragment-path"):
+        from .compilation_database import write_database
+
+        write_database(commands, session)
     if not targets and not line.has("-E", "-M", "-MM"):
         _warn_of_fallback(compilations, session)
     return compilations
@@ -65,13 +74,16 @@ def compile_to_scratch(compilations: Sequence[Compilation], objects: Sequence[st
     """Run the jobs, and leave each source's object at the path given for it."""
     pairs = zip(compilations, objects, strict=True)
     _run([_redirected(each, final_outputs(each.jobs)[-1], path) for each, path in pairs], session)
+    if (folder := temps_folder(session.line)) is not None and not session.dry_run:
+        for compilation, path in zip(compilations, objects, strict=True):
+            save_object(path, compilation.jobs, folder)
 
 
 def _command(source: Argument | None, session: Session, targets: Sequence[TargetId]) -> list[str]:
     line = session.line
     language = source.language or "" if source else ""
     command = [*session.clang, *defaults.compile_flags(language, line, session.toolchain)]
-    if language.startswith("hip") or not source or line.has("-fopenmp", "-fopenmp-targets="):
+    if language.startswith("hip") or not source or line.has("-fopenmp-targets="):
         named = targets if language.startswith("hip") else session.flag_targets
         command += [f"--offload-arch={target}" for target in named]
     for argument in line.arguments:
@@ -80,7 +92,7 @@ def _command(source: Argument | None, session: Session, targets: Sequence[Target
         elif _is_forwarded(argument, language, line):
             after_source = argument.role is Role.INPUT and "-x" in command
             command += ["-x", "none", *argument.words] if after_source else argument.words
-    return command + (_flags_before_link(line) if line.links else [])
+    return command + (_flags_before_link(line, session.toolchain.clang_major or 0) if line.links else [])
 
 
 def _is_forwarded(argument: Argument, language: str, line: CommandLine) -> bool:
@@ -94,9 +106,15 @@ def _is_forwarded(argument: Argument, language: str, line: CommandLine) -> bool:
     return not (line.links and argument.name in ("--emit-static-lib", "--hip-link"))
 
 
-def _flags_before_link(line: CommandLine) -> list[str]:
+def _flags_before_link(line: CommandLine, clang_major: int) -> list[str]:
     """Turn a call that compiles and links into its first half."""
     flags = ["-c", "-Qunused-arguments"]
+    if line.links_device_only:  # only the classic driver puts all targets' bitcode into one file
+        flags += ["--gpu-bundle-output", *(["--no-offload-new-driver"] if clang_major >= _NEW_DRIVER_SINCE else [])]
+    if clang_major >= _DUMPDIR_SINCE and not line.has("-dumpdir"):  # where .dwo and .gcno files go
+        flags += ["-dumpdir", f"{line.value('-o') or 'a'}-"]
+    if folder := temps_folder(line):  # clang puts them beside the output, which goes to scratch in the end
+        flags += ["-o", os.path.join(folder, "object.o")]
     if line.has("-MD", "-MMD") and (output := line.value("-o")):
         flags += [] if line.has("-MF") else ["-MF", os.path.splitext(output)[0] + ".d"]
         flags += [] if line.has("-MT", "-MQ") else ["-MQ", output]
@@ -121,7 +139,8 @@ def _run(compilations: Sequence[Compilation], session: Session) -> None:
     graph = []
     for number, compilation in enumerate(compilations):
         stdin = _saved_input(compilation, session)
-        jobs = merge_depfiles(compilation.jobs, session.runner.scratch_path)
+        jobs = take_shortcuts(add_own_symbols(compilation.jobs, session), session)
+        jobs = merge_depfiles(jobs, session.runner.scratch_path)
         for job in jobs:
             # Not asked of clang's driver, which hashes its arguments into the names of static kernels.
             if coloured and is_frontend(job):

@@ -1,15 +1,24 @@
 """One depfile for all passes over a source. In clang each pass overwrites it, and device-only headers are lost."""
 
 import os
-import re
 from collections.abc import Callable, Sequence
 
 from hipcc_py.bundler.output import write_atomically
 from hipcc_py.linker.jobs import Job, Outcome, Spawn
 
-from .plan import is_device_pass
+from .depfile_format import Depfile, read_depfile, write_depfile
+from .plan import is_device_pass, is_frontend
 
-_WORD = re.compile(rb"(?:\\[^\n]|[^\s\\])+")
+
+def without_bundling(jobs: list[Job]) -> list[Job]:
+    """Under `-M`, clang bundles the passes' rules, which is no Makefile. Leave the passes, for `merge_depfiles`."""
+    passes = [job for job in jobs if is_frontend(job)]
+    if not passes or not all("-Eonly" in job.argv for job in passes):
+        return jobs
+    is_named = len({job.value_of("-dependency-file") for job in passes}) == 1  # by -MF
+    if not is_named and (bundled := jobs[-1].values_after("-output=")):
+        passes[-1] = passes[-1]._replace(argv=_with_depfile(passes[-1], bundled[0]))
+    return [job._replace(inputs=[]) for job in passes]
 
 
 def merge_depfiles(jobs: list[Job], scratch_path: Callable[[str], str]) -> list[Job]:
@@ -18,14 +27,19 @@ def merge_depfiles(jobs: list[Job], scratch_path: Callable[[str], str]) -> list[
     if not passes:
         return jobs
     jobs, parts = list(jobs), []
-    for number in sorted(passes, key=lambda number: is_device_pass(jobs[number])):  # the host's order leads
+    for number in sorted(passes, key=lambda number: is_device_pass(jobs[number])):
         parts.append(scratch_path("pass.d"))
-        argv = list(jobs[number].argv)
-        argv[len(argv) - argv[::-1].index("-dependency-file")] = parts[-1]
+        argv = _with_depfile(jobs[number], parts[-1])
         jobs[number] = jobs[number]._replace(argv=argv, outputs=[*jobs[number].outputs, parts[-1]])
     destination = passes[max(passes)]
     after = [path for job in jobs for path in job.outputs]
     return [*jobs, Job(["hipcc-py", "(merge depfiles)", *parts, destination], after, [destination], perform=_merge)]
+
+
+def _with_depfile(job: Job, path: str) -> list[str]:
+    argv = list(job.argv)
+    argv[len(argv) - argv[::-1].index("-dependency-file")] = path
+    return argv
 
 
 def _merge(job: Job, _: Spawn) -> Outcome:
@@ -43,10 +57,7 @@ def _merge(job: Job, _: Spawn) -> Outcome:
 
 
 def union(texts: Sequence[bytes]) -> bytes:
-    """The first depfile, with what only the others list added to its rule and to its `-MP` rules."""
-    halves: list[list[bytes]] = [re.split(rb"(?<!\\)\n", text + b"\n", maxsplit=1) for text in texts]
-    rules, phony_rules = [half[0] for half in halves], [half[1] for half in halves]
-    known = set(_WORD.findall(rules[0]))
-    extra = dict.fromkeys(word for rule in rules[1:] for word in _WORD.findall(rule) if word not in known)
-    added_phony = b"".join(word + b":\n" for word in extra) if b":" in b"".join(phony_rules) else b""
-    return rules[0] + b"".join(b" \\\n  " + word for word in extra) + b"\n" + phony_rules[0][:-1] + added_phony
+    depfiles = list(map(read_depfile, texts))
+    prerequisites = [name for each in depfiles for name in each.prerequisites]
+    phony = [name for each in depfiles for name in each.phony]
+    return write_depfile(Depfile(depfiles[0].targets, prerequisites, phony))

@@ -9,15 +9,19 @@ from . import defaults, queries, targets
 from .command_line import CommandLine
 from .compile import compile_to_outputs, compile_to_scratch, plan_compilations
 from .linking import Linking
-from .session import Session
+from .session import Session, limit_jobs
 
 
 def drive(words: list[str]) -> int:
     if not words:
         raise UsageError("no input files; try hipcc-py --help")
     line = CommandLine(words)
+    if line.has("--help", "-help"):
+        return queries.print_help(line)
     toolchain = find_toolchain(line.value("--hip-path="), line.value("--rocm-path="))
     line = line.extended(*defaults.appended_flags(line, toolchain))
+    queries.warn_of_unknown_options(line)
+    limit_jobs(line)
 
     queries.print_settings(words, line, toolchain)
     if queries.answer_hipcc_query(line, toolchain):
@@ -31,6 +35,7 @@ def drive(words: list[str]) -> int:
             _compile_and_link(session)
         else:
             compile_to_outputs(plan_compilations(session, _compile_targets(session, None)), session)
+        session.report_time()
     return 0
 
 

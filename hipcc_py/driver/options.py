@@ -15,6 +15,8 @@ class Role(Enum):
     TARGET = auto()
     NO_TARGET = auto()
     DEVICE_LINK = auto()  # would make clang plan a device link of its own
+    UNKNOWN = auto()  # starts with --hipcc, so hipcc would swallow it
+    MACHINE = auto()  # chooses the host's machine
     OURS = auto()  # consumed here
 
 
@@ -62,13 +64,20 @@ OPTIONS: dict[str, Option] = {
     **_each("--offload-compress --no-offload-compress --hipcc-func-supp --hipcc-no-func-supp", Option(Role.OURS)),
     **_each("--offload-compression-level= --hipcc-verify= --hipcc-verbose=", Option(Role.OURS, joined=True)),
     **_each("--rocm-path= --hip-path=", Option(Role.OURS, joined=True)),
+    **_each("--hipcc-why= --hipcc-link= --hipcc-time=", Option(Role.OURS, joined=True)),
+    "--hipcc-time": Option(Role.OURS),
+    "--device-link": Option(Role.OURS),
+    **_each("-parallel-jobs= --offload-jobs=", Option(Role.OURS, joined=True, means="-parallel-jobs=")),
+    "-parallel-jobs": Option(Role.OURS, separate=True, means="-parallel-jobs="),
+    "-target": Option(Role.MACHINE, separate=True),
+    **_each("--target= -mabi=", Option(Role.MACHINE, joined=True)),
     # Forwarded, but the driver looks for them.
     **_each("-std= -fopenmp-targets= -flto-partitions= -save-temps= --save-temps=", Option(joined=True)),
     **_each("--rocm-device-lib-path= --hip-device-lib-path= -fdiagnostics-color=", Option(joined=True)),
     **_each("-MF -MT -MQ -MJ -L", Option(separate=True, joined=True)),
     # Listed only so that their values are not taken for inputs.
     **_each(
-        "-A -B -D -F -G -I -T -U -b -e -u -z -arch -target -rpath -dumpdir -dumpbase -mllvm -mmlir -meabi "
+        "-A -B -D -F -G -I -T -U -b -e -u -z -arch -rpath -dumpdir -dumpbase -mllvm -mmlir -meabi "
         "-include -include-pch -imacros -idirafter -iprefix -iquote -isysroot -isystem -isystem-after -cxx-isystem "
         "-iwithprefix -iwithprefixbefore -iwithsysroot -iframework -imultilib -ivfsoverlay -vfsoverlay "
         "-stdlib++-isystem -resource-dir -working-directory -serialize-diagnostics --serialize-diagnostics "

@@ -7,13 +7,32 @@ from typing import NoReturn
 from hipcc_py import environment
 from hipcc_py.bundler.errors import printable
 from hipcc_py.errors import ToolchainError
-from hipcc_py.messages import STDOUT, write
+from hipcc_py.messages import STDOUT, warn, write
+from hipcc_py.toolchain.discovery import find_toolchain
 from hipcc_py.toolchain.installation import Toolchain
 
 from . import defaults
 from .command_line import CommandLine
-from .options import Role
+from .options import OPTIONS, Role
 from .session import VERBOSE_ARGUMENTS, VERBOSE_PATHS, as_shell_text, verbosity
+
+
+def print_help(line: CommandLine) -> int:
+    """Ours, and then clang's if there is a clang."""
+    from .help import HELP
+
+    write(STDOUT, HELP)
+    try:
+        become_clang(line, find_toolchain(line.value("--hip-path="), line.value("--rocm-path=")))
+    except ToolchainError as error:
+        warn(str(error))
+    return 0
+
+
+def warn_of_unknown_options(line: CommandLine) -> None:
+    for argument in line.with_role(Role.UNKNOWN):
+        ours = ", ".join(name for name in OPTIONS if name.startswith("--hipcc"))
+        warn(f"ignoring the unknown option {printable(argument.name)}; those that start with --hipcc are: {ours}")
 
 
 def print_settings(words: list[str], line: CommandLine, toolchain: Toolchain) -> None:

@@ -1,13 +1,16 @@
 """What the steps of one call share: the command line, the toolchain, and a way to run jobs."""
 
+import os
 from collections.abc import Sequence
 from functools import cached_property
 
 from hipcc_py import environment, messages
 from hipcc_py.bundler.errors import printable
 from hipcc_py.bundler.targets import TargetId, parse_target
+from hipcc_py.cache.store import Store, open_store
 from hipcc_py.errors import AlreadyReported, UsageError
 from hipcc_py.jobs.runner import Runner, format_command
+from hipcc_py.jobs.workshop import Workshop
 from hipcc_py.linker.jobs import Job, JobFailed
 from hipcc_py.linker.request import Policy
 from hipcc_py.toolchain.gpus import machine_processors
@@ -30,6 +33,23 @@ class Session:
     @cached_property
     def clang(self) -> list[str]:
         return [*defaults.clang_command(self.toolchain), *defaults.locating_flags(self.toolchain)]
+
+    @cached_property
+    def cache(self) -> Store | None:
+        return open_store()
+
+    @cached_property
+    def workshop(self) -> Workshop:
+        split = self.line.value("--hipcc-link=") or "safe"
+        if split not in ("safe", "fine", "whole"):
+            raise UsageError(f"--hipcc-link={printable(split)} is none of safe, fine and whole")
+        return Workshop(self.runner, self.cache, split, self.warn)
+
+    def report_time(self) -> None:
+        if asked := self.line.last("--hipcc-time", "--hipcc-time="):
+            messages.write(messages.STDERR, self.runner.timeline.summary())
+            if asked.value:
+                self.runner.timeline.write_trace(asked.value)
 
     @cached_property
     def flag_targets(self) -> list[TargetId]:
@@ -84,6 +104,12 @@ class Session:
 def verbosity(line: CommandLine) -> int:
     flag = _number(line, "--hipcc-verbose=")
     return environment.number("HIPCC_VERBOSE", least=0) or 0 if flag is None else flag
+
+
+def limit_jobs(line: CommandLine) -> None:
+    """`-parallel-jobs`, an option of AMD's clang, is another way to set `HIPCC_PY_JOBS`."""
+    if line.value("-parallel-jobs=") != "jobserver" and (count := _number(line, "-parallel-jobs=")):
+        os.environ["HIPCC_PY_JOBS"] = environment.text("HIPCC_PY_JOBS") or str(count)
 
 
 def as_shell_text(words: Sequence[str]) -> str:

@@ -1,0 +1,30 @@
+"""`-MJ` and `-gen-cdb-fragment-path`. Clang's driver writes these itself, but not while it only plans."""
+
+import os
+from collections.abc import Sequence
+
+from hipcc_py.bundler.binary import map_file
+from hipcc_py.bundler.output import write_atomically
+from hipcc_py.linker.jobs import Job, JobFailed
+
+from .session import Session
+
+
+def write_database(commands: Sequence[Sequence[str]], session: Session) -> None:
+    destination = session.line.value("-MJ")
+    if session.dry_run or not (destination or session.line.has("-gen-cdb-fragment-path")):
+        return
+    parts = [session.runner.scratch_path("entries.json") for _ in commands]
+    jobs = [
+        Job(
+            [*command, "-fdriver-only", *(["-MJ", part] if destination else [])],
+            environment=[("TMPDIR", session.runner.scratch.folder)],
+        )
+        for command, part in zip(commands, parts, strict=True)
+    ]
+    for job, outcome in zip(jobs, session.runner.run(jobs), strict=True):
+        if outcome.status:
+            session.runner.show([outcome])
+            raise JobFailed(job, outcome)
+    if destination:
+        write_atomically(destination, [map_file(part) for part in parts if os.path.exists(part)])

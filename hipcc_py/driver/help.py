@@ -1,0 +1,41 @@
+"""What `--help` says before clang has its turn."""
+
+HELP = """\
+usage: hipcc-py [hipcc and clang options] FILE...     compile and link HIP programs for AMD GPUs
+       hipcc-py COMMAND [--help]
+
+Commands:
+  inspect    list the targets and kernels of a program, library, object or bundle
+  check      say whether a file loads on a GPU and runtime, and why not
+  repair     mend, thin or compress the device code of a file
+  extract    take the code objects out of a file
+  bundle     make a bundle of code objects
+  diff       compare the kernels of two builds
+  doctor     check the toolchain and the runtime
+  cache      show or clear the cache
+  prefix     lay out a ROCm-shaped folder for Makefiles and CMake
+
+Options that hipcc-py adds:
+  --device-link                 link only the -fgpu-rdc device code, into one object for g++ or mpicxx
+  --hipcc-why=NAME              show what brought a member, kernel or symbol into the link
+  --hipcc-verify=on|strict|off  check that every kernel can load; strict makes warnings errors (default: on)
+  --hipcc-link=safe|fine|whole  how far to split a device link (default: safe)
+  --hipcc-time[=TRACE.json]     show where the time went, or write a trace
+  --hipcc-fingerprint           print what decides an object besides the command line, for ccache
+
+Variables that hipcc-py adds:
+  HIPCC_PY_JOBS                 the most jobs to run at once
+  HIPCC_PY_CACHE                the folder of the cache, or off
+  HIPCC_PY_CACHE_SIZE           how large the cache may grow
+  HIPCC_PY_LAUNCHER             a command to run jobs with, such as srun
+
+Options of hipcc:
+  --offload-arch=ID,...         the GPU targets; also --amdgpu-target=, or HCC_AMDGPU_TARGET
+  --genco                       write only the device code, as a bundle
+  --hipcc-func-supp             do not inline every device function; --hipcc-no-func-supp does
+  --hipcc-verbose=N             1 shows commands, 2 paths and 4 arguments; also HIPCC_VERBOSE
+  --short-version, --cxxflags, --ldflags
+
+Every other option goes to clang.
+
+"""

@@ -1,0 +1,74 @@
+"""`-save-temps` in a link. A compile's files are clang's own; these get the names that clang's link gives them."""
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from hipcc_py.bundler.binary import map_file
+from hipcc_py.bundler.bundle import GPU_TRIPLE, read_bundle
+from hipcc_py.bundler.elf_writer import Chunks
+from hipcc_py.bundler.output import write_atomically
+from hipcc_py.linker.jobs import Job
+from hipcc_py.linker.request import Driver
+
+from .command_line import CommandLine
+
+if TYPE_CHECKING:
+    from hipcc_py.linker.inputs import InputFile
+    from hipcc_py.linker.resolve import Resolution
+
+SAVE_TEMPS = ("-save-temps", "--save-temps", "-save-temps=", "--save-temps=")
+DEVICE = f"hip-{GPU_TRIPLE}"
+
+
+def temps_folder(line: CommandLine) -> str | None:
+    argument = line.last(*SAVE_TEMPS)
+    if argument is None:
+        return None
+    return os.path.dirname(line.value("-o") or "") if argument.value == "obj" else ""
+
+
+def stem(path: str) -> str:
+    return os.path.splitext(os.path.basename(path))[0]
+
+
+def save_object(path: str, jobs: Sequence[Job], folder: str) -> None:
+    """The object that `jobs` compiled for a link in the same call."""
+    triple = next(filter(None, (job.value_of("-triple") for job in reversed(jobs))), "")
+    is_hip = any("-fcuda-is-device" in job.argv for job in jobs)
+    name = f"{stem(path)}-host-{triple}.o" if is_hip else f"{stem(path)}.o"
+    write_atomically(os.path.join(folder, name), [map_file(path)])
+
+
+def save_device_link(
+    resolution: "Resolution", bundle: Chunks, objects: Sequence[str], folder: str, driver: Driver
+) -> None:
+    from hipcc_py.linker.device_link import DeviceLink
+    from hipcc_py.linker.symbols import program_for
+
+    def save(name: str, contents: Chunks) -> str:
+        write_atomically(path := os.path.join(folder, name), contents)
+        return path
+
+    stems = _distinct_stems([unit.file for unit in resolution.units])
+    save(f"{stems[0]}-{DEVICE}.hipfb", bundle)
+    for path in objects[:1]:
+        save(f"{stems[0]}-{DEVICE}.o", [map_file(path)])
+    for entry in read_bundle(memoryview(b"".join(bundle))).entries:
+        if target := entry.target:
+            modules = program_for(target, resolution.units)
+            named = ((name, modules.get(unit)) for name, unit in zip(stems, resolution.units, strict=True))
+            inputs = [save(f"{name}-{DEVICE}-{target}.o", [module.payload()]) for name, module in named if module]
+            # The real link may be split or cached, so lld's own stages come from a run of their own.
+            command = [*driver.device_link_commands([target.processor])[target.processor], "-save-temps"]
+            code_object = f"a.out-{DEVICE}-{target}"
+            driver.run([DeviceLink(command, target, modules).job(inputs, os.path.join(folder, code_object))])
+            save(code_object, [entry.payload])
+
+
+def _distinct_stems(files: Sequence["InputFile"]) -> list[str]:
+    stems: dict[str, None] = {}
+    for file in files:
+        name = stem(file.place.name)
+        stems[f"{name}.{len(stems)}" if name in stems else name] = None
+    return list(stems)

@@ -1,0 +1,45 @@
+"""The host compiler and `ld -r`, as a link needs them."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from hipcc_py.bundler.elf_writer import Chunks
+from hipcc_py.bundler.output import write_chunks
+
+from .jobs import Job, JobFailed
+from .request import Driver
+from .resolve import Resolution
+
+
+class LinkDriver(Driver, Protocol):
+    """What a whole link needs, beyond what generating code does."""
+
+    def host_compiler(self) -> list[str]:
+        """Clang, with the options that choose the host's machine."""
+
+    def resolved(self, resolution: Resolution) -> None:
+        """Told what is in the link, before anything can go wrong with it."""
+
+    def linked(self, resolution: Resolution, bundle: Chunks, objects: Sequence[str]) -> None:
+        """Told what the device link made."""
+
+
+def compile_for_host(name: str, contents: Chunks, driver: LinkDriver) -> str:
+    """An object made from C or bitcode, as `name` says."""
+    source = driver.scratch_path(name)
+    write_chunks(source, contents)
+    language = "c" if name.endswith(".c") else "ir"
+    return _make([*driver.host_compiler(), "-c", "-O1", "-fPIC", "-w", "-x", language, source], f"{source}.o", driver)
+
+
+def join_objects(host_linker: str, paths: Sequence[str], driver: Driver) -> str:
+    return paths[0] if len(paths) == 1 else _make([host_linker, "-r", *paths], driver.scratch_path("joined.o"), driver)
+
+
+def _make(command: list[str], output: str, driver: Driver) -> str:
+    job = Job([*command, "-o", output])  # it lists no outputs, so `-v` does not show it as the link
+    (outcome,) = driver.run([job])
+    if outcome.status:
+        driver.show([outcome])
+        raise JobFailed(job, outcome)
+    return output

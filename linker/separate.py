@@ -1,0 +1,124 @@
+"""A device link without the host link: `--device-link`, `--emit-static-lib` and `--genco`.
+
+Any C++ compiler can finish the first two. Its linker cannot know that device code needs a member, so the result
+carries the host parts of such members.
+"""
+
+import os
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hipcc_py.bundler.archive import NewMember, write_archive
+from hipcc_py.bundler.bundle import GPU_TRIPLE, read_bundle
+from hipcc_py.bundler.elf_writer import Chunks
+from hipcc_py.bundler.output import write_atomically, write_chunks
+from hipcc_py.bundler.relocatable import Relocatable
+
+from .carrying import host_part, joined, native_object
+from .errors import LinkError, report
+from .host_linker import HostLinker, HostRun
+from .host_tools import LinkDriver
+from .inputs import InputFile
+from .link import link_device_side
+from .registration import registration_object
+from .request import LinkRequest
+from .resolve import Resolution, resolve
+
+_SYSTEM_ARCHIVE = re.compile(r"lib(c|c_nonshared|m(-.*|vec)?|pthread.*|gcc.*|(std|sup)?c\+\+.*|unwind|clang_rt.*)\.a")
+
+
+class _Linked(NamedTuple):
+    resolution: Resolution
+    bundle: Chunks | None
+    objects: list[str]  # that hold and register the bundle
+    carried: list[InputFile]  # the members that a host link would not take
+
+
+def device_link(request: LinkRequest, driver: LinkDriver) -> None:
+    """Write one object, to be linked along with the same inputs."""
+    host = HostLinker(request, driver)
+    linked = _link(host, request, driver)
+    write_atomically(
+        host.output, joined(linked.objects, linked.carried, linked.resolution.id, request.host_command[0], driver)
+    )
+
+
+def static_library(request: LinkRequest, members: Sequence[str], driver: LinkDriver) -> None:
+    """Write an archive of the objects at the paths `members`, and of their fat binary."""
+    host = HostLinker(request, driver)
+    resolution, _, objects, carried = _link(host, request, driver)
+    kept = set(resolution.files) - set(carried)
+    named = dict.fromkeys(file for path in members for file in host.inputs.files_in(path))
+    files = [file for file in named if file in kept and _is_object(file)]
+    # Nothing in an object of the new driver refers to its fat binary, so only being one member brings that along.
+    objects += [native_object(file, driver) for file in files if file.table_entries]
+    contents = [(os.path.basename(file.place.name), host_part(file)) for file in files if not file.table_entries]
+    contents.append(
+        ("hip-fatbin.o", memoryview(b"".join(joined(objects, carried, resolution.id, request.host_command[0], driver))))
+    )
+    archive = [NewMember(name, data, sorted(Relocatable(data).host_symbols.defined)) for name, data in contents if data]
+    write_atomically(host.output, write_archive(archive))
+
+
+def bare_bundle(request: LinkRequest, driver: LinkDriver) -> None:
+    """Write the fat binary alone, for `hipModuleLoad`."""
+    host = HostLinker(request, driver)
+    write_atomically(host.output, _device_code(host, request, driver))
+
+
+def code_objects(request: LinkRequest, output: str | None, driver: LinkDriver) -> None:
+    """Write each target's code object to a file of its own."""
+    bundle = read_bundle(memoryview(b"".join(_device_code(HostLinker(request, driver), request, driver))))
+    entries = [entry for entry in bundle.entries if entry.target]
+    if output and len(entries) > 1:
+        cure = "Drop -o or --no-gpu-bundle-output, or name one target."
+        raise LinkError(report("-o cannot name the code objects of:", (str(each.target) for each in entries), cure))
+    for entry in entries:
+        write_atomically(output or f"a.out-hip-{GPU_TRIPLE}-{entry.target}", [entry.payload])
+
+
+def _device_code(host: HostLinker, request: LinkRequest, driver: LinkDriver) -> Chunks:
+    if not (bundle := _link(host, request, driver, device_only=True).bundle):
+        raise LinkError(report("the inputs hold no device code to link.", [], "Compile them with -fgpu-rdc."))
+    return bundle
+
+
+def _link(host: HostLinker, request: LinkRequest, driver: LinkDriver, device_only: bool = False) -> _Linked:
+    scratch = driver.scratch_path("probe")
+    expected = host.probe(scratch)
+    if roots := _members_of_a_lone_library(expected, host):
+        host.force(roots)
+        expected = host.probe(scratch)
+    resolution = resolve(host, scratch, request.targets, device_only)
+    verifier, bundle, objects = link_device_side(host.output, resolution, request, driver)
+    verifier.conclude()
+    if not objects:  # a build may run this step whether or not it has any device code
+        objects = [driver.scratch_path("hip-fatbin.o")]
+        write_chunks(objects[0], registration_object(None, resolution))
+    taken_anyway = set(expected.files)
+    extra = (file for file in resolution.files if file not in taken_anyway)
+    return _Linked(resolution, bundle, objects, [file for file in extra if not _is_from_system(file)])
+
+
+def _members_of_a_lone_library(probe: HostRun, host: HostLinker) -> list[InputFile]:
+    """With no program among the inputs, every member counts that a program could ask for."""
+    if any(file.units or "main" in file.host_symbols().strong for file in probe.files):
+        return []
+    files = dict.fromkeys(file for path in probe.read for file in host.inputs.files_in(path))
+    return [file for file in files if file.units and file.registers and _serves_the_host(file)]
+
+
+def _serves_the_host(file: InputFile) -> bool:
+    on_device = file.device_definitions()
+    own = (name for name in file.host_symbols().strong if name not in on_device and not name.startswith("__hip_"))
+    return any(symbol.kind == "kernel" for symbol in on_device.values()) or any(own)
+
+
+def _is_object(file: InputFile) -> bool:
+    with file.open() as contents:
+        return contents.elf is not None or file.has_host_bitcode
+
+
+def _is_from_system(file: InputFile) -> bool:
+    return bool(_SYSTEM_ARCHIVE.fullmatch(os.path.basename(file.archive_path or "")))
