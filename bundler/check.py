@@ -180,8 +180,13 @@ class Check:
                 )
 
     def _report_lost(self, registration: Registration, number: int | None, targets: list[TargetId]) -> None:
-        cause = f"the host registers {registration.kind} {demangle(registration.name)}, but the device code lacks it"
-        self._add("lost", cause, number, *targets, symbol=registration.name)
+        name, kind = demangle(registration.name), registration.kind
+        cause = f"the host registers {kind} {name}, but the device code lacks it"
+        # Clang itself registers such variables and yet hides them, in programs that work.
+        if kind == "variable" and ("<" in name or "(anonymous namespace)" in name):
+            self._add("hidden-variable", cause, number, *targets, severity="warning", symbol=registration.name)
+        else:
+            self._add("lost", cause, number, *targets, symbol=registration.name)
 
     def _check_wrappers(self) -> None:
         for wrapper in self._binary.wrappers:

@@ -62,13 +62,15 @@ class CodeObject:
     @property
     def is_empty(self) -> bool:
         """Whether it names no processor, like what lld writes when it is given no input."""
-        return not self.mach
+        return not self.mach and not self.target
 
     @property
     def target(self) -> TargetId | None:
         """What the header says; None if we do not know the processor."""
         if (processor := BY_MACH.get(self.mach)) is None:
-            return None
+            return next(
+                map(code_object_v2.read_target, self._version_2_notes(code_object_v2.NT_AMD_HSA_ISA_VERSION)), None
+            )
         flags = self.elf.header.flags
         if self.version >= 4:
             modes = {"xnack": _MODES[flags >> 8 & 3], "sramecc": _MODES[flags >> 10 & 3]}
@@ -80,6 +82,10 @@ class CodeObject:
     def notes(self) -> list[Note]:
         areas = [self.elf.contents(section) for section in self.elf.sections if section.type == elf.SHT_NOTE]
         return [note for area in areas for note in _read_notes(area)]
+
+    def _version_2_notes(self, note_type: int) -> list[memoryview]:
+        notes = self.notes if self.version == 2 else []
+        return [note.contents for note in notes if (note.owner, note.type) == (code_object_v2.OWNER, note_type)]
 
     @cached_property
     def metadata(self) -> list[Metadata]:
@@ -106,13 +112,8 @@ class CodeObject:
     def kernels(self) -> list[Metadata]:
         """The metadata of each kernel that the runtime will see."""
         if self.version < 3 and not self.metadata:
-            kind = code_object_v2.OWNER, code_object_v2.NT_AMD_HSA_METADATA
-            return [
-                kernel
-                for note in self.notes
-                if note[:2] == kind
-                for kernel in code_object_v2.read_kernels(note.contents)
-            ]
+            notes = self._version_2_notes(code_object_v2.NT_AMD_HSA_METADATA)
+            return [kernel for note in notes for kernel in code_object_v2.read_kernels(note)]
         return [kernel for note in self.visible_metadata for kernel in note.get("amdhsa.kernels", ())]
 
     @property

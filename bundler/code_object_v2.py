@@ -4,11 +4,17 @@ LLVM wrote it in one fixed layout, a key and a value to a line, which is all tha
 """
 
 import re
+from struct import Struct
 from typing import Any
 
-from .binary import decode
+from .binary import decode, unpack
+from .processors import PROCESSORS
+from .targets import TargetId
 
-OWNER, NT_AMD_HSA_METADATA = b"AMD\0", 10
+OWNER, NT_AMD_HSA_ISA_VERSION, NT_AMD_HSA_METADATA = b"AMD\0", 3, 10
+
+_ISA_VERSION = Struct("<4xIII")
+_XNACK_TWINS = {"gfx901": "gfx900", "gfx903": "gfx902", "gfx905": "gfx904", "gfx907": "gfx906"}
 
 # The keys of later versions, for those of version 2.
 _NUMBERS = {
@@ -22,6 +28,14 @@ _NUMBERS = {
     "NumSpilledSGPRs": ".sgpr_spill_count",
     "NumSpilledVGPRs": ".vgpr_spill_count",
 }
+
+
+def read_target(note: memoryview) -> TargetId | None:
+    """From the ISA note, as the oldest headers name no processor. It tells xnack alone, and only of these twins."""
+    name = "gfx{}{:x}{:x}".format(*unpack(_ISA_VERSION, note, 0, "the ISA note"))
+    if name in _XNACK_TWINS:
+        return TargetId(_XNACK_TWINS[name], xnack="+")
+    return TargetId(name, xnack="-" if name in _XNACK_TWINS.values() else "") if name in PROCESSORS else None
 
 
 def read_kernels(note: memoryview) -> list[dict[str, Any]]:

@@ -108,7 +108,7 @@ def _versions(
     elif code.kind == "bitcode":
         yield from _bitcode_versions(code, kernels, disassemble)
     else:
-        yield "payload", "", _Version(digest(bytes(code.data)), (len(code.data),))
+        yield "payload", "", _Version(digest(code.data), (len(code.data),))
 
 
 def _bitcode_versions(
@@ -121,4 +121,4 @@ def _bitcode_versions(
         is_function = body.startswith("(") or exported.get(name) == "function"
         if not is_build_mark(name):
             subject: Subject = "kernel" if name in kernels else "function" if is_function else "variable"
-            yield subject, name, _Version(digest(encode(stable_name(body))), ())
+            yield subject, name, _Version(digest(encode(body)), ())

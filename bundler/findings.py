@@ -20,6 +20,7 @@ CURES = {
     "no-descriptor": _REBUILD,
     "undefined": "Link again with the object that defines it; a call across files needs -fgpu-rdc.",
     "lost": f"Using one aborts the program. {_RELINK}",
+    "hidden-variable": "It matters only if host code uses it; then make it a plain variable in a named namespace.",
     "left-out": "Using one on that target aborts the program. Put the #if inside the kernel, not around it.",
     "no-code-for-gpu": "Build it with --offload-arch for this GPU.",
     "mode-dependent": "Name the GPU's modes, as rocminfo prints them, to be sure.",

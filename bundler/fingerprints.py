@@ -30,7 +30,7 @@ _DESCRIPTOR_MODES = 24  # before this lie sizes that are compared by name, and t
 
 
 def stable_name(symbol: str) -> str:
-    """A symbol, or any text, without what differs between two builds of the same source."""
+    """A symbol without what differs between two builds of the same source."""
     return _UNIQUE_SUFFIX.sub("", symbol)
 
 
@@ -38,7 +38,7 @@ def is_build_mark(symbol: str) -> bool:
     return symbol.startswith(_CUID)
 
 
-def digest(data: bytes) -> bytes:
+def digest(data: bytes | memoryview) -> bytes:
     return blake2b(data, digest_size=12).digest()
 
 
@@ -49,7 +49,7 @@ def fingerprints(code: CodeObject) -> Iterator[tuple[elf.Symbol, bytes]]:
     for symbol in layout.symbols:
         if symbol.type == elf.STT_OBJECT:
             if not symbol.name.endswith(".kd"):
-                yield symbol, digest(bytes(layout.contents(symbol)))
+                yield symbol, digest(layout.contents(symbol))
         else:
             modes = layout.contents(descriptors[symbol.name])[_DESCRIPTOR_MODES:] if symbol.name in descriptors else b""
             yield symbol, digest(layout.movable_code(symbol) + modes)

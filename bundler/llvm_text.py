@@ -10,16 +10,19 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from .binary import decode, encode
+from .fingerprints import stable_name
 
 Disassembler = Callable[[memoryview], str | None]
 """The text of a bitcode module, or None if it cannot be had."""
 
 _NAME = r'@("[^"]*"|[-\w$.]+)'
 _FUNCTION = re.compile(rf"^define [^@\n]*{_NAME}(.*)\{{\n((?:.*\n)*?)\}}$", re.MULTILINE)
-_VARIABLE = re.compile(rf"^{_NAME} = (?!external |appending |private )(.*)", re.MULTILINE)
-# What is numbered by its position in the module, and so changes with its neighbours.
-_NUMBERED = re.compile(
-    r"^ *(?:#dbg_|(?:tail )?call void @llvm\.dbg\.).*\n|,? ![\w.]+ !\d+| #\d+| *; preds.*", re.MULTILINE
+_VARIABLE = re.compile(rf"^{_NAME} = (?!external |appending )(.*)", re.MULTILINE)
+_REFERENCE = re.compile(rf"{_NAME}|%struct\.[\w.]+|(?<= )#\d+")
+# Debug information, and remarks that change with a definition's neighbours.
+_NOISE = re.compile(
+    r"^ *(?:#dbg_|(?:tail )?call void @llvm\.dbg\.).*\n|,? ![\w.]+ !\d+| *; preds.*|(?:local_)?unnamed_addr ?",
+    re.MULTILINE,
 )
 
 
@@ -33,12 +36,23 @@ def read_definitions(text: str) -> dict[str, Definition]:
     """The functions and variables of a module, by symbol."""
     groups = dict(re.findall(r"^attributes (#\d+) = (.*)", text, re.MULTILINE))
     nodes = dict(re.findall(r"^(!\d+) = (?:distinct )?!DI(?:Subprogram|File)(.*)", text, re.MULTILINE))
-    definitions = {_unquote(name): Definition(_NUMBERED.sub("", value)) for name, value in _VARIABLE.findall(text)}
+    variables = {name: _NOISE.sub("", value) for name, value in _VARIABLE.findall(text)}
+    constants = {f"@{name}": value for name, value in variables.items() if value.startswith("private ")}
+
+    def settled(body: str) -> str:
+        """Attribute groups and string constants are numbered by position, so their contents stand in for them."""
+        return _REFERENCE.sub(lambda it: groups.get(it[0]) or constants.get(it[0]) or stable_name(it[0]), body)
+
+    definitions = {
+        _unquote(name): Definition(settled(value)) for name, value in variables.items() if f"@{name}" not in constants
+    }
     for name, heading, body in _FUNCTION.findall(text):
         attributes = groups.get(_field(r" (#\d+)", heading), "")
         size = _field(r'"amdgpu-flat-work-group-size"="\d+, ?(\d{1,9})"', attributes)
         source = _source(nodes, nodes.get(_field(r"!dbg (!\d+)", heading), ""))
-        definitions[_unquote(name)] = Definition(_NUMBERED.sub("", heading + body), int(size) if size else None, source)
+        definitions[_unquote(name)] = Definition(
+            settled(_NOISE.sub("", heading + body)), int(size) if size else None, source
+        )
     return definitions
 
 
