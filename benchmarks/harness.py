@@ -1,41 +1,69 @@
-"""Times one build with two compilers.
+"""Times the same work with two compilers.
 
 Only the ratio within one run means much on a shared machine, so the compilers take turns and medians are compared.
 """
 
+import os
+import shlex
 import shutil
 import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.support import fat_binary
+from tests.support.machine_code import profile
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 DEBIAN_HIPCC = Path("/usr/bin/hipcc")
 _WHEEL_SOURCES = ("hipcc_py", "pyproject.toml", "README.md", "LICENSE")
 
 
-@dataclass(frozen=True)
-class Benchmark:
-    name: str
-    sources: Path  # a folder, of which each compiler gets a copy
-    commands: list[list[str]]  # the compiler's arguments, call by call
-    outputs: list[str]  # their machine code must not depend on the compiler
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float  # the peak resident memory of the largest process
+
+
+class Row(NamedTuple):
+    work: str
+    peer: Cost
+    ours: Cost
+
+
+@dataclass
+class Tree:
+    """A folder, and the compiler that builds in it."""
+
+    folder: Path
+    compiler: Sequence[str]
     variables: Mapping[str, str] = field(default_factory=dict)
 
+    def run(self, *command: str, quiet: bool = False) -> Cost:
+        variables = {"PATH": "/usr/bin:/bin", "HIP_PLATFORM": "amd", "HIPCC": shlex.join(self.compiler)}
+        variables |= {"HIPCC_PY_CACHE": str(self.folder / "cache"), **self.variables}
+        start = time.perf_counter()
+        process = subprocess.Popen(
+            command, cwd=self.folder, env=variables, stderr=subprocess.DEVNULL if quiet else None
+        )
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+        if process.returncode:
+            sys.exit(f"{shlex.join(command)[:200]} failed in {self.folder}")
+        return Cost(time.perf_counter() - start, usage.ru_maxrss / 1024)
 
-class Timing(NamedTuple):
-    hipcc_seconds: float
-    hipcc_py_seconds: float
+    def compile(self, *arguments: str, quiet: bool = False) -> Cost:
+        return self.run(*self.compiler, *arguments, quiet=quiet)
 
-    @property
-    def speed_up(self) -> float:
-        return self.hipcc_seconds / self.hipcc_py_seconds
+    def names(self, pattern: str) -> list[str]:
+        return sorted(path.name for path in self.folder.glob(pattern))
+
+    def start_afresh(self, *patterns: str) -> None:
+        """Empties the cache, and removes the files that match."""
+        shutil.rmtree(self.folder / "cache", ignore_errors=True)
+        for path in (path for pattern in patterns for path in self.folder.glob(pattern)):
+            path.unlink()
 
 
 def install_from_wheel(folder: Path) -> Path:
@@ -51,31 +79,22 @@ def install_from_wheel(folder: Path) -> Path:
     return venv / "bin" / "hipcc-py"
 
 
-def measure(benchmark: Benchmark, hipcc_py: Path, folder: Path, rounds: int) -> Timing:
-    folders = {DEBIAN_HIPCC: folder / "hipcc", hipcc_py: folder / "hipcc-py"}
-    for compiler, own_folder in folders.items():
-        shutil.copytree(benchmark.sources, own_folder)
-        _time_build(benchmark, compiler, own_folder)  # warms the page cache
-    _check_same_instructions(benchmark, *folders.values())
-    seconds: dict[Path, list[float]] = {compiler: [] for compiler in folders}
-    for _ in range(rounds):
-        for compiler, own_folder in folders.items():
-            seconds[compiler].append(_time_build(benchmark, compiler, own_folder))
-    return Timing(statistics.median(seconds[DEBIAN_HIPCC]), statistics.median(seconds[hipcc_py]))
+def median(costs: Sequence[Cost]) -> Cost:
+    return Cost(*map(statistics.median, zip(*costs, strict=True)))
 
 
-def _time_build(benchmark: Benchmark, compiler: Path, folder: Path) -> float:
-    variables = {"PATH": "/usr/bin:/bin", "HOME": str(folder), "HIP_PLATFORM": "amd", **benchmark.variables}
-    start = time.perf_counter()
-    for arguments in benchmark.commands:
-        subprocess.run([compiler, *arguments], cwd=folder, env=variables, check=True)
-    return time.perf_counter() - start
+def race(work: str, peer: Tree, ours: Tree, step: Callable[[Tree], Cost], rounds: int, output: str = "") -> Row:
+    """Has both do `step` in turns. The kernels in `output` must come out the same."""
+    costs = [(step(peer), step(ours)) for _ in range(rounds)]
+    if output:
+        require_same_kernels(peer.folder / output, ours.folder / output)
+    return Row(work, *map(median, zip(*costs, strict=True)))
 
 
-def _check_same_instructions(benchmark: Benchmark, hipcc_folder: Path, hipcc_py_folder: Path) -> None:
-    for output in benchmark.outputs:
-        theirs, ours = (fat_binary.instructions(folder / output) for folder in (hipcc_folder, hipcc_py_folder))
-        if not theirs:
-            sys.exit(f"{benchmark.name}: {output} holds no kernel")
-        if differing := sorted(key for key in theirs | ours if theirs.get(key) != ours.get(key)):
-            sys.exit(f"{benchmark.name}: the machine code in {output} differs from hipcc's: {differing}")
+def require_same_kernels(first: Path, second: Path) -> None:
+    theirs, ours = profile(first), profile(second)
+    if not theirs.instructions:
+        sys.exit(f"{first} holds no kernel")
+    for part, other in ((theirs.instructions, ours.instructions), (theirs.metadata, ours.metadata)):
+        if differing := sorted(key for key in part | other if part.get(key) != other.get(key)):
+            sys.exit(f"the kernels in {second} differ from those in {first}: {differing}")

@@ -14,11 +14,14 @@ from .passes import Pass
 from .preamble import Preamble
 
 
-def restore_diagnostics(stderr: bytes, source: str, opening: Opening, preamble: Preamble) -> bytes | None:
+def restore_diagnostics(
+    stderr: bytes, source: str, opening: Opening, preamble: Preamble, each_pass: Pass
+) -> bytes | None:
     """The diagnostics as a plain pass would have worded them, or None if that is not certain."""
     if not stderr:
         return stderr
-    stack = re.compile(rb"In file included from %b:(\d+):" % re.escape(os.fsencode(source)))
+    names = tuple(re.escape(os.fsencode(path)) for path in (each_pass.source, source))
+    stack = re.compile(rb"(?:In file included from %b:1:\n)?In file included from %b:(\d+):" % names)
     stderr = stack.sub(lambda match: os.fsencode(opening.lines[int(match[1]) - 1].origin), stderr)
     giveaways = (source, "<built-in>", "<command line>", *preamble.respelt)
     return None if any(os.fsencode(text) in stderr for text in giveaways) else stderr

@@ -24,7 +24,7 @@ _PER_FILE = (
 _UNSUITABLE = tuple(
     "-include-pch -imacros -fmodule -ivfsoverlay -vfsoverlay -remap-file -working-directory -load -plugin -add-plugin "
     "-header-include-file --show-includes -dependency-dot -fdepfile-entry -serialize-diagnostic-file -verify "
-    "-ftime- -print-stats -stats-file -debug-info-macro -fno-eliminate-unused-debug-types -debug-info-kind=unused "
+    "-ftime- -print-stats -stats-file -debug-info-macro "
     "-fcoverage-mapping -coverage- -fprofile-instrument= -fsanitize= -fsanitize-coverage -femit-all-decls -fkeep- "
     "-foffload-implicit-host-device-templates -fgpu-defer-diag --hipstdpar -fdelayed-template-parsing -ftrigraphs "
     "-iprefix -iwithprefix -iwithsysroot -F -iframework -fms-compatibility -Wunused-macros -Weverything".split()
@@ -58,17 +58,23 @@ class Pass:
             and self.forced[:1] == [WRAPPER]
             and any(action in self.own for action in _ACTIONS)
             and not any(word.startswith(_UNSUITABLE) or word in ("-v", "-H", "-") for word in argv)
+            and not self._describes_declarations
             and os.path.isfile(self.source)
             and not self.source.startswith(("/dev/std", "/dev/fd", "/proc/"))
             and not any(map(os.path.isfile, self.user_folders + self.quote_folders))  # a header map
         )
 
     @property
+    def _describes_declarations(self) -> bool:
+        """Full debug information, from which a precompiled header's `using` declarations would be missing."""
+        return any(not kind.startswith("line-") for kind in self.job.values_after("-debug-info-kind="))
+
+    @property
     def is_for_device(self) -> bool:
         return "-fcuda-is-device" in self.shared
 
     @property
-    def has_debug_info(self) -> bool:
+    def records_paths(self) -> bool:
         return any(word.startswith(("-debug-info-kind", "-Rpass", "-opt-record")) for word in self.shared + self.own)
 
     @cached_property

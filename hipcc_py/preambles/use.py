@@ -91,7 +91,7 @@ class Preambles:
         with open(dot, errors="surrogateescape") as graph, open(job.value_of("-o") or "", "rb") as file:
             includes, output = demand.IncludeGraph(graph.read()), file.read()
         source = store.path(KIND, source_name(preamble.key))
-        stderr = aftermath.restore_diagnostics(outcome.stderr, source, opening, preamble)
+        stderr = aftermath.restore_diagnostics(outcome.stderr, source, opening, preamble, each_pass)
         unsure = (key_of(preamble.file_name, name) for name in aftermath.suspect_symbols(output, each_pass, preamble))
         suspects += [key for key in unsure if store.get(_VETTED, key) is None]
         saw_veils = all(includes.has(veil.path) for veil in opening.veils)
@@ -106,7 +106,7 @@ class Preambles:
 
 
 def _fits(preamble: Preamble, opening: Opening, each_pass: Pass) -> bool:
-    if preamble.refusal or (each_pass.has_debug_info and preamble.respelt):
+    if preamble.refusal or (each_pass.records_paths and preamble.respelt):
         return False
     # A header that is looked through must not have been read before, and nothing before it may care for its guard.
     inside = set(map(os.path.basename, preamble.snapshot.files)) if opening.veils else set()

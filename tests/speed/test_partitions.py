@@ -1,0 +1,158 @@
+"""A split link against the whole-program link. No GPU would show a bad split here, so the code is compared."""
+
+import json
+import random
+
+import pytest
+
+from tests.speed.splitting import link_split, reuse
+from tests.support import fat_binary
+from tests.support.machine_code import profile
+from tests.support.sandbox import RDC
+from tests.support.toolchains import CLANG_15, CLANG_19, on_every_toolchain, on_toolchains
+
+CALLS = f"{RDC} --hipcc-func-supp"  # hipcc 5.2's default would inline everything within a unit
+NOINLINE = "__attribute__((noinline)) __device__"
+SHARED = "__attribute__((shared))"
+HUNGRY = (
+    "int v[40]; for (int i = 0; i < 40; i++) v[i] = ((volatile int *)p)[i]; for (int e : v) *(volatile int *)p = e;"
+)
+
+# Each: the shared unit, and what two kernels in other units do with it, and whether they must then stay together.
+CONSTRUCTS = {
+    "small-function": ("__device__ int f(int *p) { return *p * 3; }", False),
+    "variable": ("__device__ int v = 4; __device__ int f(int *p) { return v += *p; }", False),
+    "constant-table": ('__device__ int f(int *p) { return "abcdef"[*p]; }', False),
+    "file-static": ("static __device__ int v; __device__ int f(int *p) { return v += *p; }", True),
+    "function-static": ("__device__ int f(int *p) { static int v; return v += *p; }", True),
+    "large-function": (f"{NOINLINE} int f(int *p) {{ {HUNGRY} return 0; }}", True),
+    "pointer-table": (
+        f"{NOINLINE} int a(int *p) {{ {HUNGRY} return 0; }} {NOINLINE} int b(int *p) {{ return 1; }}"
+        "__device__ int (*table[])(int *) = {a, b}; __device__ int f(int *p) { return table[*p](p); }",
+        True,
+    ),
+    "lds": (f"{NOINLINE} int f(int *p) {{ {SHARED} int s[64]; s[*p] = 1; return s[p[1]]; }}", True),
+    "recursion": (f"{NOINLINE} int f(int *p) {{ return *p ? f(p + 1) * f(p + 2) : 1; }}", True),
+}
+USERS = {
+    "one": "__device__ int f(int *); KERNEL(one) { *out = f(out); }",
+    "two": "__device__ int f(int *); KERNEL(two) { out[1] = f(out + 2); } int main() { LAUNCH(two); }",
+}
+
+
+def split_and_whole(box, objects, mode="safe"):
+    report = link_split(box, f"--hipcc-link={mode} {objects} -o split", {"HIPCC_PY_CACHE": "off"})
+    box.hipcc(f"--hipcc-link=whole {objects} -o whole")
+    assert [entry.metadata_note_count() for entry in fat_binary.entries(box / "split")] == [1]
+    return report, profile(box / "split"), profile(box / "whole")
+
+
+def build_users(box):
+    box.compile(CALLS, **USERS, alone="KERNEL(alone) { *out = 7; }")
+
+
+@on_toolchains(CLANG_15, CLANG_19)
+@pytest.mark.parametrize("name", CONSTRUCTS)
+def test_split_link_equals_the_whole_program(box, prebuilt, name):
+    prebuilt(build_users)
+    source, together = CONSTRUCTS[name]
+    box.compile(CALLS, shared=source)
+    report, split, whole = split_and_whole(box, "one.o two.o shared.o alone.o")
+    assert split == whole
+    assert box.kernels("split") == {"gfx90a": ["alone", "one", "two"]}
+    if name == "lds" and box.toolchain is CLANG_15:
+        assert "linked whole" in report
+    else:
+        cuids = 0 if box.toolchain is CLANG_15 else 4
+        variables = name == "variable"
+        assert reuse(report, "partitions")[1] == (2 if together else 3) + variables + cuids
+
+
+@pytest.mark.parametrize("name", ["file-static", "function-static", "pointer-table", "large-function", "lds"])
+def test_fine_split_keeps_variables_single_and_registers_enough(box, prebuilt, name):
+    prebuilt(build_users)
+    box.compile(CALLS, shared=CONSTRUCTS[name][0])
+    report, split, whole = split_and_whole(box, "one.o two.o shared.o alone.o", "fine")
+    assert split.variables == whole.variables
+    for kernel in ("one", "two"):
+        for needed in (".vgpr_count", ".group_segment_fixed_size"):
+            assert split.metadata["gfx90a", kernel][needed] == whole.metadata["gfx90a", kernel][needed]
+    assert reuse(report, "partitions")[1] == (3 if name in ("large-function", "lds") else 2)
+
+
+@on_toolchains(CLANG_15, CLANG_19)
+def test_constructors_stay_together_and_run_once(box):
+    constructed = "__device__ int {0}; __attribute__((constructor)) __device__ void init_{0}() {{ {0} = 1; }}"
+    box.compile(
+        CALLS,
+        one=constructed.format("a") + "__device__ int f() { return a; } int main() {}",
+        two=constructed.format("b") + "KERNEL(two) { *out = b; }",
+        three="__device__ int f(); KERNEL(three) { *out = f(); }",
+        alone="KERNEL(alone) {}",
+    )
+    report, split, whole = split_and_whole(box, "one.o two.o three.o alone.o")
+    assert reuse(report, "partitions")[1] > 1
+    assert split == whole
+
+
+def random_program(seed):
+    """Units whose functions and kernels use each other's functions, variables and statics."""
+    draw = random.Random(seed)
+    count = 6
+    declarations = "".join(f"__device__ int f{n}(int *); extern __device__ int v{n};" for n in range(count))
+    declarations += "inline __device__ int &counter() { static int c; return c; }"
+    declarations += "template <class T> __global__ void both(T *p) { *p = 1; }"
+
+    def term(unit, first_callee):
+        other = draw.randrange(first_callee, count + 1)
+        call = f"f{other}(p + 1)" if other < count else "5"
+        return draw.choice([call, call, call, f"v{other % count}++", f"own += p[{unit}]", "counter()++", "p[*p]", "7"])
+
+    units = {}
+    for n in range(count):
+        body = HUNGRY if draw.random() < 0.2 else ""
+        attribute = draw.choice(["", "", "", "__attribute__((noinline))", "__attribute__((weak))"])
+        units[f"u{n}"] = f"""{declarations} __device__ int v{n} = {n}; static __device__ int own;
+            {attribute} __device__ int f{n}(int *p) {{ {body} return *p * {n + 2} + ({term(n, n + 1)}); }}
+            extern "C" __global__ void k{n}(int *p) {{ p[1] = ({term(n, 0)}); p[2] = ({term(n, 0)}); }}
+            void go{n}() {{ both<int><<<1, 1>>>(nullptr); }}"""
+    units["u0"] += "int main() { LAUNCH(k0); return device_value(v3) != 3; }"
+    return units
+
+
+@on_every_toolchain
+@pytest.mark.parametrize("seed", range(3))
+def test_random_program_equals_the_whole_program(box, seed):
+    units = random_program(f"{box.toolchain.name}-{seed}")
+    box.compile(CALLS, **units)
+    report, split, whole = split_and_whole(box, " ".join(f"{name}.o" for name in units))
+    assert reuse(report, "partitions")[1] > 1
+    assert split == whole
+    assert box.launch("split").kernels == ["k0"]
+
+
+def test_an_edit_generates_only_what_it_touches(box, prebuilt):
+    prebuilt(build_users)
+    cache = {"HIPCC_PY_CACHE": str(box / "cache")}
+    box.compile(CALLS, shared=CONSTRUCTS["small-function"][0])
+
+    def relink():
+        report = link_split(box, "one.o two.o shared.o alone.o -o prog --hipcc-time=trace.json", cache)
+        link_split(box, "one.o two.o shared.o alone.o -o uncached", {"HIPCC_PY_CACHE": "off", "HIPCC_PY_JOBS": "1"})
+        assert (box / "prog").read_bytes() == (box / "uncached").read_bytes()
+        return reuse(report, "device links"), reuse(report, "partitions")
+
+    assert relink() == ((0, 1), (0, 3))
+    events = json.loads((box / "trace.json").read_text())["traceEvents"]
+    assert [event["name"] for event in events].count("generate a partition") == 3
+    box.compile(CALLS, alone="KERNEL(alone) { *out = 7; } int host_only() { return 1; }")
+    assert relink() == ((1, 1), (0, 0))
+    box.compile(CALLS, alone="KERNEL(alone) { *out = 8; }")
+    assert relink() == ((0, 1), (2, 3))
+    box.compile(CALLS, shared="__device__ int f(int *p) { return *p * 5; }")
+    assert relink() == ((0, 1), (1, 3))
+
+    for path in (box / "cache").rglob("*"):
+        if path.is_file():
+            path.write_bytes(path.read_bytes()[:-1] + b"!")
+    assert relink() == ((0, 1), (0, 3))
