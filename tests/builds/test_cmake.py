@@ -9,6 +9,7 @@ import json
 import pytest
 
 from tests.builds.projects import AWKWARD, KERNELS, QUICK, VENV_BIN, assert_runs, make_prefix, write_sources
+from tests.support.sandbox import HIPCC_PY, RDC
 from tests.support.toolchains import CLANG_19
 
 CMAKE_3, CMAKE_4 = "/usr/bin/cmake", str(VENV_BIN / "cmake")
@@ -94,6 +95,24 @@ def test_projects_default_targets_apply_until_the_user_chooses(box):
     assert targets_in_commands(box) == {"gfx908"}
     box.run([CMAKE_4, GFX90A, "build"], QUICK)
     assert targets_in_commands(box) == {"gfx90a"}
+
+
+def test_project_with_its_own_targets_and_path_to_findhip(box):
+    modules = "set(CMAKE_MODULE_PATH /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/cmake/hip)\nfind_package"
+    project = PROJECTS["module"].replace("find_package", modules).replace("-fgpu-rdc", RDC)
+    configure(box, project, cmake=CMAKE_3)
+    build(box, CMAKE_3)
+    assert_runs(box, "build/prog")
+
+
+def test_findhip_and_a_shared_library_by_hip_path_alone(box):
+    modules = 'list(APPEND CMAKE_MODULE_PATH "$ENV{HIP_PATH}/cmake")\nfind_package'
+    project = PROJECTS["module"].replace("find_package", modules).replace("STATIC", "SHARED")
+    write_sources(box)
+    box.write("CMakeLists.txt", f"cmake_minimum_required(VERSION 3.10)\n{project}")
+    box.run([CMAKE_3, "-Bbuild", GFX90A], QUICK | {"HIP_PATH": str(make_prefix(box)), "CXX": HIPCC_PY})
+    build(box, CMAKE_3)
+    assert box.launch("build/prog").kernels == KERNELS
 
 
 def test_build_tree_survives_another_cmake(box):

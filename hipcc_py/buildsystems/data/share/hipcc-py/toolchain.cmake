@@ -38,7 +38,8 @@ endif()
 # hipcc compiles all C++ as HIP, so a target that hip::device does not give GPU targets follows its HIP_ARCHITECTURES.
 if(_hipcc_py_compiles_cxx)
   set(_hipcc_py_own "$<TARGET_PROPERTY:HIP_ARCHITECTURES>")
-  set(_hipcc_py_needed "$<COMPILE_LANGUAGE:CXX>,$<BOOL:${_hipcc_py_own}>,$<NOT:$<BOOL:$<TARGET_PROPERTY:HIPCC_PY_TARGETED>>>")
+  set(_hipcc_py_targeted "$<BOOL:$<TARGET_PROPERTY:HIPCC_PY_TARGETED>>")
+  set(_hipcc_py_needed "$<COMPILE_LANGUAGE:CXX>,$<BOOL:${_hipcc_py_own}>,$<NOT:${_hipcc_py_targeted}>")
   add_compile_options("$<$<AND:${_hipcc_py_needed}>:--offload-arch=$<JOIN:${_hipcc_py_own},$<COMMA>>>")
 endif()
 

@@ -11,6 +11,8 @@ if(CMAKE_CXX_COMPILER_LOADED AND EXISTS "${_hipcc_py_prefix}/share/hipcc-py/rocm
   include("${_hipcc_py_prefix}/share/hipcc-py/rocm-modules/FindHIP.cmake")
 else()
   _hipcc_py_setting(VERSION HIP_VERSION)
+  string(REGEX MATCHALL "[0-9]+" _hipcc_py_numbers "${HIP_VERSION}")
+  list(POP_FRONT _hipcc_py_numbers HIP_VERSION_MAJOR HIP_VERSION_MINOR HIP_VERSION_PATCH)
   include(FindPackageHandleStandardArgs)
   find_package_handle_standard_args(HIP REQUIRED_VARS HIP_ROOT_DIR VERSION_VAR HIP_VERSION)
 endif()

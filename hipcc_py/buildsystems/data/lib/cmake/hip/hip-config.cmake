@@ -56,5 +56,7 @@ set_target_properties(hip::device PROPERTIES
   INTERFACE_COMPILE_OPTIONS "$<$<COMPILE_LANGUAGE:CXX>:SHELL:-x hip;${_hipcc_py_flags}>"
   INTERFACE_LINK_LIBRARIES hip::host)
 if(_hipcc_py_flags) # tells the toolchain file to add no targets of its own
-  set_target_properties(hip::device PROPERTIES COMPATIBLE_INTERFACE_BOOL HIPCC_PY_TARGETED INTERFACE_HIPCC_PY_TARGETED ON)
+  set_target_properties(hip::device PROPERTIES
+    COMPATIBLE_INTERFACE_BOOL HIPCC_PY_TARGETED
+    INTERFACE_HIPCC_PY_TARGETED ON)
 endif()
