@@ -4,12 +4,14 @@ from collections.abc import Callable, Sequence
 
 from hipcc_py.bundler import compression
 from hipcc_py.bundler.bitcode import is_bitcode
-from hipcc_py.bundler.bundle import Entry, entry_id, write_bundle
+from hipcc_py.bundler.bundle import Bundle, Entry, entry_id, table_size, write_bundle
 from hipcc_py.bundler.code_object import CodeObject, with_one_note
 from hipcc_py.bundler.elf_writer import Chunks
 from hipcc_py.bundler.faults import COMPRESSION_SINCE
 from hipcc_py.bundler.targets import TargetId
 
+from .errors import LinkError, report
+from .examine import UNLOADABLE, examine
 from .request import Policy
 
 HOST_ENTRY = Entry("host-x86_64-unknown-linux-gnu-", memoryview(b""))  # the runtime only skips it
@@ -26,11 +28,10 @@ def finished(entry: Entry) -> Entry:
 
 def require_loadable(name: str, entries: list[Entry]) -> None:
     """Stop a compile whose code objects no runtime would load. What a given runtime makes of them is for the link."""
-    from .verify import Verifier
-
-    verifier = Verifier(Policy(), warn=lambda _: None)
-    verifier.check_entries(name, [entry for entry in entries if not is_bitcode(entry.payload)])
-    verifier.conclude()
+    linked = [entry for entry in entries if not is_bitcode(entry.payload)]
+    if causes := examine(name, Bundle(linked, 0, table_size(entries))).causes:
+        summary, cure = UNLOADABLE
+        raise LinkError(report(summary, (f"{name}: {cause}" for cause in causes), cure))
 
 
 def pack(entries: Sequence[Entry], policy: Policy, warn: Callable[[str], None]) -> Chunks:

@@ -10,9 +10,9 @@ MAX_DEPTH = 64
 MAX_FILES = 10_000  # expansions in all, which bounds files that each name the next one twice
 MAX_BYTES = 64 << 20
 
-_WORD = re.compile(r"""(?:[^\s\\'"]|\\.|'(?:[^\\']|\\.)*'|"(?:[^\\"]|\\.)*"|\\\Z)+|(['"])""", re.DOTALL | re.ASCII)
-_PIECE = re.compile(r"""\\(.)|'((?:[^\\']|\\.)*)'|"((?:[^\\"]|\\.)*)\"""", re.DOTALL)
-_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
+_WORD = r"""(?sa)(?:[^\s\\'"]|\\.|'(?:[^\\']|\\.)*'|"(?:[^\\"]|\\.)*"|\\\Z)+|(['"])"""
+_PIECE = r"""(?s)\\(.)|'((?:[^\\']|\\.)*)'|"((?:[^\\"]|\\.)*)\""""
+_ESCAPE = r"(?s)\\(.)"
 
 
 def expand(arguments: Iterable[str]) -> list[str]:
@@ -62,11 +62,11 @@ def _decode(contents: bytes, path: str) -> str:
 
 
 def _split(text: str, path: str) -> Iterator[str]:
-    for match in _WORD.finditer(text):
+    for match in re.finditer(_WORD, text):
         if match[1]:
             line = text.count("\n", 0, match.start()) + 1
             raise _refusal(path, f"opens a quote on line {line} that it never closes; close or escape it")
-        yield _PIECE.sub(lambda piece: piece[1] or _ESCAPE.sub(r"\1", piece[2] or piece[3] or ""), match[0])
+        yield re.sub(_PIECE, lambda piece: piece[1] or re.sub(_ESCAPE, r"\1", piece[2] or piece[3] or ""), match[0])
 
 
 def _refusal(path: str, cause: str) -> Error:

@@ -4,11 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-_COLOUR = re.compile(rb"\x1b\[[0-9;]*m")
-_INCLUDE_STACK = re.compile(rb"In (file included|module '.*' imported) from .*")
-_SOURCE_LINE = re.compile(rb" *\d* \| .*")
-_HEADLINE = re.compile(rb"(?:.*?: )??(warning|error|fatal error|remark|note): .*")
-_COUNT = re.compile(rb"\d+ (warning|error)s? (and \d+ errors? )?generated.*")
+_COLOUR = rb"\x1b\[[0-9;]*m"
+_INCLUDE_STACK = rb"In (file included|module '.*' imported) from .*"
+_SOURCE_LINE = rb" *\d* \| .*"
+_HEADLINE = rb"(?:.*?: )??(warning|error|fatal error|remark|note): .*"
+_COUNT = rb"\d+ (warning|error)s? (and \d+ errors? )?generated.*"
 
 
 class Deduplicator:
@@ -40,12 +40,14 @@ def _blocks(stderr: bytes) -> Iterator[tuple[str, bytes, bytes]]:
     kind, lines, identity = "other", list[bytes](), list[bytes]()
     stack: list[bytes] = []
     for line in stderr.splitlines(keepends=True):
-        plain = _COLOUR.sub(b"", line).rstrip(b"\r\n")
-        if _INCLUDE_STACK.fullmatch(plain):  # no part of the identity, as clang omits a stack that it just showed
+        plain = re.sub(_COLOUR, b"", line).rstrip(b"\r\n")
+        if re.fullmatch(_INCLUDE_STACK, plain):  # no part of the identity, as clang omits a stack that it just showed
             stack.append(line)
             continue
-        headline = None if _SOURCE_LINE.fullmatch(plain) else _HEADLINE.fullmatch(plain)
-        starts = "diagnostic" if headline and headline[1] != b"note" else "count" if _COUNT.fullmatch(plain) else None
+        headline = None if re.fullmatch(_SOURCE_LINE, plain) else re.fullmatch(_HEADLINE, plain)
+        starts = (
+            "diagnostic" if headline and headline[1] != b"note" else "count" if re.fullmatch(_COUNT, plain) else None
+        )
         if starts or kind == "count":
             if lines:
                 yield kind, b"".join(lines), b"\n".join(identity)

@@ -16,8 +16,8 @@ from hipcc_py.toolchain.layouts import listing
 
 from .passes import Pass
 
-_OPERAND = re.compile(rb'[<"]([\w.+/ -]{1,200})[>"]')
-_DIRECTIVE = re.compile(rb"^[ \t]*#[ \t]*(?:include|import|embed|if|elif|define)(?:.*\\\r?\n)*.*", re.MULTILINE)
+_OPERAND = rb'[<"]([\w.+/ -]{1,200})[>"]'
+_DIRECTIVE = rb"(?m)^[ \t]*#[ \t]*(?:include|import|embed|if|elif|define)(?:.*\\\r?\n)*.*"
 _CLOCK_TICK_NS = 2_000_000_000  # of the coarsest file systems: a stamp this young may not show the next change
 
 
@@ -38,8 +38,8 @@ class Snapshot(NamedTuple):
 def take_snapshot(headers: Mapping[str, bytes], preamble: bytes, searched: Iterable[str], each_pass: Pass) -> Snapshot:
     """`headers` maps paths to contents. `searched` are the folders that searches start from."""
     roots = {*searched, *(os.path.dirname(path) or "." for path in headers)}
-    directives = b"\n".join(line for text in (preamble, *headers.values()) for line in _DIRECTIVE.findall(text))
-    wanted = set(map(os.fsdecode, _OPERAND.findall(directives)))
+    directives = b"\n".join(line for text in (preamble, *headers.values()) for line in re.findall(_DIRECTIVE, text))
+    wanted = set(map(os.fsdecode, re.findall(_OPERAND, directives)))
     # An include may be spelt by a macro, so take what was found too.
     wanted |= {path[len(root) + 1 :] for root in searched for path in headers if path.startswith(f"{root}/")}
     wanted |= set(each_pass.forced)

@@ -5,7 +5,8 @@ that clang does not save. Headers that show any of them are parsed anew each tim
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
+
+from .preamble import DeviceNames
 
 _VOLATILE_MACROS = (b"__DATE__", b"__TIME__", b"__TIMESTAMP__", b"__BASE_FILE__")
 _LINE_MARKER = re.compile(rb'^# \d+ "(.*)".*\n', re.MULTILINE)
@@ -23,13 +24,6 @@ _EMITTED = re.compile(
     rb"|^@llvm\.global_[cd]tors = appending global \[(?!1 x)",
     re.MULTILINE,
 )
-
-
-class DeviceNames(NamedTuple):
-    """The functions and variables that a project's headers declare for the device."""
-
-    any: frozenset[str] = frozenset()
-    only: frozenset[str] = frozenset()  # not for the host as well
 
 
 def in_text(code: Mapping[str, bytes], own: Callable[[str], bool]) -> Iterator[str]:

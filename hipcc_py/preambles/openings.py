@@ -28,8 +28,8 @@ _DIRECTIVE = re.compile(
     + rb'#[ \t]*(include|define|undef|pragma|ifndef)\b[ \t]*(<[^<>\n\\]+>|"[^"\n\\]+"|[ \t!#-&(-.0-\[\]-~]*)'
     + rb"[ \t]*(?:%b[ \t]*)?(?:%b)?\r?\n" % (_BLOCK_COMMENT, _LINE_COMMENT)
 )
-_COMMENT_OR_LITERAL = re.compile(rb"//[^\n]*|/\*.*?\*/|(\"(?:[^\"\\\n]|\\.)*\"|'(?:[^'\\\n]|\\.){1,4}')", re.DOTALL)
-_CONDITIONAL = re.compile(rb"^[ \t]*#[ \t]*(if|el|endif)", re.MULTILINE)
+_COMMENT_OR_LITERAL = rb"(?s)//[^\n]*|/\*.*?\*/|(\"(?:[^\"\\\n]|\\.)*\"|'(?:[^'\\\n]|\\.){1,4}')"
+_CONDITIONAL = rb"(?m)^[ \t]*#[ \t]*(if|el|endif)"
 
 
 class Line(NamedTuple):
@@ -81,7 +81,7 @@ def find_openings(each_pass: Pass) -> list[Opening]:
 
 
 def without_comments(text: bytes) -> bytes:
-    return _COMMENT_OR_LITERAL.sub(rb"\1 ", text)
+    return re.sub(_COMMENT_OR_LITERAL, rb"\1 ", text)
 
 
 def _walk(each_pass: Pass) -> Iterator[Opening]:
@@ -160,7 +160,7 @@ def _may_repeat(line: Line, each_pass: Pass) -> bool:
     if guard is None:
         return len(rest) < len(directives)
     code, depth = without_comments(text), 0
-    for match in _CONDITIONAL.finditer(code):
+    for match in re.finditer(_CONDITIONAL, code):
         if depth == 1 and match[1] != b"if":
             undone = re.search(rb"#\s*undef\s+%b\b" % guard.encode(), code)
             return match[1] == b"endif" and not code[match.end() :].strip() and not undone

@@ -9,11 +9,17 @@ from hipcc_py.cache.store import Store
 from hipcc_py.linker.fingerprints import key_of
 
 from .freshness import Snapshot
-from .hazards import DeviceNames
 from .openings import Opening
 from .passes import Pass
 
 KIND = "preambles"
+
+
+class DeviceNames(NamedTuple):
+    """The functions and variables that a project's headers declare for the device."""
+
+    any: frozenset[str] = frozenset()
+    only: frozenset[str] = frozenset()  # not for the host as well
 
 
 class Preamble(NamedTuple):

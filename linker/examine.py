@@ -1,0 +1,35 @@
+"""What a bundle holds, needs and gets wrong: the part of verification that a compile shares with a link."""
+
+from typing import NamedTuple
+
+from hipcc_py.bundler import faults
+from hipcc_py.bundler.bundle import Bundle
+from hipcc_py.bundler.code_object import CodeObject
+from hipcc_py.bundler.errors import reading
+from hipcc_py.bundler.targets import TargetId
+
+Provided = dict[TargetId, set[str]]  # the kernels and variables of a bundle's code objects
+
+UNLOADABLE = ("the runtime could not load this device code:", "Build it again, or see `hipcc-py repair`.")
+
+
+class Examination(NamedTuple):
+    causes: list[str]  # of failure to load
+    needs: set[faults.Requirement]
+    provided: Provided
+
+
+def examine(name: str, bundle: Bundle) -> Examination:
+    causes = [fault.cause for fault in faults.bundle_faults(bundle)]
+    needs = set(faults.compression_requirements(bundle))
+    provided: Provided = {}
+    for entry in bundle.entries:
+        if entry.kind == "host" or "spirv" in entry.id:
+            continue
+        with reading(f"{name}, {entry.target or entry.id}", "build it again"):
+            code = CodeObject(entry.payload)
+            causes += [f"{entry.target}: {fault.cause}" for fault in faults.code_object_faults(entry, code)]
+            needs.update(faults.code_requirements(entry.target, code))
+            if entry.target:
+                provided[entry.target] = code.provided
+    return Examination(causes, needs, provided)
