@@ -87,7 +87,8 @@ def _device_member(name: str, entry: Entry, target: EntryId) -> archive.NewMembe
     is_indexed = bitcode.is_bitcode(entry.payload) or elf.is_elf(entry.payload)
     files = bitcode.split_files(entry.payload) if bitcode.is_bitcode(entry.payload) else [entry.payload]
     symbols = {symbol for file in files if is_indexed for symbol in Relocatable(file).host_symbols.defined}
-    return archive.NewMember(f"{stem}-{entry.id.replace(':', '_')}{extension}", entry.payload, sorted(symbols))
+    name = f"{stem}-{entry.id.replace(':', '_')}{stem}{extension}"  # the stem twice, as LLVM has it
+    return archive.NewMember(name, entry.payload, sorted(symbols))
 
 
 def _entry_sections(file: elf.Elf) -> list[elf.Section]:

@@ -1,6 +1,5 @@
 """lief, for the two jobs that want a reader other than ours. It is slow to import, and holds a whole file in memory."""
 
-import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -17,5 +16,5 @@ def parse_with_lief(path: str) -> "lief.ELF.Binary | None":
     config = lief.ELF.ParserConfig()
     config.parse_relocations = config.parse_dyn_symbols = config.parse_symtab_symbols = False
     config.parse_symbol_versions = config.parse_overlay = False
-    with open(os.fsencode(path), "rb") as file:  # by descriptor, as lief takes only names that are valid UTF-8
-        return lief.ELF.parse(f"/proc/self/fd/{file.fileno()}", config)
+    with open(path, "rb") as file:  # lief takes only names that are valid UTF-8
+        return lief.ELF.parse(path if path.isascii() else f"/proc/self/fd/{file.fileno()}", config)

@@ -23,7 +23,7 @@ from hipcc_py.bundler.wrappers import Wrapper
 
 from .errors import LinkError, report
 from .host_linker import HostRun
-from .inputs import Inputs, Unit
+from .inputs import InputFile, Inputs, Unit
 from .jobs import Job, Outcome
 from .link import link_device_code
 from .request import Driver, Policy
@@ -39,7 +39,11 @@ class Relink:
     def __init__(self, binary: Binary, paths: Sequence[str]) -> None:
         self._name, self._paths, self._inputs = printable(binary.name), list(paths), Inputs()
         self._files = list(dict.fromkeys(file for path in paths for file in self._inputs.files_in(_checked(path))))
-        units = [unit for file in self._files for unit in file.units]
+        copies: dict[str, Unit] = {}  # an object may be given both loose and in an archive
+        for file in sorted(self._files, key=lambda file: file.archive_path is not None):
+            for unit in file.units:
+                copies.setdefault(unit.id, unit)
+        units = [unit for file in self._files for unit in file.units if copies[unit.id] is unit]
         with reading(binary.name, "link it again with hipcc-py"):
             self._program = _Program(binary, units)
             self._wrappers = [place.wrappers for place in binary.places()]
@@ -49,44 +53,51 @@ class Relink:
 
     def run(self, keep: Sequence[TargetId], driver: Driver) -> dict[int, list[Entry]]:
         """New entries for each bundle that the inputs went into, by its number."""
-        replacements = {}
-        for number, wrappers in enumerate(self._wrappers):
-            wanted = self._program.names_registered_for(wrappers)
-            units = self._program.units_of(wrappers, wanted)
+        program, replacements, spent = self._program, {}, set[Unit]()
+        names = [frozenset(program.names_registered_for(wrappers)) for wrappers in self._wrappers]
+        # A template's kernel may be in several bundles, but a unit is in one: that which registers the most.
+        for number, wanted in sorted(enumerate(names), key=lambda each: -len(each[1])):
+            units = program.units_of(self._wrappers[number], wanted, spent)
             lacking = wanted.difference(*map(_offered, units))
-            if entries := self._finished_code.get(frozenset(wanted)):
+            if names.count(wanted) == 1 and (entries := self._finished_code(wanted)):
                 replacements[number] = entries
-            elif lost := lacking and lacking & self._program.lost:
+            elif lost := lacking and lacking & program.lost:
                 summary = f"{self._name} registers these, but no input defines them:"
                 raise LinkError(report(summary, map(demangle, sorted(lost)), _GIVE_ALL))
             elif units and not lacking:
                 replacements[number] = self._link(units, keep, driver)
+                spent.update(filter(_registers, units))
         if not replacements:
             summary = f"no fat binary of {self._name} can be made from just these:"
             raise LinkError(report(summary, map(printable, self._paths), _GIVE_ALL))
         return replacements
 
+    def _finished_code(self, names: frozenset[str]) -> list[Entry] | None:
+        """The bundle of the one object, compiled without `-fgpu-rdc`, that registers exactly these names."""
+        files = self._finished_files.get(names, [])
+        if not names or len(files) != 1:  # static kernels of one name in two files cannot be told apart
+            return None
+        with files[0].open() as contents:
+            bundles = list(contents.fat_binaries())
+        return bundles[0].entries if len(bundles) == 1 else None
+
     @cached_property
-    def _finished_code(self) -> dict[frozenset[str], list[Entry]]:
-        """The bundles of objects compiled without `-fgpu-rdc`, by the names that each registers."""
-        found: dict[frozenset[str], list[list[Entry]]] = {}
+    def _finished_files(self) -> dict[frozenset[str], list[InputFile]]:
+        found: dict[frozenset[str], list[InputFile]] = {}
         for file in self._files:
             with file.open() as contents:
-                if contents.elf and not file.units and len(bundles := list(contents.fat_binaries())) == 1:
-                    names = frozenset(each.name for each in read_registrations(contents.elf))
-                    copies = [each._replace(payload=memoryview(bytes(each.payload))) for each in bundles[0].entries]
-                    found.setdefault(names, []).append(copies)
-        # Static kernels of one name in two files cannot be told apart.
-        return {names: each[0] for names, each in found.items() if names and len(each) == 1}
+                if contents.elf and not file.units:
+                    found.setdefault(frozenset(each.name for each in read_registrations(contents.elf)), []).append(file)
+        return found
 
     def _link(self, roots: list[Unit], keep: Sequence[TargetId], driver: Driver) -> list[Entry]:
         processors = common_processors(roots)
         requested = keep if all(gpu.processor in processors for gpu in keep) else ()  # spares the work for others
         run = HostRun(Job([]), Outcome(), list(dict.fromkeys(unit.file for unit in roots)), self._paths)
         # A file that `ld -r` joined is taken whole, as the host linker took it.
-        resolution = Resolution(run, [unit for file in run.files for unit in file.units], frozenset(), {})
-        joined = _close_over_device_symbols(resolution.units, _Spares(resolution, self._inputs), requested)
-        resolution = resolution._replace(units=resolution.units + [unit for file in joined for unit in file.units])
+        units = [unit for file in run.files for unit in file.units]
+        joined = _close_over_device_symbols(units, _Spares(run, self._inputs), requested)
+        resolution = Resolution(run, units + [unit for file in joined for unit in file.units], frozenset(), joined)
         verifier = Verifier(Policy(), driver.warn)
         chunks = link_device_code(resolution, requested, Policy(), verifier, driver)
         verifier.conclude()
@@ -126,20 +137,21 @@ class _Program:
         own = set[str]().union(*(self._by_wrapper.get(wrapper.address, ()) for wrapper in wrappers))
         return own or self._by_table
 
-    def units_of(self, wrappers: Sequence[Wrapper], wanted: set[str]) -> list[Unit]:
+    def units_of(self, wrappers: Sequence[Wrapper], wanted: frozenset[str], spent: set[Unit]) -> list[Unit]:
         """The units whose host code is in the program and registers this bundle, and those that register nothing."""
         addresses = {wrapper.pointer.address for wrapper in wrappers}
-        held = [unit for unit in self._units if unit in self._held]
+        units = [unit for unit in self._units if unit not in spent]
+        held = [unit for unit in units if unit in self._held]
         taken = {unit for unit in held if self._symbols.get(unit.fat_binary_symbol, -1) in addresses}
-        missing = wanted.difference(*map(_offered, taken))
+        missing = set(wanted).difference(*map(_offered, taken))
         # Of several that define a name, the one whose kernels are all registered is the one that was linked.
-        for unit in sorted(self._units, key=lambda unit: (unit not in self._held, bool(_kernels(unit) - wanted))):
+        for unit in sorted(units, key=lambda unit: (unit not in self._held, bool(_kernels(unit) - wanted))):
             if not missing.isdisjoint(names := _offered(unit)):
                 taken.add(unit)
                 missing -= names
         if taken:
             taken.update(unit for unit in held if not _registers(unit))
-        return [unit for unit in self._units if unit in taken]
+        return [unit for unit in units if unit in taken]
 
     def _holds(self, unit: Unit) -> bool:
         if self._has_cuids:

@@ -38,13 +38,19 @@ def apply_repair(plan: RepairPlan, output: str | os.PathLike[str] | None, progre
         _write(plan, file, os.path.dirname(path), progress)
         file.flush()
         verify(plan, map_file(path), progress, path)
-        original = os.stat(plan.path)
-        if in_place:
-            with suppress(PermissionError):  # only root may give a file away
-                os.fchown(file.fileno(), original.st_uid, original.st_gid)
-            os.fsync(file.fileno())
-        os.fchmod(file.fileno(), stat.S_IMODE(original.st_mode))
+        _take_after(file.fileno(), os.stat(plan.path), in_place)
         return os.fstat(file.fileno()).st_size
+
+
+def _take_after(descriptor: int, original: os.stat_result, in_place: bool) -> None:
+    if in_place:
+        os.fsync(descriptor)  # there is no other copy
+        with suppress(OSError):  # only root may give a file away
+            os.fchown(descriptor, original.st_uid, original.st_gid)
+    new, mode = os.fstat(descriptor), stat.S_IMODE(original.st_mode)
+    if (new.st_uid, new.st_gid) != (original.st_uid, original.st_gid):
+        mode &= ~(stat.S_ISUID | stat.S_ISGID)  # they would now lend another's rights
+    os.fchmod(descriptor, mode)
 
 
 @contextmanager

@@ -34,7 +34,7 @@ _SWITCH_VALUES = {"true": True, "1": True, "false": False, "0": False}
 
 
 def main(arguments: list[str]) -> int:
-    options = _parser().parse_args(_without_switch_values(expand(arguments)))
+    options = parser().parse_args(_without_switch_values(expand(arguments)))
     if options.list:
         if options.unbundle or options.targets or options.outputs:
             raise UsageError("-list takes one input, and no -unbundle, -targets or -output")
@@ -54,7 +54,7 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-def _parser() -> argparse.ArgumentParser:
+def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="hipcc-py bundle", description=__doc__, add_help=False, allow_abbrev=False)
 
     def add(name: str, help: str, **settings: object) -> None:

@@ -16,8 +16,8 @@ from hipcc_py.bundler.targets import TargetId, parse_gpu
 from hipcc_py.doctor import diagnosis
 from hipcc_py.doctor.diagnosis import Remark
 from hipcc_py.doctor.gpus import machine_gpus
-from hipcc_py.doctor.loader import Library, Loader
-from hipcc_py.doctor.stack import RUNTIME, Component, find_stack, loaded
+from hipcc_py.doctor.loader import RUNTIME, Library, Loader
+from hipcc_py.doctor.stack import Component, find_stack, loaded
 from hipcc_py.toolchain.discovery import find_toolchain
 from hipcc_py.toolchain.installation import Toolchain
 
@@ -88,7 +88,7 @@ def _load(program: str | None, toolchain: Toolchain | None) -> Loader:
             return loader
     # Without a program, or for one that opens the runtime itself: what the toolchain would link.
     folder = toolchain.runtime_folder if toolchain else None
-    loader = loader if program else Loader([folder] if folder else [])
+    loader = loader if program else Loader(folder)
     linked = os.path.basename(os.path.realpath(os.path.join(folder, RUNTIME))) if folder else RUNTIME
     name = ".".join(linked.split(".")[:3])
     if not program or loader.find(name, None).path:

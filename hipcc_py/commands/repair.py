@@ -86,13 +86,13 @@ def _relinked(path: str, words: Sequence[str], keep: Sequence[TargetId], output:
 
 def _runtime_of(path: str) -> str | None:
     """The release of the libamdhip64 that the file would load here."""
-    from hipcc_py.doctor.loader import Library, Loader
+    from hipcc_py.doctor.loader import RUNTIME, Library, Loader
     from hipcc_py.linker.runtime import runtime_release
 
     try:
         image = open_binary(path).image
-        name = next((name for name in image.needed if name.startswith("libamdhip64.")), None) if image else None
-        loader = Loader([folder] if (folder := environment.text("HIP_LIB_PATH")) else [])
+        name = next((name for name in image.needed if name.startswith(RUNTIME)), None) if image else None
+        loader = Loader(environment.text("HIP_LIB_PATH"))
         found = loader.find(name, Library(path, os.path.abspath(path), "")).path if name else None
     except Error:
         return None  # planning names the damage

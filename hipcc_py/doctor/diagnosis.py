@@ -16,7 +16,7 @@ from hipcc_py.bundler.processors import PROCESSORS, Release, format_release
 from hipcc_py.bundler.targets import TargetId
 from hipcc_py.toolchain.installation import Toolchain
 
-from .loader import Library
+from .loader import RUNTIME, Library
 from .stack import Component
 
 _DRIVER = "/dev/kfd"
@@ -47,7 +47,7 @@ def examine_libraries(libraries: Sequence[Library]) -> Iterator[Remark]:
             )
             cure = "Install it, or add its folder to LD_LIBRARY_PATH. Another major version will not do."
             yield Remark("error", f"{printable(library.name)}{needer} is not found", cure)
-    if len(runtimes := [each for each in libraries if each.path and each.name.startswith("libamdhip64.so.")]) > 1:
+    if len(runtimes := [each for each in libraries if each.path and each.name.startswith(f"{RUNTIME}.")]) > 1:
         users = (f"{each.name} for {os.path.basename((each.needed_by or each).name)}" for each in runtimes)
         cause = f"two HIP runtimes would be loaded: {printable(' and '.join(users))}"
         yield Remark("error", cause, "Use libraries that are all built for one major version of ROCm.")
@@ -63,7 +63,8 @@ def examine_stack(stack: Sequence[Component], gpus: Sequence[TargetId]) -> Itera
         yield Remark("error", f"the libraries are not of one release: {parts}", _ONE_RELEASE)
     for processor in dict.fromkeys(gpu.processor for gpu in gpus):
         if ignorant := [each for each in stack if not _knows(each, processor)]:
-            who = " and ".join(f"{each.title} {each.version}".rstrip() for each in ignorant)
+            who = ", ".join(f"{each.title} {each.version}".rstrip() for each in ignorant)
+            who = " and ".join(who.rsplit(", ", 1))
             since = PROCESSORS[processor].since if processor in PROCESSORS else None
             is_news = since and all(each.releases and each.releases[0] < since for each in ignorant)
             cure = f"Install ROCm {format_release(since)} or later." if since and is_news else "Install a newer ROCm."

@@ -18,6 +18,7 @@ from hipcc_py import environment
 from hipcc_py.bundler.dependencies import Dependencies, read_dependencies
 from hipcc_py.bundler.errors import Error
 
+RUNTIME = "libamdhip64.so"
 _SYSTEM_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib")
 _PATIENCE_SECONDS = 30
 
@@ -30,9 +31,9 @@ class Library(NamedTuple):
 
 
 class Loader:
-    def __init__(self, extra_folders: Sequence[str] = ()) -> None:
-        """`extra_folders` stand in for the RUNPATH of a program that is yet to be built."""
-        self._extra = extra_folders
+    def __init__(self, runtime_folder: str | None = None) -> None:
+        """`runtime_folder` is the toolchain's, which stands in for the RUNPATH of a program yet to be built."""
+        self._runtime_folder = runtime_folder
         self._dependencies = cache(read_dependencies)
         self.loaded: dict[str, Library] = {}
 
@@ -79,7 +80,8 @@ class Loader:
             yield from ((os.path.join(each, name), "LD_LIBRARY_PATH") for each in re.split("[:;]", variable))
         if needer:
             yield from ((os.path.join(each, name), "RUNPATH") for each in _expand(own.runpath, needer))
-        yield from ((os.path.join(each, name), "the toolchain") for each in self._extra)
+        if self._runtime_folder and name.startswith(RUNTIME):
+            yield os.path.join(self._runtime_folder, name), "the toolchain"
         yield from ((path, "the loader's cache") for path in self._cache.get(name, ()))
         multiarch = (f"{top}/{os.uname().machine}-linux-gnu" for top in ("/lib", "/usr/lib"))
         yield from ((os.path.join(each, name), "the system's folders") for each in (*multiarch, *_SYSTEM_FOLDERS))

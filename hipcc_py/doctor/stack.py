@@ -14,9 +14,9 @@ from hipcc_py.bundler.processors import Release, format_release
 from hipcc_py.linker.runtime import runtime_release
 
 from .comgr import ask_comgr
-from .loader import Library, Loader
+from .loader import RUNTIME, Library, Loader
 
-RUNTIME, ROCR, COMGR = "libamdhip64.so", "libhsa-runtime64.so", "libamd_comgr.so"
+ROCR, COMGR = "libhsa-runtime64.so", "libamd_comgr.so"
 Span = tuple[Release, Release]  # the first and the last release that shipped a version
 
 _LATEST = (99, 0)

@@ -54,8 +54,13 @@ def test_a_library_that_is_built_only_for_others(box, prebuilt):
     box.hipcc("main.o -Wl,--no-as-needed lib/librocrand.so.1 -Wl,-rpath,$ORIGIN/lib -o prog")
     (error,) = (line for line in doctor(box, "prog --gpu gfx1011:xnack-", 1).splitlines() if "error" in line)
     assert_mentions(error, "librocrand.so.1", "no code for gfx1011")
-    (box / "lib/librocrand.so.1").unlink()
-    assert "librocrand.so.1, which prog needs, is not found" in doctor(box, "prog --gpu gfx1011:xnack-", 1)
+
+
+def test_a_library_that_is_not_found(box, prebuilt):
+    prebuilt(program)
+    box.run("cc -shared -x c /dev/null -o libgone.so")
+    box.hipcc("main.o -Wl,--no-as-needed -L. -lgone -o prog")
+    assert "libgone.so, which prog needs, is not found" in doctor(box, "prog --gpu gfx1011", 1)
 
 
 def test_a_half_upgraded_installation(box, prebuilt):

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import fat_binary
 from tests.support.messages import assert_mentions
-from tests.support.sandbox import GFX90A, RDC, Sandbox
+from tests.support.sandbox import GFX90A, RDC, TINY, Sandbox
 from tests.support.toolchains import CLANG_15, CLANG_19, CLANG_22, on_toolchains
 
 MAIN = "void go(); KERNEL(main_kernel) {} int main() { LAUNCH(main_kernel); go(); return hipDeviceSynchronize(); }"
@@ -90,3 +90,27 @@ def test_other_bundles_are_left_or_restored_from_their_objects(box, prebuilt):
     assert box.launch("fixed").kernels == BOTH
     box.hipcc("repair fixed --in-place --relink alone.o")
     assert sorted(entry.target for entry in fat_binary.entries(box / "fixed")) == ["gfx908", "gfx90a", "gfx90a"]
+
+
+@on_toolchains(CLANG_19)
+def test_a_bundle_that_shares_a_template_kernel_stays(box):
+    shared = "template <int> __global__ void shared(int *) {}"
+    box.compile(f"{GFX90A} --offload-arch=gfx908", alone=shared + "void go() { LAUNCH(shared<1>); }")
+    box.compile(RDC, main=shared + "void more() { LAUNCH(shared<1>); }" + MAIN)
+    clang_link(box, "alone.o main.o -s")
+    before = fat_binary.entries(box / "prog")[:2]
+    box.hipcc("repair prog --in-place --relink main.o")
+    assert fat_binary.entries(box / "prog")[:2] == before
+    assert box.launch("prog").kernels == ["main_kernel", "_Z6sharedILi1EEvPi"]
+
+
+@on_toolchains(CLANG_22)
+def test_a_program_of_the_new_offload_driver(box):
+    box.write("main.hip", MAIN + "void go() {}")
+    clang, flags = box.toolchain.clang_folder / "clang++", f"{RDC} --offload-arch=gfx908 --offload-new-driver -nogpulib"
+    box.run(f"{clang} {TINY} {flags} -O1 -c main.hip")
+    clang_link(box, f"{flags} main.o -s")
+    box.hipcc("repair prog --in-place --keep gfx908")
+    assert list(box.kernels("prog")) == ["gfx908"]
+    box.hipcc("repair prog --in-place --relink main.o")
+    assert box.launch("prog").kernels == ["main_kernel"]
