@@ -38,11 +38,13 @@ class HostLinker:
         self.output = host_line.last_value(typed, "o", "output") or "a.out"
         typed = [argument for argument in typed if argument.option not in ("o", "output")]
         self.arguments, swapped = stand_ins.replace_bare_bundles(typed, self.inputs, driver)
-        self._lto_plugin = request.lto_plugin if any(file.has_host_bitcode for file in swapped) else None
+        firsts = (file for _, path in host_line.named_files(typed) for file in self.inputs.files_in(path)[:1])
+        self._lto_plugin = request.lto_plugin if any(file.has_host_bitcode for file in (*swapped, *firsts)) else None
         self._map = SideFile("Map", typed, driver)
         self._dependencies = SideFile("dependency-file", typed, driver)
         self._forced: list[InputFile] = []
         self._forced_archives: list[str] = []
+        self._scripts: list[str] = []
 
     def force(self, files: Sequence[InputFile]) -> None:
         """Put archive members into every later run. `-u` cannot: a member may define no host symbol of its own."""
@@ -75,12 +77,14 @@ class HostLinker:
         """The options that a huge fat binary needs, unless the user lays the output out, or a later link does."""
         if host_line.last_value(self.arguments, "T", "script", "r", "relocatable") is not None:
             return []
-        return large_code.placement_options(self._flavor, files, linked_size, self._driver)
+        options = large_code.placement_options(self._flavor, files, linked_size, self._driver)
+        self._scripts = options[1:]
+        return options
 
     def publish_side_files(self, output: str, objects: Sequence[str]) -> None:
         names = {**self.inputs.names, output: self.output}
         self._map.publish(names)
-        self._dependencies.publish(names, dropped=[*objects, *self._forced_archives])
+        self._dependencies.publish(names, dropped=[*objects, *self._forced_archives, *self._scripts])
 
     def _run(self, output: str, objects: Sequence[str], options: Sequence[str]) -> HostRun:
         job = self._job(output, objects, options)

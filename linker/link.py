@@ -14,7 +14,7 @@ from .errors import LinkError, raise_all, report
 from .host_linker import HostLinker, HostRun
 from .host_tools import LinkDriver
 from .inputs import InputFile
-from .registration import write_registration
+from .registration import options_for_prelinked, write_registration
 from .request import Driver, LinkRequest, Policy
 from .resolve import Resolution, resolve
 from .runtime import runtime_release
@@ -30,8 +30,7 @@ def link(request: LinkRequest, driver: LinkDriver) -> None:
         resolution = resolve(host, output, request.targets)
         verifier, bundle, objects = link_device_side(host.output, resolution, request, driver)
 
-        options = [f"--defsym={alias}={name}" for alias, name in resolution.aliases.items()]
-        options += host.room_for(resolution.files, size_of(bundle or []))
+        options = [*options_for_prelinked(resolution), *host.room_for(resolution.files, size_of(bundle or []))]
         _check_same_members(host.finish(output, objects, resolution.probe, options), resolution)
         if os.path.exists(output):  # a linker that was only asked for its version writes nothing
             verifier.check_output(output, host.output, bundle)
@@ -77,7 +76,7 @@ def _refuse_to_overwrite_an_input(output: str, resolution: Resolution) -> None:
 
 
 def _refuse_host_only_code(resolution: Resolution) -> None:
-    if not any(unit.has_device_code for unit in resolution.units):
+    if resolution.registering_files and not any(unit.has_device_code for unit in resolution.units):
         summary = "these inputs register kernels or variables, but hold no device code:"
         cure = "Compile them without --cuda-host-only, and do not strip their __CLANG_OFFLOAD_BUNDLE__ sections."
         raise LinkError(report(summary, (file.name for file in resolution.registering_files), cure))

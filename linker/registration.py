@@ -39,6 +39,15 @@ def write_registration(bundle: Chunks | None, resolution: Resolution, driver: Li
     return paths
 
 
+def options_for_prelinked(resolution: Resolution) -> Iterator[str]:
+    """Host linker options that keep units with the fat binaries that they have already."""
+    yield from (f"--defsym={alias}={name}" for alias, name in resolution.aliases.items())
+    for holder in dict.fromkeys(resolution.holders.values()) if resolution.needs_device_link else ():
+        marks = [name for name in holder.hip_symbols.defined if name.startswith(LINKED)]
+        if marks and holder.archive_path:  # it may have been taken for `__hip_fatbin`, which we now define too
+            yield f"--undefined={min(marks)}"
+
+
 def registration_object(bundle: Chunks | None, resolution: Resolution) -> Chunks:
     header = _host_header(resolution.files)
     sections = [NewSection(".note.GNU-stack", [])]  # without it, linkers make the stack executable

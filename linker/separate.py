@@ -38,10 +38,8 @@ class _Linked(NamedTuple):
 def device_link(request: LinkRequest, driver: LinkDriver) -> None:
     """Write one object, to be linked along with the same inputs."""
     host = HostLinker(request, driver)
-    linked = _link(host, request, driver)
-    write_atomically(
-        host.output, joined(linked.objects, linked.carried, linked.resolution.id, request.host_command[0], driver)
-    )
+    resolution, _, objects, carried = _link(host, request, driver)
+    write_atomically(host.output, joined(objects, carried, resolution.id, request.host_command[0], driver))
 
 
 def static_library(request: LinkRequest, members: Sequence[str], driver: LinkDriver) -> None:
@@ -54,9 +52,8 @@ def static_library(request: LinkRequest, members: Sequence[str], driver: LinkDri
     # Nothing in an object of the new driver refers to its fat binary, so only being one member brings that along.
     objects += [native_object(file, driver) for file in files if file.table_entries]
     contents = [(os.path.basename(file.place.name), host_part(file)) for file in files if not file.table_entries]
-    contents.append(
-        ("hip-fatbin.o", memoryview(b"".join(joined(objects, carried, resolution.id, request.host_command[0], driver))))
-    )
+    fat_binary = joined(objects, carried, resolution.id, request.host_command[0], driver)
+    contents.append(("hip-fatbin.o", memoryview(b"".join(fat_binary))))
     archive = [NewMember(name, data, sorted(Relocatable(data).host_symbols.defined)) for name, data in contents if data]
     write_atomically(host.output, write_archive(archive))
 

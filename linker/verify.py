@@ -8,10 +8,9 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate
 
-from hipcc_py.bundler import elf, faults
+from hipcc_py.bundler import elf
 from hipcc_py.bundler.binary import map_file
 from hipcc_py.bundler.bundle import Bundle, Entry, read_bundles, table_size
-from hipcc_py.bundler.code_object import CodeObject
 from hipcc_py.bundler.demangle import demangle
 from hipcc_py.bundler.elf_writer import Chunks
 from hipcc_py.bundler.errors import reading
@@ -20,18 +19,17 @@ from hipcc_py.bundler.relocatable import FAT_BINARY_SECTION
 from hipcc_py.bundler.targets import TargetId
 
 from .errors import raise_all, report
+from .examine import UNLOADABLE, Provided, examine
 from .inputs import InputFile
 from .request import Policy
 from .symbols import Program
 from .target_choice import serves
 
-Provided = dict[TargetId, set[str]]  # the kernels and variables of a bundle's code objects
-
 _DEVICE_LINK = "the -fgpu-rdc code"
 _PIECE = 1 << 24  # bytes compared at a time
 # Each problem: whether it is an error, its summary, and its cure.
 _PROBLEMS = {
-    "unloadable": (True, "the runtime could not load this device code:", "Build it again, or see `hipcc-py repair`."),
+    "unloadable": (True, *UNLOADABLE),
     "lost": (
         True,
         "the device link lost kernels or variables:",
@@ -88,18 +86,7 @@ class Verifier:
 
     def check_bundle(self, name: str, bundle: Bundle) -> Provided:
         """Check that each code object loads, and return what each provides."""
-        provided: Provided = {}
-        found = [fault.cause for fault in faults.bundle_faults(bundle)]
-        needs = set(faults.compression_requirements(bundle))
-        for entry in bundle.entries:
-            if entry.kind == "host" or "spirv" in entry.id:
-                continue
-            with reading(f"{name}, {entry.target or entry.id}", "build it again"):
-                code = CodeObject(entry.payload)
-                found += [f"{entry.target}: {fault.cause}" for fault in faults.code_object_faults(entry, code)]
-                needs.update(faults.code_requirements(entry.target, code))
-                if entry.target:
-                    provided[entry.target] = code.provided
+        found, needs, provided = examine(name, bundle)
         self._add("unloadable", (f"{name}: {cause}" for cause in found))
         if runtime := self._policy.runtime:
             self._add("too-new", (f"{name}: {need}" for need in sorted(needs) if need.since > runtime))

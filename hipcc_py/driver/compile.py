@@ -16,7 +16,7 @@ from hipcc_py.linker.jobs import Job
 from . import defaults
 from .bundling import take_over_bundling
 from .command_line import Argument, CommandLine
-from .depfiles import merge_depfiles, without_bundling
+from .depfiles import merge_depfiles, with_depfile_per_pass
 from .options import Role
 from .own_symbols import add_own_symbols
 from .plan import final_outputs, is_device_pass, is_frontend
@@ -46,7 +46,10 @@ def plan_compilations(session: Session, targets: Sequence[TargetId]) -> list[Com
         raise UsageError("-o cannot name the outputs of several source files; compile them one at a time, or drop -o")
     commands = [_command(source, session, targets) for source in sources]
     plans = zip(sources, session.plan(commands, targets), strict=True)
-    compilations = [Compilation(source, without_bundling(plan.jobs)) for source, plan in plans]
+    compilations = [
+        Compilation(source, with_depfile_per_pass(plan.jobs, source.value if source else "", line))
+        for source, plan in plans
+    ]
     if line.has("-MJ", "-gen-cdb-fragment-path"):
         from .compilation_database import write_database
 
@@ -82,7 +85,7 @@ def compile_to_scratch(compilations: Sequence[Compilation], objects: Sequence[st
 def _command(source: Argument | None, session: Session, targets: Sequence[TargetId]) -> list[str]:
     line = session.line
     language = source.language or "" if source else ""
-    command = [*session.clang, *defaults.compile_flags(language, line, session.toolchain)]
+    command = [*session.clang, *defaults.if_needed(defaults.compile_flags(language, line, session.toolchain))]
     if language.startswith("hip") or not source or line.has("-fopenmp-targets="):
         named = targets if language.startswith("hip") else session.flag_targets
         command += [f"--offload-arch={target}" for target in named]
@@ -92,6 +95,8 @@ def _command(source: Argument | None, session: Session, targets: Sequence[Target
         elif _is_forwarded(argument, language, line):
             after_source = argument.role is Role.INPUT and "-x" in command
             command += ["-x", "none", *argument.words] if after_source else argument.words
+    if line.has("--cuda-device-only") and line.has("-MF"):
+        command.append("-Qunused-arguments")  # clang 22 would warn of the -MF that `depfiles` honours
     return command + (_flags_before_link(line, session.toolchain.clang_major or 0) if line.links else [])
 
 

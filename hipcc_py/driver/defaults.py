@@ -39,6 +39,11 @@ def locating_flags(toolchain: Toolchain) -> list[str]:
     return flags + ([f"--hip-path={toolchain.hip_path}"] if toolchain.hip_path != toolchain.rocm_path else [])
 
 
+def if_needed(flags: list[str]) -> list[str]:
+    """Flags of ours, of which clang must not say that it has no use for them: builds make that an error."""
+    return ["--start-no-unused-arguments", *flags, "--end-no-unused-arguments"]
+
+
 def compile_flags(language: str, line: CommandLine, toolchain: Toolchain) -> list[str]:
     flags = ["-O3"] if not line.has("-O") else []
     if language not in ("hip", "hip-cpp-output", "c++", "c++-header", "c"):
@@ -64,7 +69,7 @@ def link_flags(line: CommandLine, toolchain: Toolchain) -> tuple[list[str], list
     """What goes before the user's arguments, and what after."""
     before = ["-O3"] if not line.has("-O") else []
     after = []
-    if not line.has("-r", "-no-hip-rt", "--emit-static-lib"):
+    if not line.has("-r", "-no-hip-rt", "--emit-static-lib", "--cuda-device-only"):
         folder = toolchain.runtime_folder
         if folder is None and not line.has("-L") and not environment.text("LIBRARY_PATH"):
             raise missing_runtime(toolchain)

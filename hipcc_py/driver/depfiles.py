@@ -7,15 +7,36 @@ from hipcc_py.bundler.output import write_atomically
 from hipcc_py.linker.jobs import Job, Outcome, Spawn
 
 from .depfile_format import Depfile, read_depfile, write_depfile
+from .command_line import CommandLine
 from .plan import is_device_pass, is_frontend
 
 
-def without_bundling(jobs: list[Job]) -> list[Job]:
-    """Under `-M`, clang bundles the passes' rules, which is no Makefile. Leave the passes, for `merge_depfiles`."""
+def with_depfile_per_pass(jobs: list[Job], source: str, line: CommandLine) -> list[Job]:
+    """Mend clang's plan for `merge_depfiles`."""
+    planned = next(filter(None, (job.value_of("-dependency-file") for job in jobs)), None)
+    depfile = planned or line.value("-MF") or _default_depfile(source, line)
+    jobs = [_asking_for(job, depfile) if is_device_pass(job) else job for job in jobs]
+    return _without_bundling(jobs, line.has("-MF"))
+
+
+def _default_depfile(source: str, line: CommandLine) -> str:
+    if line.has("-M", "-MM"):
+        return line.value("-o") or "-"
+    return os.path.splitext(line.value("-o") or os.path.basename(source))[0] + ".d"
+
+
+def _asking_for(job: Job, depfile: str) -> Job:
+    """Clang 22 tells device passes the rule's target, but no longer to write it."""
+    if "-dependency-file" in job.argv or "-MT" not in job.argv:
+        return job
+    return job._replace(argv=[*job.argv[:2], "-dependency-file", depfile, *job.argv[2:]])
+
+
+def _without_bundling(jobs: list[Job], is_named: bool) -> list[Job]:
+    """Under `-M`, clang bundles the passes' rules, which is no Makefile."""
     passes = [job for job in jobs if is_frontend(job)]
     if not passes or not all("-Eonly" in job.argv for job in passes):
         return jobs
-    is_named = len({job.value_of("-dependency-file") for job in passes}) == 1  # by -MF
     if not is_named and (bundled := jobs[-1].values_after("-output=")):
         passes[-1] = passes[-1]._replace(argv=_with_depfile(passes[-1], bundled[0]))
     return [job._replace(inputs=[]) for job in passes]

@@ -10,10 +10,11 @@ _CUID_SYMBOLS_SINCE, _MANAGED_POINTERS_SINCE = 19, 20
 
 def add_own_symbols(jobs: list[Job], session: Session) -> list[Job]:
     line = session.line
-    is_new_driver = line.is_on("--offload-new-driver", "--no-offload-new-driver")
-    is_old = (session.toolchain.clang_major or 0) < (_MANAGED_POINTERS_SINCE if is_new_driver else _CUID_SYMBOLS_SINCE)
     makes_code = line.is_on("-fgpu-rdc", "-fno-gpu-rdc") and any(map(is_device_pass, jobs))
-    if session.dry_run or not is_old or not makes_code or line.has("-E", "-S", "--cuda-device-only"):
+    if session.dry_run or not makes_code or line.has("-E", "-S", "--cuda-device-only"):
+        return jobs
+    is_new_driver = line.is_on("--offload-new-driver", "--no-offload-new-driver")
+    if (session.toolchain.clang_major or 0) >= (_MANAGED_POINTERS_SINCE if is_new_driver else _CUID_SYMBOLS_SINCE):
         return jobs
     return jobs + [
         Job(["hipcc-py", "(name the unit's symbols)", path], [path], [path], perform=_rewrite)

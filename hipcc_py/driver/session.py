@@ -32,7 +32,7 @@ class Session:
 
     @cached_property
     def clang(self) -> list[str]:
-        return [*defaults.clang_command(self.toolchain), *defaults.locating_flags(self.toolchain)]
+        return [*defaults.clang_command(self.toolchain), *defaults.if_needed(defaults.locating_flags(self.toolchain))]
 
     @cached_property
     def cache(self) -> Store | None:

@@ -60,6 +60,12 @@ def test_one_rule_lists_the_headers_of_every_pass(box, flags, depfile, target):
     assert box.files() - before - {"k.o", "prog"} == {depfile} - {None}
 
 
+@on_every_toolchain
+def test_device_code_alone_gets_a_depfile(box):
+    assert box.hipcc(f"{TWO_TARGETS} --genco -MD -MF dep k.hip -o k.co").stderr == ""
+    assert_mentions((box / "dep").read_text(), "k.co:", "gfx90a", "gfx906")
+
+
 @on_toolchains(CLANG_19, CLANG_22)
 def test_new_driver_lists_them_too(box):
     assert_mentions(box.hipcc(f"{TWO_TARGETS} --offload-new-driver -M k.hip").stdout, "host", "gfx90a", "gfx906")
@@ -174,8 +180,10 @@ def test_probe_is_answered(box, probe, stream, words):
 
 
 @on_every_toolchain
-@pytest.mark.parametrize("arguments", [f"{GFX90A} -c k.hip", f"{GFX90A} k.hip", "c.c", "-c c.c", f"{GFX90A} -E k.hip"])
+@pytest.mark.parametrize("arguments", [f"{GFX90A} -c k.hip", "c.c", "-c c.c", "-c s.s", f"{GFX90A} -E k.hip"])
 def test_no_added_flag_goes_unused(box, arguments):
     box.write("c.c", "int main(void) { return 0; }")
+    box.write("s.s", "")
     tiny = TINY if "k.hip" in arguments else ""
-    assert box.hipcc(f"{tiny} -Werror=unused-command-line-argument {arguments}").stderr == ""
+    result = box.hipcc(f"{tiny} -Werror=unused-command-line-argument {arguments}", {"HIPCC_COMPILE_FLAGS_APPEND": ""})
+    assert result.stderr == ""

@@ -122,6 +122,14 @@ def test_linked_unit_is_left_alone_and_the_rest_is_linked(box, prebuilt):
     assert [name for name in box.kernels("prog")["gfx90a"] if "local" not in name] == ["a", "own"]
 
 
+@pytest.mark.parametrize("linker", ["bfd", "gold", "lld"])
+def test_linked_library_serves_a_program_with_device_code_of_its_own(box, prebuilt, linker):
+    prebuilt(build_objects)
+    box.hipcc("--emit-static-lib -fgpu-rdc a.o dev.o -o liba.a")
+    box.hipcc(f"-fuse-ld={linker} own.o pure.o liba.a -o prog")
+    assert launched(box) == (["a", "local", "own"], "1")
+
+
 @on_toolchains(CLANG_19, CLANG_22)
 def test_static_libraries_of_the_new_driver_share_a_program(box, prebuilt):
     prebuilt(build_objects)

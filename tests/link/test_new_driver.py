@@ -58,10 +58,11 @@ def assert_whole_program_runs(box: Sandbox) -> None:
         "--offload-link main.o libk.a -fuse-ld=lld -Wl,--gc-sections",
         "old_main.o libk.a -fuse-ld=gold",
         "main.o libold_k.a",
-        "-flto lto_main.o liblto_k.a",
+        "lto_main.o liblto_k.a",
+        "-flto lto_main.o liblto_k.a -fuse-ld=gold",
         "-flto old_main.o liblto_k.a -fuse-ld=lld",
     ],
-    ids=["objects", "archive", "linker-wrapper", "old-main", "old-library", "lto", "lto-mixed"],
+    ids=["objects", "archive", "linker-wrapper", "old-main", "old-library", "lto", "lto-gold", "lto-mixed"],
 )
 def test_kernels_and_variables_are_registered(box, prebuilt, inputs):
     prebuilt(build_objects)
@@ -82,11 +83,11 @@ def test_another_compiler_finishes_the_link(box, prebuilt, step):
     assert_whole_program_runs(box)
 
 
-def test_shared_library_and_program_register_their_own(box):
+def test_shared_library_and_program_register_before_constructors_run(box):
     box.compile(
         NEW,
         library="KERNEL(inner) {} void go() { LAUNCH(inner); }",
-        main="void go(); KERNEL(outer) {} int main() { go(); LAUNCH(outer); }",
+        main="void go(); KERNEL(outer) {} struct Early { Early() { go(); LAUNCH(outer); } } early; int main() {}",
     )
     box.hipcc("-shared library.o -o libinner.so")
     box.hipcc("main.o ./libinner.so -o prog")
@@ -101,8 +102,7 @@ def test_compile_and_link_in_one_call(box, flags):
         static __managed__ int local = 5;
         int read() { return local; }
         KERNEL(k) { ++local; }
-        struct Early { Early() { LAUNCH(k); } } early;
-        int main() { printf("%d", read()); }
+        int main() { LAUNCH(k); printf("%d", read()); }
         """,
     )
     box.hipcc(f"{TINY} {flags} --offload-arch=gfx1030 main.hip -o prog")
