@@ -11,21 +11,16 @@ from . import bitcode, faults
 from .binary import release_pages
 from .bundle import Entry
 from .code_object import CodeObject
-from .constructors import registered_by_constructors
-from .demangle import demangle
 from .errors import FormatError, printable
 from .findings import Finding, Findings, Severity
 from .gpu_fit import check_gpus, check_same_gpus
 from .kpack import read_reference
 from .locate import Binary, Place, payload_kind
 from .matching import SPIRV, choose, entry_target, states
-from .offload_entries import registered_by_table
 from .processors import PROCESSORS, Release, format_release
-from .registrations import Registration, read_registrations
-from .relocatable import DEVICE_KINDS, FAT_BINARY_SECTION
+from .registered_names import Provided, RegisteredNames
+from .relocatable import DEVICE_KINDS
 from .targets import TargetId
-
-Provided = dict[TargetId, set[str] | None]  # the names in each code object of a bundle; None if we cannot tell
 
 
 def check_binary(binary: Binary, gpus: Sequence[TargetId] = (), rocm: Release | None = None) -> list[Finding]:
@@ -40,69 +35,52 @@ class Check:
         self._binary, self._gpus, self._rocm, self._must_serve = binary, gpus, rocm, must_serve
         self._findings = Findings(binary.name)
         self._add = self._findings.add
-        self._by_wrapper: dict[int, list[Registration]] = {}
-        self._for_any_bundle: dict[Registration, bool] = {}  # and whether one of them has it
         self.targets: list[list[TargetId]] = []
         """Those of each bundle, once `run` is done."""
 
     def run(self) -> list[Finding]:
         try:
-            self._read_registrations()
+            registered = RegisteredNames(self._binary, self._findings)
             for number, place in enumerate(self._binary.places()):
-                self._check_place(number, place)
+                provided, chosen = self._check_place(number, place)
+                if place.is_final:
+                    registered.compare(number, place, provided, chosen)
             self._check_wrappers()
+            registered.conclude()
         except FormatError as error:
             self._add("damaged", str(error))
-            return self._findings.all()
-        for registration, found in self._for_any_bundle.items():
-            if not found:
-                self._report_lost(registration, None, [])
         if not self._gpus:
             check_same_gpus(self.targets, self._findings)
         return self._findings.all()
 
-    def _read_registrations(self) -> None:
-        binary = self._binary
-        if binary.error:
-            return
-        if binary.image:
-            addresses = {wrapper.address for wrapper in binary.wrappers}
-            for wrapper, registration in registered_by_constructors(binary.image, addresses):
-                self._by_wrapper.setdefault(wrapper, []).append(registration)
-            self._for_any_bundle = dict.fromkeys(registered_by_table(binary.image), False)
-        elif binary.host and binary.host.section(FAT_BINARY_SECTION):
-            # After `ld -r`, some of the names may be those of -fgpu-rdc code that is still to be linked.
-            awaited = [
-                each for each in binary.host.symbols if each.name.startswith("__hip_fatbin") and not each.defined
-            ]
-            if not awaited:
-                self._for_any_bundle = dict.fromkeys(read_registrations(binary.host), False)
-
-    def _check_place(self, number: int, place: Place) -> None:
+    def _check_place(self, number: int, place: Place) -> tuple[Provided, set[TargetId | None]]:
+        """Report the faults of one bundle. Return what each target provides, and which the GPUs would load."""
         entries = [entry for entry in place.device_entries() if place.is_final or entry.kind in DEVICE_KINDS]
         targets = [target for target in map(entry_target, entries) if target]
         self.targets.append(targets)
         if place.damage or place.form == "kpack":
-            self._for_any_bundle.clear()  # they may be in there
             self._report_unread(number, place)
-            return
-        for fault in faults.bundle_faults(place.bundle) if place.is_final else ():
-            self._add(*fault, number)
-        if place.is_final and not entries:
-            self._add("empty", "the bundle holds no device code", number)
+        elif place.is_final:
+            for fault in faults.bundle_faults(place.bundle):
+                self._add(*fault, number)
+            if not entries:
+                self._add("empty", "the bundle holds no device code", number)
+            self._check_release(number, None, faults.compression_requirements(place.bundle))
         if targets and self._must_serve:
             check_gpus(targets, self._gpus, self._findings, number)
         chosen = {choose(targets, state) for gpu in self._gpus for state in states(gpu)}
         provided: Provided = {}
+        empty: Provided = {}
         for entry in entries:
             target = entry_target(entry)
-            names = self._check_entry(number, place, entry, is_wanted=not self._gpus or target in chosen)
+            code = self._check_entry(number, place, entry, is_wanted=not self._gpus or target in chosen)
+            if target and code and code.is_empty:
+                empty[target] = set()
+            elif target:
+                provided.setdefault(target, code.provided if code else None)
             release_pages(entry.payload)
-            if target:
-                provided.setdefault(target, names)
-        if place.is_final:
-            self._check_release(number, None, faults.compression_requirements(place.bundle))
-            self._check_registered(number, place, provided, chosen)
+        # Beside sound code, an empty code object has its own finding. Alone, it is worth saying what was lost.
+        return provided or empty, chosen
 
     def _report_unread(self, number: int, place: Place) -> None:
         if place.damage:
@@ -111,8 +89,8 @@ class Check:
             paths = ", ".join(map(printable, read_reference(self._binary.data[place.offset :]).search_paths))
             self._add("not-checked", f"the device code is in a kpack file: {paths}", number, severity="warning")
 
-    def _check_entry(self, number: int, place: Place, entry: Entry, is_wanted: bool) -> set[str] | None:
-        """Report the faults of one entry, and return the names that it provides."""
+    def _check_entry(self, number: int, place: Place, entry: Entry, is_wanted: bool) -> CodeObject | None:
+        """Report the faults of one entry. Return its code object, unless a fault hides the names in it."""
         target, kind = entry_target(entry), payload_kind(entry.payload)
         label = target or printable(entry.id)
         code = None
@@ -134,9 +112,7 @@ class Check:
                 self._add("unknown-processor", cause, number, label, severity="warning")
             if is_wanted:
                 self._check_release(number, label, faults.entry_requirements(target, code.version if code else None))
-            if code and code.is_empty:
-                return set()
-            return code.provided if code and code.elf.symbols and not code.has_dropped_notes else None
+            return code if code and (code.is_empty or (code.elf.symbols and not code.has_dropped_notes)) else None
         except FormatError as error:
             self._add("damaged", str(error), number, label)
             return None
@@ -148,7 +124,7 @@ class Check:
                 self._add("too-new", cause, number, label, cure=need.cure)
             elif need.since == faults.NEVER:
                 # Compression format 1 is sure to crash a program. Anything else may just be newer than we are.
-                is_sure = self._binary.image and label is None
+                is_sure = self._binary.image and need.feature.startswith("compressed")
                 severity: Severity = "error" if is_sure else "warning"
                 self._add("too-new", f"it has {need}", number, label, severity=severity, cure=need.cure)
             elif not self._rocm and need.is_format and (major := self._runtime_major) and need.since[0] > major:
@@ -160,33 +136,6 @@ class Check:
         needed = self._binary.image.needed if self._binary.image else []
         matches = (re.fullmatch(r"libamdhip64\.so\.(\d{1,3})", name) for name in needed)
         return next((int(match[1]) for match in matches if match), None)
-
-    def _check_registered(self, number: int, place: Place, provided: Provided, chosen: set[TargetId | None]) -> None:
-        own = dict.fromkeys(each for wrapper in place.wrappers for each in self._by_wrapper.get(wrapper.address, ()))
-        for registration in own | self._for_any_bundle:
-            lacking = [t for t, names in provided.items() if names is not None and registration.name not in names]
-            if len(lacking) == len(provided):
-                if registration in own:
-                    self._report_lost(registration, number, lacking)
-                continue
-            if registration in self._for_any_bundle:
-                self._for_any_bundle[registration] = True
-            if lacking:
-                name, kind = registration
-                cause = f"the host registers {kind} {demangle(name)}, but these targets lack it"
-                is_needed = not chosen.isdisjoint(lacking)
-                self._add(
-                    "left-out", cause, number, *lacking, severity="error" if is_needed else "warning", symbol=name
-                )
-
-    def _report_lost(self, registration: Registration, number: int | None, targets: list[TargetId]) -> None:
-        name, kind = demangle(registration.name), registration.kind
-        cause = f"the host registers {kind} {name}, but the device code lacks it"
-        # Clang itself registers such variables and yet hides them, in programs that work.
-        if kind == "variable" and ("<" in name or "(anonymous namespace)" in name):
-            self._add("hidden-variable", cause, number, *targets, severity="warning", symbol=registration.name)
-        else:
-            self._add("lost", cause, number, *targets, symbol=registration.name)
 
     def _check_wrappers(self) -> None:
         for wrapper in self._binary.wrappers:

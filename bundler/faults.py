@@ -113,7 +113,7 @@ def code_requirements(target: TargetId | None, code: CodeObject) -> Iterator[Req
 def entry_requirements(target: TargetId | None, version: int | None) -> Iterator[Requirement]:
     """Those of a target, and of a code object's version if there is one."""
     if version:
-        cure = "Use a newer ROCm, or build it with an older -mcode-object-version."
+        cure = "" if version == 6 else "Use a newer ROCm, or build it with an older -mcode-object-version."
         yield Requirement(f"code object version {version}", CODE_OBJECT_SINCE.get(version, NEVER), cure)
     cure = "Use a newer ROCm, or drop that target with `hipcc-py repair --keep`."
     if target == SPIRV:

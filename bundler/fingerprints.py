@@ -48,11 +48,16 @@ def fingerprints(code: CodeObject) -> Iterator[tuple[elf.Symbol, bytes]]:
     descriptors = {each.name.removesuffix(".kd"): each for each in layout.symbols if each.name.endswith(".kd")}
     for symbol in layout.symbols:
         if symbol.type == elf.STT_OBJECT:
-            if not symbol.name.endswith(".kd"):
+            if not (symbol.name.endswith(".kd") or _is_literal(symbol)):
                 yield symbol, digest(layout.contents(symbol))
         else:
             modes = layout.contents(descriptors[symbol.name])[_DESCRIPTOR_MODES:] if symbol.name in descriptors else b""
             yield symbol, digest(layout.movable_code(symbol) + modes)
+
+
+def _is_literal(symbol: elf.Symbol) -> bool:
+    """Such as `.str.2`, which is numbered by position. It counts as a part of the code that uses it."""
+    return symbol.name.startswith(".")
 
 
 class _Layout:
@@ -89,7 +94,8 @@ class _Layout:
         if before := bisect_right(self._starts, address):
             symbol = self.symbols[before - 1]
             if address < symbol.value + symbol.size:
-                return encode(f"{stable_name(symbol.name)}+{address - symbol.value}")
+                name = digest(self.contents(symbol)).hex() if _is_literal(symbol) else stable_name(symbol.name)
+                return encode(f"{name}+{address - symbol.value}")
         for section in self._file.sections:  # a constant with no name, and so no known size
             if section.flags & elf.SHF_ALLOC and 0 <= address - section.addr < section.size:
                 contents = self._file.contents(section)[address - section.addr :]

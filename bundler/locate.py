@@ -177,7 +177,7 @@ class Binary:
     def _bitcode_places(self) -> Iterator[Place]:
         module = bitcode.read_module(self.data)
         if module.triple.startswith("amdgcn"):
-            target = bitcode.read_target(self.data) or "unknown"
+            target = bitcode.read_target(self.data) or ""
             yield Place("bare", 0, _loose([Entry(f"hip-{GPU_TRIPLE}--{target}", self.data)]))
             return
         # In the host's part of an -flto object, device code is the value of a global.

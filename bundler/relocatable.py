@@ -64,9 +64,8 @@ class Relocatable:
             if section.name.startswith(_ENTRY_PREFIX):
                 yield Entry(section.name.removeprefix(_ENTRY_PREFIX), self.elf.contents(section))
             elif section.name == offload_binary.SECTION:
-                for is_hip, strings, payload in offload_binary.read_offload_binaries(self.elf.contents(section)):
-                    if is_hip:
-                        yield Entry(f"hip-{strings.get('triple', '')}--{strings.get('arch', '')}", payload)
+                images = offload_binary.read_offload_binaries(self.elf.contents(section))
+                yield from (image.entry for image in images if image.is_hip)
 
     def fat_binaries(self) -> Iterator[Bundle]:
         """The finished bundles: one, unless `ld -r` joined several objects."""

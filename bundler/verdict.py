@@ -35,7 +35,8 @@ def check_path(path: StrPath, gpus: Iterable[str | TargetId] = (), rocm: str | N
     file_count = 0
     for binary in binaries(path):
         is_alternative = binary.name != path and _is_for_one_gpu(binary)
-        check = Check(binary, wanted, release, must_serve=not is_alternative)
+        is_data = binary.name != path and binary.parts[-1].endswith(".bc")  # a device library, for a JIT compiler
+        check = Check(binary, wanted, release, must_serve=not (is_alternative or is_data))
         try:
             findings += check.run()
         except Error as error:

@@ -110,7 +110,7 @@ def _print_targets(targets: Sequence[TargetSummary], bundle_count: int) -> None:
 
 def _note(target: TargetSummary, bundle_count: int) -> str:
     if not target.known:
-        return "unknown processor"
+        return "no AMD GPU named" if target.target.startswith(("hip", "hcc", "openmp")) else "unknown processor"
     return f"in {target.bundle_count} of {bundle_count} bundles" if target.bundle_count < bundle_count else ""
 
 

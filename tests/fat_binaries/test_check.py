@@ -9,7 +9,7 @@ from hipcc_py.bundler.findings import CURES
 from tests.support import fat_binary
 from tests.support.reports import ID, TWO_TARGETS, bundle_of, edit, patched, plain_clang, run, run_json, two_units
 from tests.support.sandbox import GFX90A, RDC
-from tests.support.toolchains import CLANG_19, CLANG_22, REPOSITORY, on_every_toolchain, on_toolchains
+from tests.support.toolchains import CLANG_19, CLANG_22, REPOSITORY, ROCM_6_3, on_every_toolchain, on_toolchains
 
 
 def found(path, *gpus, rocm=None):
@@ -63,6 +63,10 @@ def test_new_driver_table_is_compared_too(box):
     box.write("a.hip", "__device__ int v; KERNEL(k) { *out = v; } int main() {}")
     plain_clang(box, f"{RDC} --offload-new-driver -c a.hip")
     plain_clang(box, f"{RDC} --offload-new-driver a.o -o good")
+    box.hipcc("a.o -o ours")
+    assert found(box / "ours") == []
+    edit(box / "ours", lambda data: data.replace(b"\xa5.name\xa1k", b"\xa5.name\xa1x"))
+    assert found(box / "ours") == errors("lost")
     box.run("g++ a.o -Wl,--unresolved-symbols=ignore-all -o bad")
     assert found(box / "good") == []
     assert [(each.kind, each.symbol) for each in bundler.check_path(box / "bad").findings] == [
@@ -208,6 +212,12 @@ def test_loose_code_objects_in_a_folder_serve_as_a_set(box, prebuilt):
     assert found(box.folder, "gfx90a", "gfx1030") == []
     (box / "gfx1030.co").unlink()
     assert found(box.folder, "gfx1030") == errors("no-code-for-gpu")
+
+
+def test_device_libraries_in_a_folder_raise_no_alarm(box, prebuilt):
+    prebuilt(two_units)
+    box.run(f"cp {ROCM_6_3}/lib/amdgcn/bitcode/ocml.bc {ROCM_6_3}/lib/libamdhip64.so .")
+    assert found(box.folder, "gfx90a") == []
 
 
 def test_file_without_device_code_serves_no_gpu(box):
