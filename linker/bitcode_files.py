@@ -12,7 +12,7 @@ class BitcodeFiles:
     def __init__(self, workshop: Workshop) -> None:
         self._workshop = workshop
         self._facts: dict[DeviceModule, tuple[str, int, bool]] = {}
-        self.paths: dict[DeviceModule, str] = {}
+        self._paths: dict[DeviceModule, str] = {}
 
     def digest(self, module: DeviceModule) -> str:
         return self._measured(module)[0]
@@ -24,10 +24,10 @@ class BitcodeFiles:
         return self._measured(module)[2]
 
     def path(self, module: DeviceModule) -> str:
-        if module not in self.paths:
-            self.paths[module] = self._workshop.path(f"unit-{len(self.paths)}.bc")
-            write_chunks(self.paths[module], [module.payload()])
-        return self.paths[module]
+        if module not in self._paths:
+            self._paths[module] = self._workshop.path(f"unit-{len(self._paths)}.bc")
+            write_chunks(self._paths[module], [module.payload()])
+        return self._paths[module]
 
     def _measured(self, module: DeviceModule) -> tuple[str, int, bool]:
         if module not in self._facts:

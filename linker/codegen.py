@@ -11,6 +11,7 @@ from .device_link import DeviceLink
 from .errors import LinkError, raise_all, report
 from .fingerprints import key_of
 from .jobs import Job, JobFailed, Outcome
+from .lost_statics import mend_lost_statics
 from .request import Driver
 from .symbols import Program, undefined_symbols
 
@@ -32,6 +33,8 @@ def generate_code(programs: Mapping[TargetId, Program], driver: Driver) -> dict[
     for link in links:
         workshop.count("device links", reused=link in reused)
 
+    for link in (link for link in links if link not in reused):
+        mend_lost_statics(link.modules, files, link.tools, driver)
     made = _link_in_parts([link for link in keys if link not in reused], files, driver)
     whole, noisy = _link_whole([link for link in links if link not in reused and link not in made], files, driver)
     made |= whole

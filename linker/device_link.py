@@ -1,5 +1,6 @@
 """The device link for one target, as lld is asked to do it."""
 
+import os
 import re
 from collections.abc import Sequence
 
@@ -23,6 +24,11 @@ class DeviceLink:
         modes = ",".join(f"{mode}{feature}" for feature, mode in target.modes.items())
         self.command = [*command, f"-plugin-opt=-mattr={modes}"] if modes else list(command)
         self.target, self.program, self.modules = target, program, list(program.values())
+
+    @property
+    def tools(self) -> str:
+        """The folder of LLVM's other programs."""
+        return os.path.dirname(os.path.realpath(self.command[0]))
 
     @property
     def is_plain(self) -> bool:

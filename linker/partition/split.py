@@ -25,7 +25,7 @@ _LDS_PER_KERNEL_SINCE = 17
 def plan_splits(links: Sequence[DeviceLink], files: BitcodeFiles, driver: Driver) -> dict[DeviceLink, list[Partition]]:
     """The partitions of each link that has several."""
     workshop = driver.workshop
-    disassembler = os.path.join(os.path.dirname(os.path.realpath(links[0].command[0])), "llvm-dis")
+    disassembler = os.path.join(links[0].tools, "llvm-dis")
     if not os.access(disassembler, os.X_OK):
         workshop.remark(f"device code is linked whole, as {disassembler} is not installed")
         return {}

@@ -156,3 +156,34 @@ def test_an_edit_generates_only_what_it_touches(box, prebuilt):
         if path.is_file():
             path.write_bytes(path.read_bytes()[:-1] + b"!")
     assert relink() == ((0, 1), (0, 3))
+
+
+REAL = {
+    "one": """
+        __device__ int *grab();
+        __attribute__((managed)) int managed = 6;
+        extern __constant__ int table[4];
+        extern "C" __global__ void one(int *out) { printf("one %d\\\\n", *out + managed); *out = *grab() + table[*out]; }
+        int main() { one<<<1, 1>>>(nullptr); return hipDeviceSynchronize() || managed != 6; }""",
+    "two": """
+        __constant__ int table[4] = {1, 2, 3, 4};
+        __device__ int *grab() { return (int *)malloc(4); }
+        extern "C" __global__ void two(int *out) { printf("two\\\\n"); assert(*out); *out = *grab(); }""",
+    "three": """
+        extern __constant__ int table[4];
+        extern __shared__ float dynamic[];
+        extern "C" __global__ void three(float *out) { dynamic[threadIdx.x] = sinf(*out); *out = dynamic[table[1]]; }""",
+}
+
+
+@pytest.mark.parametrize(
+    ("toolchain", "flags"), [(CLANG_15, ""), (CLANG_19, "-g -mprintf-kind=buffered")], ids=["15", "19-debug"]
+)
+def test_program_with_hips_library_functions_equals_the_whole_program(box, flags):
+    for name, source in REAL.items():
+        box.write(f"{name}.hip", f"#include <hip/hip_runtime.h>\n{source}")
+    box.hipcc(f"{RDC} {flags} -c one.hip two.hip three.hip")
+    report, split, whole = split_and_whole(box, "one.o two.o three.o")
+    assert reuse(report, "partitions")[1] > 1
+    assert split == whole
+    assert box.launch("split").kernels == ["one"]

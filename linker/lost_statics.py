@@ -1,0 +1,43 @@
+"""A way round a fault of clang 15 to 22 with `-fgpu-rdc`.
+
+When host code first mentions a `static __device__` variable, clang renames it to `<name>.static.<cuid>`. Device code
+above that point keeps the old name, which nothing defines. We point those references at the definition.
+"""
+
+import os
+import re
+from collections.abc import Iterable
+from functools import reduce
+
+from hipcc_py.bundler.binary import encode, map_file
+from hipcc_py.bundler.output import write_chunks
+
+from .bitcode_files import BitcodeFiles
+from .inputs import DeviceModule
+from .jobs import Job
+from .request import Driver
+
+
+def mend_lost_statics(modules: Iterable[DeviceModule], files: BitcodeFiles, tools: str, driver: Driver) -> None:
+    """Whatever cannot be mended stays undefined, and the link says so."""
+    for module in modules:
+        defined = {name.partition(".static.")[0]: name for name in module.defined if ".static." in name}
+        lost = {encode(name): encode(defined[name]) for name in module.needed if name in defined} if defined else {}
+        if not lost or not all(os.access(os.path.join(tools, tool), os.X_OK) for tool in ("llvm-dis", "llvm-as")):
+            continue
+        (printed,) = driver.run([Job([os.path.join(tools, "llvm-dis"), files.path(module), "-o", "-"])])
+        text, mended = driver.scratch_path("unit.ll"), driver.scratch_path("unit.bc")
+        write_chunks(text, [reduce(_redirected, lost.items(), printed.stdout)])
+        if not printed.status and not driver.run([Job([os.path.join(tools, "llvm-as"), text, "-o", mended])])[0].status:
+            write_chunks(files.path(module), [map_file(mended)])
+
+
+def _redirected(text: bytes, names: tuple[bytes, bytes]) -> bytes:
+    old, new = names
+    # Strings are matched too, only so that nothing inside them is.
+    old_use, new_use = (rb'c"[^"]*"|(@%b)(?![-\w$.])' % re.escape(name) for name in names)
+    for body in re.findall(rb"(?ms)^define .*?^}", text):
+        if any(re.findall(old_use, body)) and any(re.findall(new_use, body)):
+            return text  # here the optimiser has taken them for two variables
+    text = re.sub(rb"(?m)^@%b = external .*\n" % re.escape(old), b"", text)
+    return re.sub(old_use, lambda match: b"@" + new if match[1] else match[0], text)
