@@ -113,11 +113,13 @@ def test_filters_and_sorting(box, prebuilt):
 @pytest.mark.parametrize("flags", ["-g", "-gdwarf-4 -O2", "-g -fgpu-rdc"])
 def test_source_lines(box, flags):
     box.write("lib/k.h", "\ntemplate <class T> __global__ void inner(T *out) { *out = 1; }")
-    box.write("a.hip", '#include "lib/k.h"\n\nKERNEL(outer) { *out = 2; }\nvoid go() { LAUNCH(inner<int>); }')
+    last = "\n" * 200 + "KERNEL(last) { *out = 3; }"
+    box.write("a.hip", '#include "lib/k.h"\n\nKERNEL(outer) { *out = 2; }\nvoid go() { LAUNCH(inner<int>); }' + last)
     plain_clang(box, f"{GFX90A} {flags} -c a.hip")
     kernels = run_json(box, "inspect --kernels a.o")["files"][0]["kernels"]
     found = {each["mangled"]: (each["source_file"], each["source_line"]) for each in kernels}
-    assert found == {"outer": (str(box / "a.hip"), 3), "_Z5innerIiEvPT_": (str(box / "lib/k.h"), 2)}
+    source, header = str(box / "a.hip"), str(box / "lib/k.h")
+    assert found == {"outer": (source, 3), "last": (source, 204), "_Z5innerIiEvPT_": (header, 2)}
 
 
 def test_json_and_api_are_documented(box, prebuilt):
