@@ -42,7 +42,7 @@ def read_entry_id(text: str) -> EntryId | None:
 
 def parse_entry_id(text: str) -> EntryId:
     parsed = read_entry_id(text)
-    if parsed is None or parsed.kind not in KINDS or "-" not in parsed.triple or not text.isprintable():
+    if parsed is None or parsed.kind not in KINDS or text.count("-") < 2 or not text.isprintable():
         cure = "write one like host-x86_64-unknown-linux-gnu or hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-"
         raise TargetError(f"invalid target '{printable(text[:200])}'; {cure}")
     return parsed

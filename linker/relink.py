@@ -15,6 +15,7 @@ from hipcc_py.bundler.check import check_binary
 from hipcc_py.bundler.constructors import registered_by_constructors
 from hipcc_py.bundler.demangle import demangle
 from hipcc_py.bundler.errors import printable, reading
+from hipcc_py.bundler.findings import Finding
 from hipcc_py.bundler.locate import Binary
 from hipcc_py.bundler.offload_entries import registered_by_table
 from hipcc_py.bundler.registrations import read_registrations
@@ -61,7 +62,7 @@ class Relink:
             lacking = wanted.difference(*map(_offered, units))
             if names.count(wanted) == 1 and (entries := self._finished_code(wanted)):
                 replacements[number] = entries
-            elif lost := lacking and lacking & program.lost:
+            elif lost := lacking and lacking & program.lost_from(number):
                 summary = f"{self._name} registers these, but no input defines them:"
                 raise LinkError(report(summary, map(demangle, sorted(lost)), _GIVE_ALL))
             elif units and not lacking:
@@ -129,9 +130,13 @@ class _Program:
         self._has_cuids = any(_cuid_symbol(unit) in self._symbols for unit in self._units)
         self._held = {unit for unit in self._units if self._holds(unit)}
 
+    def lost_from(self, number: int) -> set[str]:
+        """The names that are registered for this bundle, and that it lacks."""
+        return {each.symbol for each in self._losses if each.symbol and number in (each.bundles or [number])}
+
     @cached_property
-    def lost(self) -> set[str]:
-        return {finding.symbol for finding in check_binary(self._binary) if finding.kind == "lost" and finding.symbol}
+    def _losses(self) -> list[Finding]:
+        return [finding for finding in check_binary(self._binary) if finding.kind == "lost"]
 
     def names_registered_for(self, wrappers: Sequence[Wrapper]) -> set[str]:
         own = set[str]().union(*(self._by_wrapper.get(wrapper.address, ()) for wrapper in wrappers))

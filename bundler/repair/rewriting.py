@@ -3,7 +3,6 @@
 import mmap
 import re
 import tempfile
-from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import BinaryIO, NamedTuple
 
@@ -34,15 +33,13 @@ class _Row:
 
     def __init__(self, scratch: BinaryIO, origin: int) -> None:
         self._scratch, self._origin = scratch, origin
-        self._starts: list[int] = []  # of each bundle, as it was
-        self._spans: list[range] = []  # and as it is
+        self._spans: dict[int, range] = {}  # where each bundle is, by where it began
 
     def add(self, place: Place, chunks: Chunks) -> None:
         end = self._scratch.tell()
         start = align_up(end, FAT_BINARY_ALIGNMENT)
         pour_chunks(self._scratch, [bytes(start - end), *chunks])
-        self._starts.append(place.offset - self._origin)
-        self._spans.append(range(start, self._scratch.tell()))
+        self._spans[place.offset - self._origin] = range(start, self._scratch.tell())
 
     def contents(self) -> memoryview:
         self._scratch.flush()
@@ -50,10 +47,9 @@ class _Row:
 
     def moved(self, offset: int) -> range:
         """The bundle that began at this offset in the row. Any other offset goes to the end of the one before it."""
-        number = bisect_right(self._starts, offset) - 1
-        if number >= 0 and self._starts[number] == offset:
-            return self._spans[number]
-        end = self._spans[number].stop if number >= 0 else 0
+        if offset in self._spans:
+            return self._spans[offset]
+        end = max((span.stop for start, span in self._spans.items() if start < offset), default=0)
         return range(end, end)
 
 

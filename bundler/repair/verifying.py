@@ -50,10 +50,10 @@ def _compare(original: Binary, result: Binary, path: str) -> None:
         raise FormatError(f"{printable(original.name)}: {cause}; please report this, and link the file again instead")
 
 
-def _sharing(binary: Binary) -> list[tuple[int, int]]:
-    """For each wrapper, its address and the rank of the bundle that it leads to."""
-    ranks = {offset: rank for rank, offset in enumerate(sorted({each.bundle_offset or 0 for each in binary.wrappers}))}
-    return [(each.address, ranks[each.bundle_offset or 0]) for each in binary.wrappers]
+def _sharing(binary: Binary) -> list[int]:
+    """For each wrapper, the address of the first that leads to the same bundle."""
+    first: dict[int | None, int] = {}
+    return [first.setdefault(each.bundle_offset, each.address) for each in binary.wrappers]
 
 
 def _lief_agrees(original: Binary, result: Binary, path: str) -> bool:

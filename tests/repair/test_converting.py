@@ -6,6 +6,7 @@ import shutil
 import pytest
 import zstandard
 
+from hipcc_py.bundler.repair import apply_repair, plan_repair
 from tests.support import fat_binary
 from tests.support.messages import assert_mentions
 from tests.support.sandbox import GFX90A, TINY, Sandbox
@@ -102,3 +103,12 @@ def test_bitsandbytes_for_rocm_6_3(box, release):
     assert fat_binary.entries(box / "lib.so") == before
     assert fat_binary.bundles(box / "lib.so").startswith(b"CCOB\2\0")
     assert box.kernels("lib.so")["gfx90a"]
+
+
+def test_each_stage_reports_progress():
+    reports = []
+    path = SAMPLES / "bitsandbytes" / "libbitsandbytes_rocm64.so"
+    plan = plan_repair(path, keep=["gfx1030"], progress=lambda *report: reports.append(report))
+    assert apply_repair(plan, None, lambda *report: reports.append(report)) < plan.size
+    assert list(dict.fromkeys(stage for stage, _, _ in reports)) == ["Reading", "Writing", "Verifying"]
+    assert all(0 <= done <= total for _, done, total in reports)

@@ -18,6 +18,7 @@ LINKS = {
     "relr": "-Wl,-z,pack-relative-relocs",
     "lld": "-fuse-ld=lld",
     "gold": "-fuse-ld=gold",
+    "own-segment": "-Wl,--section-start=.hip_fatbin=0x10000000",
     "64k-pages": "-Wl,-z,max-page-size=65536,-z,noseparate-code",
     "shared": "-shared",
     "shared-lld": "-shared -fuse-ld=lld -Wl,--build-id=none",

@@ -114,3 +114,17 @@ def test_a_program_of_the_new_offload_driver(box):
     assert list(box.kernels("prog")) == ["gfx908"]
     box.hipcc("repair prog --in-place --relink main.o")
     assert box.launch("prog").kernels == ["main_kernel"]
+
+
+@on_toolchains(CLANG_19)
+def test_a_bundle_that_was_wiped(box, prebuilt):
+    prebuilt(library)
+    box.compile(GFX90A, alone="KERNEL(alone) {}", last="KERNEL(last) {}")
+    box.hipcc("alone.o last.o main.o libk.a -o prog")
+    data, bundles = (box / "prog").read_bytes(), fat_binary.bundles(box / "prog")
+    first = bundles[: bundles.index(fat_binary.PLAIN_MAGIC, 1)]
+    (box / "prog").write_bytes(data.replace(first, bytes(len(first))))
+    assert "--relink" in box.hipcc_error("repair prog --in-place")
+    box.hipcc("repair prog --in-place --relink alone.o main.o libk.a")
+    assert box.kernels("prog") == {"gfx90a": ["alone", "last", *sorted(BOTH)]}
+    assert box.launch("prog").kernels == BOTH
