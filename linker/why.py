@@ -1,6 +1,7 @@
 """`--hipcc-why`: the shortest chain of references from the command line to a member, kernel or symbol."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
@@ -26,9 +27,7 @@ def explain(names: Sequence[str], resolution: Resolution) -> str:
             lines += (f"  {step}" for step in _steps(networkx.shortest_path(graph, _COMMAND_LINE, file)[1:], graph))
             lines += [f"  {file.name} defines it"] if what != file.name else []
         if not found:
-            lines.append(
-                f"{printable(name)} is not in the link: no linked object or member has that name or defines it"
-            )
+            lines.append(f"{printable(name)} is not in the link: nothing linked has that name or defines it")
     return "".join(f"{line}\n" for line in lines)
 
 
@@ -88,9 +87,7 @@ def _names(file: InputFile) -> set[str]:
 def _spells(name: str, symbol: str) -> bool:
     if name in (symbol, symbol.partition(".")[0]):
         return True
-    words = [
-        word for word in name.partition("(")[0].partition("<")[0].replace("::", " ").split() if word.isidentifier()
-    ]
+    words = re.findall(r"\w+", re.split(r"[(<]", name)[0])
     if not words or (words[-1] not in symbol and "operator" not in name):  # spares demangling nearly everything
         return False
     text = demangle(symbol).replace("(anonymous namespace)::", "")

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from hipcc_py.bundler.output import write_atomically
 from hipcc_py.linker.jobs import Job, Outcome, Spawn
 
-from .depfile_format import Depfile, read_depfile, write_depfile
 from .command_line import CommandLine
+from .depfile_format import Depfile, read_depfile, write_depfile
 from .plan import is_device_pass, is_frontend
 
 

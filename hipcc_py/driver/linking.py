@@ -33,6 +33,8 @@ class Linking:
         if sources and session.line.has("--device-link"):
             name = printable(sources[0].value)
             raise UsageError(f"--device-link takes objects and archives; compile {name} with -fgpu-rdc -c first")
+        if "" in session.line.values("--hipcc-why="):
+            raise UsageError("--hipcc-why= needs the name of a member, a kernel or a symbol")
         self._product = product_of(session.line)
         self.objects = [self.scratch_path(f"{stem(each.value)}.o") for each in sources]
         """Where the call's sources are to be compiled to."""

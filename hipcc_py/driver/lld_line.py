@@ -28,7 +28,9 @@ def lld_commands(session: Session, processors: Sequence[str]) -> dict[str, list[
     if any(source.language == "hip" for source in line.sources):  # as hipcc does, in a call that compiles too
         command += defaults.inlining_flags(line, session.toolchain)
     for argument in line.with_role(Role.OTHER, Role.MACHINE, Role.OPTIMISATION):
-        command += () if argument.name in _NOT_FORWARDED else argument.words
+        # Beside --offload-arch, -fopenmp would make clang plan OpenMP's device link instead.
+        if argument.name not in _NOT_FORWARDED and not argument.name.startswith("-fopenmp"):
+            command += argument.words
     command += ["-fgpu-rdc", "--hip-link", *(f"--offload-arch={name}" for name in processors), placeholder]
     (plan,) = session.plan([command], [TargetId(name) for name in processors], quiet=True)
     commands = {}

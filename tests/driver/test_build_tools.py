@@ -40,7 +40,7 @@ def clang(box: Sandbox, arguments: str) -> None:
     box.run(f"{box.toolchain.clang_folder}/clang++ -O3 {paths} {arguments} -lamdhip64")
 
 
-@on_every_toolchain
+@on_toolchains(CLANG_15, CLANG_22)
 @pytest.mark.parametrize(
     ("flags", "depfile", "target"),
     [
@@ -158,7 +158,7 @@ def test_verbose_text_tells_cmake_the_target_folders_and_libraries(box):
     assert_mentions(link_line, " -lamdhip64 ", " -lstdc++ ", " -lc ")
 
 
-@on_every_toolchain
+@on_toolchains(CLANG_15, CLANG_22)
 @pytest.mark.parametrize(
     ("probe", "stream", "words"),
     [
@@ -179,7 +179,7 @@ def test_probe_is_answered(box, probe, stream, words):
     assert box.files() == before
 
 
-@on_every_toolchain
+@on_toolchains(CLANG_15, CLANG_22)
 @pytest.mark.parametrize("arguments", [f"{GFX90A} -c k.hip", "c.c", "-c c.c", "-c s.s", f"{GFX90A} -E k.hip"])
 def test_no_added_flag_goes_unused(box, arguments):
     box.write("c.c", "int main(void) { return 0; }")

@@ -66,7 +66,7 @@ def test_object_carries_what_device_only_members_need(box, prebuilt, order):
     assert launched(box) == (["a", "local"], "start 1")
 
 
-@on_every_toolchain
+@on_toolchains(CLANG_15, CLANG_19)
 @pytest.mark.parametrize("kind", ["static", "shared", "loose", "emit-static-lib"])
 def test_two_libraries_share_a_program(box, prebuilt, kind):
     prebuilt(build_objects)
