@@ -9,8 +9,8 @@ from . import messages, signals
 from .bundler.errors import Error, printable
 from .errors import AlreadyReported
 
-# Each is a module of `commands` with a `main`.
-SUBCOMMANDS = ("inspect", "check", "repair", "extract", "bundle", "diff", "doctor", "cache", "prefix")
+# Each is a module of `commands` with a `parser` and a `main`.
+SUBCOMMANDS = ("inspect", "check", "repair", "extract", "bundle", "diff", "doctor", "cache", "prefix", "completion")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

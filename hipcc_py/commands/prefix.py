@@ -21,12 +21,16 @@ _EXAMPLES = """examples:
 """
 
 
-def main(arguments: list[str]) -> int:
+def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "hipcc-py prefix", description=__doc__, epilog=_EXAMPLES, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("folder", nargs="?", metavar="DIR", help="default: one for each toolchain, in ~/.local/share")
-    folder = parser.parse_args(arguments).folder
+    return parser
+
+
+def main(arguments: list[str]) -> int:
+    folder = parser().parse_args(arguments).folder
     if folder == "":
         raise UsageError("the prefix's name is empty; name a folder, or leave the argument out")
     toolchain, command = _toolchain(), _own_command()

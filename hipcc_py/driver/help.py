@@ -14,6 +14,7 @@ Commands:
   doctor     check the toolchain and the runtime
   cache      show or clear the cache
   prefix     lay out a ROCm-shaped folder for Makefiles and CMake
+  completion print shell completion for bash, zsh or fish
 
 Options that hipcc-py adds:
   --device-link                 link only the -fgpu-rdc device code, into one object for g++ or mpicxx
