@@ -59,8 +59,7 @@ class RegisteredNames:
         symbol, kind = registration
         name = demangle(symbol)
         cause = f"the host registers {kind} {name}, but the device code lacks it"
-        # Clang itself registers such variables and yet hides them, in programs that work.
-        if kind == "variable" and ("<" in name or "(anonymous namespace)" in name):
+        if registration.may_be_hidden_by_clang:
             self._findings.add("hidden-variable", cause, number, *targets, severity="warning", symbol=symbol)
         else:
             self._findings.add("lost", cause, number, *targets, symbol=symbol)

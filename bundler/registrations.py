@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from . import elf
 from .binary import c_string
+from .demangle import demangle
 
 REGISTRARS = {
     "__hipRegisterFunction": "kernel",
@@ -24,6 +25,11 @@ _R_X86_64_PC32 = 2
 class Registration(NamedTuple):
     name: str  # of the device symbol
     kind: str  # "kernel" or "variable"
+
+    @property
+    def may_be_hidden_by_clang(self) -> bool:
+        """Even in programs that work, clang registers and yet hides variables of templates and unnamed namespaces."""
+        return self.kind == "variable" and any(mark in demangle(self.name) for mark in ("<", "(anonymous namespace)"))
 
 
 def read_registrations(file: elf.Elf) -> list[Registration]:

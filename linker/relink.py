@@ -28,7 +28,7 @@ from .inputs import InputFile, Inputs, Unit
 from .jobs import Job, Outcome
 from .link import link_device_code
 from .request import Driver, Policy
-from .resolve import Resolution, _close_over_device_symbols, _Spares, common_processors
+from .resolve import Resolution, Spares, close_over_device_symbols, common_processors
 from .verify import Verifier
 
 _GIVE_ALL = "Give --relink every object and archive of its link, as they were then."
@@ -97,7 +97,7 @@ class Relink:
         run = HostRun(Job([]), Outcome(), list(dict.fromkeys(unit.file for unit in roots)), self._paths)
         # A file that `ld -r` joined is taken whole, as the host linker took it.
         units = [unit for file in run.files for unit in file.units]
-        joined = _close_over_device_symbols(units, _Spares(run, self._inputs), requested)
+        joined = close_over_device_symbols(units, Spares(run, self._inputs), requested)
         resolution = Resolution(run, units + [unit for file in joined for unit in file.units], frozenset(), joined)
         verifier = Verifier(Policy(), driver.warn)
         chunks = link_device_code(resolution, requested, Policy(), verifier, driver)

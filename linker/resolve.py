@@ -61,7 +61,7 @@ def resolve(host: HostLinker, output: str, requested: Sequence[TargetId], device
         resolution = Resolution(probe, [], prelinked.missing, reasons, prelinked.holders(), prelinked.aliases)
         if not resolution.needs_device_link and not device_only:
             return resolution
-        needed = _close_over_device_symbols(prelinked.units, _Spares(probe, host.inputs, resolution.holders), requested)
+        needed = close_over_device_symbols(prelinked.units, Spares(probe, host.inputs, resolution.holders), requested)
         joined = {file: reason for file, reason in needed.items() if file not in resolution.holders}
         if not joined:
             return resolution._replace(units=prelinked.units + [unit for file in needed for unit in file.units])
@@ -69,7 +69,7 @@ def resolve(host: HostLinker, output: str, requested: Sequence[TargetId], device
         host.force(list(joined))
 
 
-class _Spares:
+class Spares:
     """The members that the host linker saw and left out, by the device symbols that they define.
 
     Files in another fat binary count too if they hold only functions, of which a second copy does no harm.
@@ -96,8 +96,8 @@ class _Spares:
         return definitions
 
 
-def _close_over_device_symbols(
-    linked: list[Unit], spares: _Spares, requested: Sequence[TargetId]
+def close_over_device_symbols(
+    linked: list[Unit], spares: Spares, requested: Sequence[TargetId]
 ) -> dict[InputFile, Reason]:
     processors = {target.processor for target in requested} or common_processors(linked)
     defined: set[tuple[str, str]] = set()

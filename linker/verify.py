@@ -55,6 +55,11 @@ _PROBLEMS = {
         "the host registers these, but the source leaves them out of the device code:",
         "Using one on that target aborts the program. Put the #if inside the kernel, not around it.",
     ),
+    "hidden": (
+        False,
+        "the host registers these variables, but clang hides them from the runtime:",
+        "If host code uses one, it aborts the program. Make that one a plain variable in a named namespace.",
+    ),
     "differing": (
         False,
         "the inputs are built for different targets, so a GPU may find only some of the kernels:",
@@ -107,7 +112,7 @@ class Verifier:
                 targets = set.intersection(*map(set, bundles))
                 self._finished[file] = {each: set().union(*(one[each] for one in bundles)) for each in targets}
             if bundles and not file.units and not file.registers:
-                self._add("left-out", _absent(file.name, _registrations(file), self._finished[file]))
+                self._note_left_out(file.name, _registrations(file), self._finished[file])
         for name, available in self._targets.items():
             if lacking := [str(target) for target in requested if available and not serves(available, target)]:
                 self._add("unserved", [f"{name} (has {', '.join(map(str, available))}) lacks {', '.join(lacking)}"])
@@ -124,7 +129,7 @@ class Verifier:
                 for target, names in in_source.items():
                     expected = [each for each in registered if each.name in names]
                     self._add("stale", _absent(owner, expected, {target: provided[target]}))
-                self._add("left-out", _absent(owner, registered, {t: provided[t] | in_source[t] for t in provided}))
+                self._note_left_out(owner, registered, {t: provided[t] | in_source[t] for t in provided})
 
     def check_linked_code(
         self, entries: list[Entry], programs: Mapping[TargetId, Program], files: Sequence[InputFile]
@@ -140,12 +145,15 @@ class Verifier:
         for target, program in programs.items():
             for unit, module in program.items():
                 symbols = (each for each in module.defined.values() if each.kind == "kernel" or each.name in wanted)
-                self._add(
-                    "lost", _absent(str(unit), [Registration(*s[:2]) for s in symbols], {target: provided[target]})
-                )
+                for each in (Registration(*symbol[:2]) for symbol in symbols if symbol.name not in provided[target]):
+                    problem = "hidden" if each.may_be_hidden_by_clang else "lost"
+                    self._add(problem, _absent(str(unit), [each], {target: provided[target]}))
             in_source[target] = provided[target].union(*(module.defined for module in program.values()))
         for file, registrations in registered.items():
-            self._add("left-out" if file.units else "host-only", _absent(file.name, registrations, in_source))
+            if file.units:
+                self._note_left_out(file.name, registrations, in_source)
+            else:
+                self._add("host-only", _absent(file.name, registrations, in_source))
 
     def check_output(self, path: str, name: str, bundle: Chunks | None) -> None:
         """The host linker's work: our bundle is there, and so are sound ones from any bitcode that it compiled."""
@@ -177,6 +185,11 @@ class Verifier:
             else:
                 self._warn(text)
         raise_all(errors)
+
+    def _note_left_out(self, owner: str, registered: Sequence[Registration], provided: Provided) -> None:
+        for each in registered:
+            if absences := list(_absent(owner, [each], provided)):
+                self._add("hidden" if each.may_be_hidden_by_clang else "left-out", absences)
 
     def _add(self, problem: str, offenders: Iterable[str]) -> None:
         for offender in offenders:

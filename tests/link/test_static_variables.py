@@ -16,3 +16,10 @@ def test_static_variable_that_a_kernel_uses_before_the_host_does(box):
     box.hipcc("main.o four.o five.o -o prog")
     assert box.kernels("prog") == {"gfx90a": ["bump4", "bump5"]}
     assert box.launch("prog").stdout == "4 5"
+
+
+def test_variable_that_clang_hides_from_the_runtime_gets_its_own_cure(box):
+    box.compile(RDC, main="namespace { __device__ int v; } KERNEL(k) { v++; } int main() { return device_value(v); }")
+    said = box.hipcc("main.o -o prog").stderr
+    assert "(anonymous namespace)::v" in said
+    assert "named namespace" in said
