@@ -163,16 +163,16 @@ REAL = {
         __device__ int *grab();
         __attribute__((managed)) int managed = 6;
         extern __constant__ int table[4];
-        extern "C" __global__ void one(int *out) { printf("one %d\\\\n", *out + managed); *out = *grab() + table[*out]; }
+        extern "C" __global__ void one(int *out) { printf("one %d", *out + managed); *out = *grab() + table[*out]; }
         int main() { one<<<1, 1>>>(nullptr); return hipDeviceSynchronize() || managed != 6; }""",
     "two": """
         __constant__ int table[4] = {1, 2, 3, 4};
         __device__ int *grab() { return (int *)malloc(4); }
-        extern "C" __global__ void two(int *out) { printf("two\\\\n"); assert(*out); *out = *grab(); }""",
+        extern "C" __global__ void two(int *out) { printf("two"); assert(*out); *out = *grab(); }""",
     "three": """
         extern __constant__ int table[4];
         extern __shared__ float dynamic[];
-        extern "C" __global__ void three(float *out) { dynamic[threadIdx.x] = sinf(*out); *out = dynamic[table[1]]; }""",
+        extern "C" __global__ void three(float *p) { dynamic[threadIdx.x] = sinf(*p); *p = dynamic[table[1]]; }""",
 }
 
 
