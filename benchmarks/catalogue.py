@@ -12,6 +12,7 @@ from tests.support.toolchains import CLANG_22
 KERNELS = str(Path(__file__).with_name("kernels.hip"))
 FOUR_TARGETS = [f"--offload-arch={target}" for target in ("gfx906", "gfx908", "gfx90a", "gfx1030")]
 RDC = ("-fgpu-rdc", "--offload-arch=gfx90a")
+LINK = (*RDC, "-Wl,-z,noexecstack")  # or the linker warns of hipcc's executable stack
 CACHE_OFF = {"HIPCC_PY_CACHE": "off"}
 
 
@@ -39,7 +40,7 @@ def rdc_link(peer: Tree, ours: Tree, rounds: int) -> Iterator[Row]:
     """hipcc links alike after any edit, so one series of its links serves for all three rows."""
     projects.rocprim_units(ours.folder)
     ours.compile("-std=c++17", *RDC, "-c", *ours.names("*.hip"))
-    link = (*RDC, *ours.names("*.o"), "-o", "prog")
+    link = (*LINK, *ours.names("*.o"), "-o", "prog")
     costs: dict[str, list[Cost]] = {}
     for number in range(1, rounds + 1):
         ours.start_afresh()
@@ -63,7 +64,7 @@ def many_units(peer: Tree, ours: Tree, rounds: int) -> Iterator[Row]:
 
         def link(tree: Tree, count: int = count) -> Cost:
             tree.start_afresh()
-            return tree.compile(*RDC, *tree.names("*.o")[:count], "-o", "prog")
+            return tree.compile(*LINK, *tree.names("*.o")[:count], "-o", "prog")
 
         yield race(f"rdc link of {count} small units", peer, ours, link, rounds, "prog")
 

@@ -46,8 +46,9 @@ template <class T> __device__ T squared(T value) { return value * value; }
 #endif
 """
 _MAKEFILE = """OBJECTS := $(patsubst %.cpp,%.o,$(wildcard *.cpp))
-prog: $(OBJECTS) ; $(HIPCC) $^ -o $@
-%.o: %.cpp ; $(HIPCC) -O3 --offload-arch=gfx90a --offload-arch=gfx906 -MD -c $< -o $@
+FLAGS := -O3 --offload-arch=gfx90a --offload-arch=gfx906
+prog: $(OBJECTS) ; $(HIPCC) $(FLAGS) $^ -o $@
+%.o: %.cpp ; $(HIPCC) $(FLAGS) -MD -c $< -o $@
 """
 _ROCPRIM = Template("""#include <hip/hip_runtime.h>
 #include <rocprim/rocprim.hpp>

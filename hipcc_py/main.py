@@ -1,5 +1,7 @@
 """The `hipcc-py` command: a subcommand if the first argument names one, and otherwise the compiler driver."""
 
+import atexit
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -14,9 +16,14 @@ SUBCOMMANDS = ("inspect", "check", "repair", "extract", "bundle", "diff", "docto
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    is_whole_process = arguments is None
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     is_subcommand = bool(arguments) and arguments[0] in SUBCOMMANDS
     signals.raise_on_signals()
+    if is_whole_process:
+        # Collecting garbage while importing, and again at exit, would take a tenth of our share of a compile.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     try:
         if is_subcommand:
             status: int = import_module(f"{__package__}.commands.{arguments[0]}").main(arguments[1:])

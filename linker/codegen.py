@@ -48,7 +48,7 @@ def _link_in_parts(links: Sequence[DeviceLink], files: BitcodeFiles, driver: Dri
     links = [
         link
         for link in links
-        if link.optimises
+        if link.has_default_passes
         and all(map(files.is_bitcode, link.modules))
         and sum(map(files.size, link.modules)) >= SMALLEST_WORTH_SPLITTING
     ]

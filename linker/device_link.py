@@ -35,8 +35,13 @@ class DeviceLink:
         return all(map(_PLAIN_OPTION.fullmatch, self.command[1:]))
 
     @property
-    def optimises(self) -> bool:
-        return "-plugin-opt=O0" not in self.command
+    def level(self) -> str:
+        """The digit of -O."""
+        return ["2", *re.findall(r"(?:-plugin-opt=|--lto-)O(\d)", " ".join(self.command))][-1]
+
+    @property
+    def has_default_passes(self) -> bool:
+        return self.level != "0" and not any(word.startswith("--lto-newpm-passes") for word in self.command)
 
     @property
     def identity(self) -> str:

@@ -15,6 +15,8 @@ from hipcc_py.linker.jobs import Job, Outcome
 from .timeline import Timeline
 
 _LONGEST_COMMAND = 100_000  # Linux guarantees 128 KiB, with the environment
+# LLVM spends a tenth of its time in page faults. glibc from 2.35 on can ask for larger pages; others ignore this.
+_HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 
 
@@ -36,7 +38,7 @@ class Processes:
             captures = [stack.enter_context(open(os.memfd_create("output"), "rb", buffering=0)) for _ in range(2)]
             actions: list[tuple[object, ...]] = [(os.POSIX_SPAWN_OPEN, 0, job.stdin or os.devnull, os.O_RDONLY, 0)]
             actions += [(os.POSIX_SPAWN_DUP2, file.fileno(), number) for number, file in enumerate(captures, 1)]
-            environment = {**os.environ, **dict(job.environment)}
+            environment = {**_HUGE_PAGES, **os.environ, **dict(job.environment)}
             with self._lock:
                 if self._stopped_by:
                     return Outcome(-self._stopped_by)

@@ -6,6 +6,7 @@ import time
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 
+from hipcc_py.bundler.output import write_chunks
 from hipcc_py.cache.store import Store
 from hipcc_py.driver.depfile_format import read_depfile
 from hipcc_py.linker.fingerprints import stamp
@@ -16,6 +17,7 @@ from .freshness import take_snapshot
 from .openings import Opening, without_comments
 from .passes import Pass
 from .preamble import KIND, Preamble, source_name
+from .source_order import in_source_order
 
 _WORDS_ONLY = bytes(byte if chr(byte).isalnum() or byte == ord("_") or byte > 127 else 32 for byte in range(256))
 
@@ -35,10 +37,17 @@ def build(
         argv = [*each_pass.shared[:2], *beside, *each_pass.shared[2:], *options, "-x", "hip", on]
         return spawn(Job(argv, label="precompile headers"))
 
+    def emit(image: bytes) -> bytes:
+        write_chunks(path := scratch_path("trial.pch"), [image])
+        outcome = clang("-include-pch", path, "-emit-llvm", "-disable-llvm-passes", "-o", "-", on=os.devnull)
+        return b"" if outcome.status else outcome.stdout
+
     compiled, depfile = scratch_path("preamble.pch"), scratch_path("preamble.d")
     started = time.time_ns()
     listing = ["-dependency-file", depfile, "-MT", "preamble", "-sys-header-deps"]
-    outcome = clang(*forced, *listing, "-emit-pch", "-fno-pch-timestamp", "-o", compiled)
+    # The language lets a compiler instantiate early, and the standard headers are written to mean the same if it does.
+    early = ["-fpch-instantiate-templates"] if opening.is_standard else []
+    outcome = clang(*forced, *listing, *early, "-emit-pch", "-fno-pch-timestamp", "-o", compiled)
     if outcome.status < 0:
         return None
     paths = read_depfile(_read(depfile)).prerequisites or [line.header for line in opening.lines if line.header]
@@ -55,17 +64,18 @@ def build(
     code = {path: without_comments(text) for path, text in headers.items()}
     refusals = ["clang has something to say about the headers"] if outcome.status or outcome.stderr else []
     refusals += [*hazards.in_text(code, own), *_misled(code, opening)]
+    image = _read(compiled)
     if not refusals and not opening.is_standard:
         own_code = hazards.own_code(clang(*forced, "-E", "-o", "-").stdout, own)
-        emitted = clang("-include-pch", compiled, "-emit-llvm", "-disable-llvm-passes", "-o", "-", on=os.devnull)
-        refusals += [*hazards.in_own_code(own_code), *hazards.in_emitted_code(emitted.stdout)]
-        refusals += ["the headers do not compile on their own"] if emitted.status else []
+        refusals += [*hazards.in_own_code(own_code), *hazards.in_emitted_code(emit(image))]
         preamble = preamble._replace(device_names=hazards.device_names(own_code))
+    if not refusals and each_pass.is_for_device and "-fgpu-rdc" in each_pass.shared:
+        image = in_source_order(image, emit) or b""
+        refusals += [] if image else ["HIP's helper functions would come out in another order"]
 
     if refusals:
         preamble = preamble._replace(refusal=refusals[0])
     else:
-        image = _read(compiled)
         words = set(b" ".join([opening.text, *code.values()]).translate(_WORDS_ONLY).split())
         size = sum(map(len, headers.values()))
         preamble = preamble._replace(checksum=zlib.crc32(image), size=size, identifiers=b" %b " % b" ".join(words))

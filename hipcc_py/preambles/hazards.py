@@ -39,6 +39,8 @@ def in_text(code: Mapping[str, bytes], own: Callable[[str], bool]) -> Iterator[s
 
 def in_emitted_code(ir: bytes) -> Iterator[str]:
     """`ir` is what the headers yield with no source. A precompiled header yields it out of order."""
+    if not ir:
+        yield "the headers do not compile on their own"
     if len(re.findall(rb"^define [^@]*@__cxx_global_var_init", ir, re.MULTILINE)) > 1:
         yield "several globals have initialisers, which would run out of order"
     if _EMITTED.search(ir):

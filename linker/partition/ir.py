@@ -12,10 +12,11 @@ from hipcc_py.bundler.binary import decode
 
 _NAME = rb'@([-\w$.]+|"[^"]*")'
 _REFERENCE = re.compile(_NAME + rb"(\(?)")
-_FUNCTION = re.compile(rb"^define ([^@\n]*)%b\((.*)\{$" % _NAME, re.MULTILINE)
-_VARIABLE = re.compile(rb"^%b = (.*?)\b(global|constant|alias|ifunc) (.*)" % _NAME, re.MULTILINE)
-_ATTRIBUTES = re.compile(rb'^attributes (#\d+) = \{([^"\n]*)', re.MULTILINE)
-_INDIRECT_CALL = re.compile(rb"%[-\w$.]+\(")
+# Each starts with plain text, for which the search is many times faster than for `^`.
+_FUNCTION = re.compile(rb"\ndefine ([^@\n]*)%b\((.*)\{$" % _NAME, re.MULTILINE)
+_VARIABLE = re.compile(rb"\n%b = (.*?)\b(global|constant|alias|ifunc) (.*)" % _NAME)
+_ATTRIBUTES = re.compile(rb'\nattributes (#\d+) = \{([^"\n]*)')
+_INDIRECT_CALL = re.compile(rb'call [^@\n]*%(?:[-\w$.]+|"[^"]*")\(')
 _KEEP_LISTS = ("llvm.used", "llvm.compiler.used")
 _CONSTRUCTOR_LISTS = ("llvm.global_ctors", "llvm.global_dtors")
 _UNTRIED = {
@@ -49,7 +50,6 @@ class Global(NamedTuple):
 
 
 class Outline(NamedTuple):
-    source: str
     definitions: dict[str, Global]
     optional: frozenset[str]  # declared, and fine if nothing defines them
     kept: tuple[str, ...]  # to be emitted even if unused
@@ -58,12 +58,12 @@ class Outline(NamedTuple):
 
     def pack(self) -> bytes:
         definitions = {name: tuple(each) for name, each in self.definitions.items()}
-        return marshal.dumps((self.source, definitions, *self[2:]))
+        return marshal.dumps((definitions, *self[1:]))
 
 
 def unpack_outline(packed: bytes) -> Outline:
-    source, definitions, *rest = marshal.loads(packed)
-    return Outline(source, {name: Global(*each) for name, each in definitions.items()}, *rest)
+    definitions, *rest = marshal.loads(packed)
+    return Outline({name: Global(*each) for name, each in definitions.items()}, *rest)
 
 
 def read_outline(text: bytes) -> Outline:
@@ -86,13 +86,11 @@ def read_outline(text: bytes) -> Outline:
     kept, constructors = (
         tuple(each for name in names for each in lists.get(name, ())) for names in (_KEEP_LISTS, _CONSTRUCTOR_LISTS)
     )
-    source = re.search(rb'^source_filename = "(.*)"', text, re.MULTILINE)
-    name = decode(source[1]) if source else ""
-    return Outline(name, definitions, frozenset(optional), kept, constructors, next(iter(untried), ""))
+    return Outline(definitions, frozenset(optional), kept, constructors, next(iter(untried), ""))
 
 
 def _functions(text: bytes) -> list[tuple[str, Global]]:
-    attributes = {group: words.split() for group, words in _ATTRIBUTES.findall(text, text.find(b"\nattributes "))}
+    attributes = {group: words.split() for group, words in _ATTRIBUTES.findall(text)}
     functions = []
     position = 0
     while match := _FUNCTION.search(text, position):

@@ -15,9 +15,15 @@ def stub_object(foreign: Sequence[str]) -> Chunks:
     return write_object(blank_header(elf.EM_AMDGPU), [section], [NewSymbol(name, section.name) for name in foreign])
 
 
-def part_options(output: str) -> list[str]:
-    # Without ThinLTO modules, "index only" means: generate the code, and link nothing.
-    return ["--allow-multiple-definition", "--thinlto-index-only", f"--lto-obj-path={output}"]
+def part_options(output: str, level: str) -> list[str]:
+    return [
+        "--allow-multiple-definition",
+        # A template kernel that lost to the stub keeps its body for inlining, and would be optimised for nothing.
+        f"--lto-newpm-passes=elim-avail-extern,lto<O{level}>",
+        # Without ThinLTO modules, "index only" means: generate the code, and link nothing.
+        "--thinlto-index-only",
+        f"--lto-obj-path={output}",
+    ]
 
 
 def without_comdats(part: memoryview) -> bytes:

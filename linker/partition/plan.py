@@ -4,18 +4,19 @@ The plan depends on the inputs alone, never on the number of jobs or on the cach
 """
 
 import heapq
-import zlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
+
+from hipcc_py.linker.fingerprints import key_of
 
 from .graph import Graph, Unsplittable
 from .groups import Group, find_groups
 from .ir import Outline, Trait
 
 # In instructions, of which lld compiles some 10,000 a second. Starting it costs as much as 500.
-SMALLEST_WORTH_A_JOB = 4_000
+SMALLEST_WORTH_A_JOB = 5_000
 LARGEST_WANTED = 12_000
-_COST_OF_A_ROOT = 30
+_COST_OF_A_ROOT = 50
 
 
 class Partition(NamedTuple):
@@ -29,7 +30,7 @@ def plan_partitions(units: Sequence[Outline], copy_all: bool, lds_is_module_wide
         raise Unsplittable(f"it has {untried}")
     groups = find_groups(Graph(units), copy_all, lds_is_module_wide)
     partitions = []
-    for batch in _batches(groups, units):
+    for batch in _batches(groups):
         inputs = sorted(set().union(*(group.units for group in batch)))
         own = {root.name for group in batch for root in group.roots}
         exported = (name for n in inputs for name, each in units[n].definitions.items() if each.traits & Trait.EXPORTED)
@@ -37,21 +38,20 @@ def plan_partitions(units: Sequence[Outline], copy_all: bool, lds_is_module_wide
     return partitions
 
 
-def _batches(groups: list[Group], units: Sequence[Outline]) -> Iterator[list[Group]]:
+def _batches(groups: list[Group]) -> Iterator[list[Group]]:
     """Spread large units and gather small ones, so that an edit of one unit moves no other's boundaries."""
     by_unit: dict[int, list[Group]] = {}
     for group in groups:
         by_unit.setdefault(group.roots[0].unit, []).append(group)
     gathered: list[Group] = []
-    for number, own in by_unit.items():
+    for own in by_unit.values():
         cost = _cost(own)
         if cost >= SMALLEST_WORTH_A_JOB:
             yield from _spread(own, -(-cost // LARGEST_WANTED))
             continue
         gathered += own
-        # A batch ends by a draw on the unit's name, at odds that give the wanted size on average.
-        draw = zlib.crc32(units[number].source.encode(errors="surrogateescape")) * 0x9E3779B1 % (1 << 32) / (1 << 32)
-        if draw * LARGEST_WANTED < cost:
+        # A batch ends by a draw on a name of the unit's, at odds that give the wanted size on average.
+        if int(key_of(own[0].roots[0].name), 16) % SMALLEST_WORTH_A_JOB < cost:
             yield gathered
             gathered = []
     if gathered:

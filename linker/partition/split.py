@@ -90,7 +90,7 @@ def _part_job(
     stub, output = (driver.workshop.path(f"{key}{suffix}") for suffix in ("-stub.o", ".o"))
     write_chunks(stub, stub_object(partition.foreign))
     job = link.job([stub, *map(files.path, modules)], driver.workshop.path(f"{key}.unused"), "generate a partition")
-    return job._replace(argv=[*job.argv, *part_options(output)], outputs=[output])
+    return job._replace(argv=[*job.argv, *part_options(output, link.level)], outputs=[output])
 
 
 def _llvm_major(module: DeviceModule) -> int:
