@@ -5,7 +5,7 @@ A block may define abbreviations: shorter encodings for its records. Every block
 so the ones that we do not need, which are nearly all, cost nothing to skip.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from .binary import align_up, cut
@@ -13,9 +13,11 @@ from .errors import FormatError
 
 _END_BLOCK, _ENTER_SUBBLOCK, _DEFINE_ABBREV, _UNABBREV_RECORD = range(4)
 _LITERAL, _FIXED, _VBR, _ARRAY, _CHAR6, _BLOB = range(6)
+_SETBID = 1
 _CHAR6_ALPHABET = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._"
 
 _Operand = tuple[int, int]  # an encoding, and its width or literal value
+Abbreviation = list[_Operand]
 
 
 class Block(NamedTuple):
@@ -90,10 +92,22 @@ def top_block(data: memoryview, offset: int) -> tuple[Block, int] | None:
     return bits.block(), offset + bits.loaded
 
 
-def read_block(block: Block) -> Iterator[Record | Block]:
+def shared_abbreviations(block_info: Block, block_id: int) -> list[Abbreviation]:
+    """The abbreviations that a BLOCKINFO block gives to every block with this ID."""
+    bits, subject, found = _Bits(block_info.body), None, []
+    while (kind := bits.fixed(block_info.abbreviation_width)) in (_DEFINE_ABBREV, _UNABBREV_RECORD):
+        if kind == _UNABBREV_RECORD:
+            code, values = bits.vbr(6), [bits.vbr(6) for _ in range(bits.length())]
+            subject = values[:1] if code == _SETBID else subject
+        elif (abbreviation := _read_abbreviation(bits)) and subject == [block_id]:
+            found.append(abbreviation)
+    return found
+
+
+def read_block(block: Block, shared: Sequence[Abbreviation] = ()) -> Iterator[Record | Block]:
     """The records of a block, and its sub-blocks unopened."""
     bits = _Bits(block.body)
-    abbreviations: list[list[_Operand]] = []
+    abbreviations = list(shared)
     while (kind := bits.fixed(block.abbreviation_width)) != _END_BLOCK:
         if kind == _ENTER_SUBBLOCK:
             yield bits.block()

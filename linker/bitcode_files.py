@@ -1,11 +1,15 @@
 """Device modules as files that LLVM's tools can read, written only when one is needed."""
 
 from hipcc_py.bundler import bitcode
+from hipcc_py.bundler.canonical_bitcode import canonical
 from hipcc_py.bundler.output import write_chunks
 
 from .fingerprints import digest
 from .inputs import DeviceModule
 from .request import Workshop
+
+_KIND = "digests"
+_LARGE = 64 << 10
 
 
 class BitcodeFiles:
@@ -26,11 +30,20 @@ class BitcodeFiles:
     def path(self, module: DeviceModule) -> str:
         if module not in self._paths:
             self._paths[module] = self._workshop.path(f"unit-{len(self._paths)}.bc")
-            write_chunks(self._paths[module], [module.payload()])
+            write_chunks(self._paths[module], [canonical(module.payload())])
         return self._paths[module]
 
     def _measured(self, module: DeviceModule) -> tuple[str, int, bool]:
         if module not in self._facts:
             payload = module.payload()
-            self._facts[module] = digest(payload), len(payload), bitcode.is_bitcode(payload)
+            self._facts[module] = self._canonical_digest(payload), len(payload), bitcode.is_bitcode(payload)
         return self._facts[module]
+
+    def _canonical_digest(self, payload: memoryview) -> str:
+        """Remembered for large modules, as finding the canonical form takes far longer than hashing."""
+        plain, cache = digest(payload), self._workshop.cache
+        if cache is None or len(payload) < _LARGE:
+            return digest(canonical(payload))
+        if (known := cache.get(_KIND, plain)) is None:
+            cache.put(_KIND, plain, known := digest(canonical(payload)).encode())
+        return known.decode()

@@ -67,11 +67,14 @@ def _bundled_here(job: Job, session: Session) -> Job:
 
 
 def _add_sections(four_fields: bool, job: Job, spawn: Spawn) -> Outcome:
+    from hipcc_py.bundler.canonical_bitcode import canonical
+
     names = job.values_after("-targets=")[0].split(",")
     if not names[-1].startswith("host-") or not elf.is_elf(host := map_file(job.values_after("-input=")[-1])):
         return spawn(job)
     if four_fields:  # as this clang's bundler would write them
         names = [re.sub(r"(?<=-amdhsa-)(unknown)?-?", "-", name, count=1) for name in names[:-1]] + [f"{names[-1]}-"]
-    entries = list(map(Entry, names, map(map_file, job.values_after("-input="))))
+    payloads = (canonical(map_file(path)) for path in job.values_after("-input="))
+    entries = list(map(Entry, names, payloads))
     write_chunks(job.outputs[0], with_unlinked_code(elf.Elf(host), entries))
     return Outcome()

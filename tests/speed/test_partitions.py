@@ -187,3 +187,19 @@ def test_program_with_hips_library_functions_equals_the_whole_program(box, flags
     assert reuse(report, "partitions")[1] > 1
     assert split == whole
     assert box.launch("split").kernels == ["one"]
+
+
+@on_every_toolchain
+def test_host_edit_of_a_unit_with_template_kernels_generates_nothing(box):
+    """Clang lists such kernels in an order that changes from run to run."""
+    launches = "".join(f"k<{n}><<<1, 1>>>(nullptr);" for n in range(12))
+    source = f"template <int N> __global__ void k(int *p) {{ *p = N; }} int main() {{ {launches} return STATUS; }}"
+    cache = {"HIPCC_PY_CACHE": str(box / "cache")}
+    objects = []
+    for status in (0, 0, 1):
+        box.compile(RDC, main=source.replace("STATUS", str(status)))
+        objects.append((box / "main.o").read_bytes())
+        report = box.hipcc("main.o -o prog --hipcc-time", cache).stderr
+    assert objects[0] == objects[1] != objects[2]
+    assert reuse(report, "device links") == (1, 1)
+    assert len(box.kernels("prog")["gfx90a"]) == 12

@@ -63,10 +63,12 @@ def warm_up(box, header, source=f'#include "a.h"\n{KERNEL}', **options):
 
 
 @pytest.mark.parametrize(
-    ("toolchain", "debug"), [(CLANG_15, ""), (CLANG_19, "-gline-tables-only"), (CLANG_22, "")], ids=["15", "19", "22"]
+    ("toolchain", "more"),
+    [(CLANG_15, ""), (CLANG_15, "-fgpu-rdc"), (CLANG_19, "-gline-tables-only"), (CLANG_22, "-fgpu-rdc")],
+    ids=["15", "15-rdc", "19-lines", "22-rdc"],
 )
-def test_hips_own_headers_are_reused_however_a_file_spells_them(project, debug):
-    flags = f"{GFX90A} -MD {debug}"
+def test_hips_own_headers_are_reused_however_a_file_spells_them(project, more):
+    flags = f"{GFX90A} -MD {more}"
     body = "\n__global__ void k(float *p) { int unused; p[threadIdx.x] = sinf(*p); }\nvoid go() { k<<<1, 1>>>(0); }"
     project.write("a.hip", "#include <hip/hip_runtime.h>" + body)
     assert compile_once(project, flags, True, "a.hip")[1] == 0
