@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks import projects
 from benchmarks.harness import Cost, Row, Tree, median, race, require_same_kernels
-from tests.support.toolchains import CLANG_22
+from tests.support.toolchains import CLANG_19, CLANG_22
 
 KERNELS = str(Path(__file__).with_name("kernels.hip"))
 FOUR_TARGETS = [f"--offload-arch={target}" for target in ("gfx906", "gfx908", "gfx90a", "gfx1030")]
@@ -89,8 +89,8 @@ def clang_22(peer: Tree, ours: Tree, rounds: int) -> Iterator[Row]:
         return tree.compile(*RDC, *partitions, *tree.names("*.o"), "-o", "prog")
 
     projects.rocprim_units(ours.folder)
-    (ours.folder / "fence.hip").write_text(projects.FENCE)
-    ours.compile(*RDC, "-c", *ours.names("*.hip"))
+    # Clang 22 cannot compile Debian's rocPRIM, but links clang 19's objects.
+    replace(ours, variables=CLANG_19.build_variables).compile(*RDC, "-c", *ours.names("*.hip"))
     _copy_objects(ours, peer)
     yield race("rdc link of 13 units, against -flto-partitions=8", peer, ours, link, rounds)
     for tree in (peer, ours):

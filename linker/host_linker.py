@@ -7,12 +7,15 @@ tracing on. Without device code to link, the first run is also the last.
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple, NoReturn
 
+from hipcc_py.bundler.errors import Error
+
 from . import doubts, host_line, large_code, response_files, stand_ins
 from .inputs import InputFile, Inputs
-from .jobs import Job, JobFailed, Outcome
+from .jobs import Job, JobFailed, Outcome, Spawn
 from .request import Driver, LinkRequest
 from .side_files import SideFile
 from .trace import Trace
@@ -88,14 +91,14 @@ class HostLinker:
 
     def _run(self, output: str, objects: Sequence[str], options: Sequence[str]) -> HostRun:
         job = self._job(output, objects, options)
-        (outcome,) = self._driver.run([job])
+        outcome, _ = self._driver.run([job, Job(["(read the objects)"], perform=self._read_ahead)])
         trace = Trace(self.inputs, self._map.read() if self._flavor == "mold" else "")
         said = [line for line in os.fsdecode(outcome.stdout).split("\n") if not trace.add_line(line)]
         if host_line.last_value(self.arguments, "t", "trace", "verbose") is None:
             outcome = outcome._replace(stdout=os.fsencode("\n".join(said)))
         if self._lists_files_apart:
             trace.add_dependency_file(self._dependencies.read())
-        trace.read.update(dict.fromkeys(path for _, path in host_line.named_files(self.arguments)))
+        trace.read.update(dict.fromkeys(self._named_files))
         stand_ins.refuse_unswapped(list(trace.read), self.inputs)
 
         def ask(questions: list[str]) -> str:
@@ -104,6 +107,14 @@ class HostLinker:
 
         listed = [*trace.taken, *trace.unreported(self._flavor == "gold"), *self._forced]
         return HostRun(job, outcome, doubts.settle(listed, ask), list(trace.read))
+
+    def _read_ahead(self, _job: Job, _spawn: Spawn) -> Outcome:
+        """While the linker runs, parse the loose objects' device code. An error comes up again when it matters."""
+        with suppress(Error):
+            for path in self._named_files:
+                if self.inputs.members(path) is None:
+                    _ = self.inputs.object(path).units
+        return Outcome()
 
     def _job(self, output: str, objects: Sequence[str], options: Sequence[str]) -> Job:
         words = [list(argument.words) for argument in self.arguments]
@@ -118,6 +129,10 @@ class HostLinker:
         words.append([*options, "--trace", "--trace", "-o", output])  # GNU ld lists members only when asked twice
         argv = [self._program, *(word for group in words for word in group)]
         return Job(argv, outputs=[output], environment=[("LC_ALL", "C")])
+
+    @cached_property
+    def _named_files(self) -> list[str]:
+        return [path for _, path in host_line.named_files(self.arguments)]
 
     @cached_property
     def _flavor(self) -> str:

@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 
 from hipcc_py.bundler import archive, bitcode, bundle, elf
 from hipcc_py.bundler.archive import Member
@@ -103,8 +103,9 @@ class InputFile:
 
     @cached_property
     def is_bare_bundle(self) -> bool:
-        with reading(self.name, "build it again"):
-            return os.path.isfile(self.place.path) and bundle.is_bundle(self.data())
+        # Asked of every member of every archive. A thin one's file may be missing, and do no harm if it is not needed.
+        is_there = self.place.offset > 0 or os.path.isfile(self.place.path)
+        return is_there and bundle.is_bundle(self._mapped(self.place.path)[self.place.offset :][: self.place.size])
 
     @cached_property
     def has_host_bitcode(self) -> bool:
@@ -168,7 +169,7 @@ class Inputs:
 
     def __init__(self) -> None:
         self._mapped = lru_cache(maxsize=32)(map_file)
-        self._real_path = lru_cache(maxsize=1)(os.path.realpath)  # the members of an archive all ask for the same one
+        self._real_path = cache(os.path.realpath)
         self._files: dict[tuple[str, int], InputFile] = {}
         self._archives: dict[str, list[tuple[str, InputFile]] | None] = {}
         self.names: dict[str, str] = {}
@@ -179,7 +180,7 @@ class Inputs:
 
     def members(self, path: str) -> list[tuple[str, InputFile]] | None:
         """An archive's members with their names, or None for any other file."""
-        identity = os.path.realpath(path)
+        identity = self._real_path(path)
         if identity not in self._archives:
             self._archives[identity] = None
             if archive.is_archive(data := self._mapped(path)):

@@ -15,7 +15,7 @@ from hipcc_py.linker.request import LinkRequest
 
 from . import linker_wrapper
 from .link_line import Product, host_command, product_of
-from .lld_line import lld_commands
+from .lld_line import lld_commands, sample_link
 from .options import Role
 from .saved_temps import save_device_link, stem, temps_folder
 from .session import Session
@@ -40,7 +40,9 @@ class Linking:
         """Where the call's sources are to be compiled to."""
         for path in self.objects:
             write_chunks(path, [])  # clang plans only for inputs that exist
-        self._jobs = session.plan([host_command(session, self._product, self.objects)])[0].jobs
+        processors = [target.processor for target in session.flag_targets]
+        ahead = [sample_link(session, processors)] if processors and session.line.has("-fgpu-rdc") else []
+        self._jobs = session.plan([host_command(session, self._product, self.objects)], ahead=ahead)[0].jobs
         if self._jobs and linker_wrapper.is_wrapped(self._jobs[0]):
             self._bypass_linker_wrapper()
 

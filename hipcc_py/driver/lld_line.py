@@ -18,10 +18,10 @@ _O0_CRASH_UNTIL = 22
 _O0_PASSES = "--lto-newpm-passes=elim-avail-extern,globaldce"
 
 
-def lld_commands(session: Session, processors: Sequence[str]) -> dict[str, list[str]]:
-    """Have clang plan the device link of an empty object, and keep the flags."""
+def sample_link(session: Session, processors: Sequence[str]) -> list[str]:
+    """The clang command that device-links an empty object with the user's flags."""
     line, clang_major = session.line, session.toolchain.clang_major or 0
-    placeholder = session.runner.scratch_path("placeholder.o")
+    placeholder = f"{session.runner.scratch.folder}/placeholder.o"
     write_chunks(placeholder, [])
     command = [*session.clang, "-O3", "-Qunused-arguments"]
     command += ["--no-offload-new-driver"] if clang_major >= _NEW_DRIVER_BY_DEFAULT_SINCE else []
@@ -31,8 +31,14 @@ def lld_commands(session: Session, processors: Sequence[str]) -> dict[str, list[
         # Beside --offload-arch, -fopenmp would make clang plan OpenMP's device link instead.
         if argument.name not in _NOT_FORWARDED and not argument.name.startswith("-fopenmp"):
             command += argument.words
-    command += ["-fgpu-rdc", "--hip-link", *(f"--offload-arch={name}" for name in processors), placeholder]
-    (plan,) = session.plan([command], [TargetId(name) for name in processors], quiet=True)
+    targets = (f"--offload-arch={name}" for name in sorted(set(processors)))
+    return [*command, "-fgpu-rdc", "--hip-link", *targets, placeholder]
+
+
+def lld_commands(session: Session, processors: Sequence[str]) -> dict[str, list[str]]:
+    """The lld lines in clang's plan for that link, without their inputs and outputs."""
+    line, clang_major = session.line, session.toolchain.clang_major or 0
+    (plan,) = session.plan([sample_link(session, processors)], [TargetId(name) for name in processors], quiet=True)
     commands = {}
     for job in plan.jobs:
         if "-flavor" in job.argv and (processor := job.values_after("-plugin-opt=mcpu=")):

@@ -11,7 +11,7 @@ from hipcc_py.cache.store import Store, open_store
 from hipcc_py.errors import AlreadyReported, UsageError
 from hipcc_py.jobs.runner import Runner, format_command
 from hipcc_py.jobs.workshop import Workshop
-from hipcc_py.linker.jobs import Job, JobFailed
+from hipcc_py.linker.jobs import Job, JobFailed, Outcome
 from hipcc_py.linker.request import Policy
 from hipcc_py.toolchain.gpus import machine_processors
 from hipcc_py.toolchain.installation import Toolchain
@@ -29,6 +29,7 @@ class Session:
         self.dry_run = line.has("-###")
         self.policy = _policy(line, toolchain)
         self._said: set[str] = set()
+        self._answers: dict[tuple[str, ...], Outcome] = {}
 
     @cached_property
     def clang(self) -> list[str]:
@@ -59,14 +60,24 @@ class Session:
         return [parse_target(name) for name in machine_processors(self.toolchain.rocm_path, self.runner.run)]
 
     def plan(
-        self, commands: Sequence[Sequence[str]], named: Sequence[TargetId] = (), quiet: bool = False
+        self,
+        commands: Sequence[Sequence[str]],
+        named: Sequence[TargetId] = (),
+        quiet: bool = False,
+        ahead: Sequence[Sequence[str]] = (),
     ) -> list[Plan]:
-        """Ask clang what each command would run. `named` are the targets in them."""
+        """Ask clang what each command would run. `named` are the targets in them.
+
+        The commands in `ahead` are asked about at the same time, for a later call.
+        """
         if not quiet and verbosity(self.line) & VERBOSE_COMMAND:
             for command in commands:
                 messages.write(messages.STDOUT, f"hipcc-cmd: {as_shell_text(command)}\n")
-        jobs = [planning_job(command, self.runner.scratch.folder) for command in commands]
-        outcomes = self.runner.run(jobs)
+        asked = {tuple(each): planning_job(each, self.runner.scratch.folder) for each in (*commands, *ahead)}
+        new = [command for command in asked if command not in self._answers]
+        self._answers.update(zip(new, self.runner.run([asked[command] for command in new]), strict=True))
+        jobs = [asked[tuple(command)] for command in commands]
+        outcomes = [self._answers[tuple(command)] for command in commands]
         plans = [read_plan(outcome) for outcome in outcomes]
         for job, outcome, plan in zip(jobs, outcomes, plans, strict=True):
             by_flag = bool(self.flag_targets)
