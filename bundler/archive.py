@@ -13,11 +13,13 @@ from typing import NamedTuple
 from .binary import cut, decode, encode, map_file, starts_with, unpack
 from .elf_writer import Chunks
 from .errors import FormatError
+from .limits import MAX_NAME_SIZE
 
 MAGIC, THIN_MAGIC = b"!<arch>\n", b"!<thin>\n"
 _HEADER = Struct("16s32x10s2s")
 _INDEX_NAMES = (b"/", b"/SYM64/")
 _LONG_NAMES = b"//"
+_BSD_INDEX = "__.SYMDEF"
 
 
 class Member(NamedTuple):
@@ -77,21 +79,19 @@ def read_archive(data: memoryview, path: str) -> list[Member]:
     return members
 
 
-def require_whole(data: memoryview) -> None:
-    """Raise if the index names members past the end: nothing else shows a cut between two members."""
-    if len(data) > len(MAGIC):
-        name = unpack(_HEADER, data, len(MAGIC), "an archive member's header")[0].rstrip()
-        if name in _INDEX_NAMES:
-            start, word = len(MAGIC) + _HEADER.size, 4 << _INDEX_NAMES.index(name)
-            count = int.from_bytes(cut(data, start, word, "the archive's index"), "big")
-            last = int.from_bytes(cut(data, start + count * word, word, "the archive's index"), "big")
-            if count and last >= len(data):
-                raise FormatError(f"the archive is cut off: it ends at {len(data)}, before a member at {last}")
+def _last_indexed(name: str, index: memoryview) -> int:
+    """The offset of the last symbol's member. GNU's index lists offsets; BSD's pairs each with a name."""
+    word, what = 8 if "64" in name else 4, "the archive's index"
+    if name.startswith(_BSD_INDEX):
+        size = int.from_bytes(cut(index, 0, word, what), "little")
+        return int.from_bytes(cut(index, size, word, what), "little")
+    count = int.from_bytes(cut(index, 0, word, what), "big")
+    return int.from_bytes(cut(index, count * word, word, what), "big")
 
 
 def _slots(data: memoryview) -> Iterator[_Slot]:
     thin, long_names = is_thin(data), b""
-    header = len(MAGIC)
+    header, last = len(MAGIC), 0
     while header < len(data):
         name, size_text, end_mark = unpack(_HEADER, data, header, "an archive member's header")
         name = name.rstrip()
@@ -102,21 +102,29 @@ def _slots(data: memoryview) -> Iterator[_Slot]:
         stored = cut(data, offset, size if special or not thin else 0, f"archive member {decode(name)!r}")
         if name == _LONG_NAMES:
             long_names = bytes(stored)
+        elif special:
+            last = _last_indexed(decode(name), stored) if size else 0
         elif name.startswith(b"#1/") and name[3:].isdigit():  # BSD: the name leads the contents
-            text = decode(cut(stored, 0, length := int(name[3:]), "an archive member's name")).rstrip("\0")
-            if not text.startswith("__.SYMDEF"):
+            if (length := int(name[3:])) > MAX_NAME_SIZE:
+                raise FormatError(f"an archive member's name claims {length} bytes; the limit is {MAX_NAME_SIZE}")
+            text = decode(cut(stored, 0, length, "an archive member's name")).rstrip("\0")
+            if text.startswith(_BSD_INDEX):
+                last = _last_indexed(text, stored[length:])
+            else:
                 yield _Slot(text, header, offset + length, size - length, None)
-        elif not special:
+        else:
             text, nested = _gnu_name(name, long_names)
             yield _Slot(text, header, offset, size, nested)
         header = offset + len(stored) + len(stored) % 2
+    if last >= len(data):  # nothing but the index shows a cut between two members
+        raise FormatError(f"the archive is cut off: it ends at {len(data)}, before a member at {last}")
 
 
 def _gnu_name(field: bytes, long_names: bytes) -> tuple[str, int | None]:
     start, _, nested = field[1:].rstrip(b"/ ").partition(b":")
     if not (field.startswith(b"/") and start.isdigit()):
         return decode(field.removesuffix(b"/")), None
-    end = long_names.find(b"\n", int(start), int(start) + 4098)
+    end = long_names.find(b"\n", int(start), int(start) + MAX_NAME_SIZE + len(b"/\n"))
     if end < 0:
         raise FormatError(f"an archive member's name, at {int(start)}, lies outside the table of names")
     return decode(long_names[int(start) : end].removesuffix(b"/")), int(nested) if nested.isdigit() else None

@@ -3,12 +3,15 @@
 import mmap
 import os
 import stat
+from collections.abc import Iterable
 from struct import Struct
 from typing import Any
 
 from .errors import Error, FormatError, printable
+from .limits import Tally
 
 _LONG_RUN = 4 << 20
+_SHORT_STRING = 256  # takes no more than the record that names it, so it need not be counted
 
 
 def map_file(path: str) -> memoryview:
@@ -61,6 +64,15 @@ def c_string(table: bytes, offset: int, what: str) -> str:
     if end < 0:
         raise FormatError(f"{what} at offset {offset} lies outside its string table")
     return decode(table[offset:end])
+
+
+def c_strings(table: bytes, offsets: Iterable[int], what: str, tally: Tally) -> list[str]:
+    strings = []
+    for offset in offsets:
+        strings.append(text := c_string(table, offset, what))
+        if len(text) > _SHORT_STRING:
+            tally.add(len(text))
+    return strings
 
 
 def skip_zeros(data: memoryview, offset: int) -> int:

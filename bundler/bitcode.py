@@ -11,6 +11,7 @@ from typing import NamedTuple
 from .binary import cut, decode, skip_zeros, starts_with
 from .bitstream import Block, Record, read_block, top_block
 from .errors import FormatError
+from .limits import Tally
 from .targets import TargetId
 
 MAGIC = b"BC\xc0\xde"
@@ -73,14 +74,14 @@ def read_module(data: memoryview) -> Module:
     blobs = (item.blob for item in read_block(blocks[_STRTAB_BLOCK]) if isinstance(item, Record))
     strings = next(blobs, None) or memoryview(b"")
     texts = {_TRIPLE: "", _SOURCE_FILENAME: ""}
-    symbols = []
+    symbols, tally = [], Tally("the symbols' names", len(data))
     for item in read_block(blocks[_MODULE_BLOCK]):
         if isinstance(item, Block):
             if item.id == _FUNCTION_BLOCK:  # bodies follow the last global
                 break
         elif item.code in texts:
             texts[item.code] = _text(item)
-        elif item.code in (_GLOBALVAR, _FUNCTION, _ALIAS, _IFUNC) and (symbol := _symbol(item, strings)):
+        elif item.code in (_GLOBALVAR, _FUNCTION, _ALIAS, _IFUNC) and (symbol := _symbol(item, strings, tally)):
             symbols.append(symbol)
     return Module(read_producer(data), texts[_TRIPLE], texts[_SOURCE_FILENAME], symbols)
 
@@ -118,11 +119,12 @@ def _top_blocks(data: memoryview, start: int) -> tuple[dict[int, Block], int]:
     return blocks, end
 
 
-def _symbol(record: Record, strings: memoryview) -> Symbol | None:
+def _symbol(record: Record, strings: memoryview, tally: Tally) -> Symbol | None:
     if len(record.values) < 6:
         raise FormatError("a global's record in the bitcode is too short")
     name_offset, name_size, _, traits, body, linkage = record.values[:6]
     name = decode(cut(strings, name_offset, name_size, "a symbol's name")).removeprefix("\x01")
+    tally.add(name_size)
     if linkage in _LOCAL_LINKAGES or name.startswith("llvm."):
         return None
     if record.code == _FUNCTION:

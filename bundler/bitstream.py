@@ -108,6 +108,7 @@ def read_block(block: Block, shared: Sequence[Abbreviation] = ()) -> Iterator[Re
     """The records of a block, and its sub-blocks unopened."""
     bits = _Bits(block.body)
     abbreviations = list(shared)
+    room = 8 * len(block.body)  # for operands: a literal one takes no bits, but a real record has few of those
     while (kind := bits.fixed(block.abbreviation_width)) != _END_BLOCK:
         if kind == _ENTER_SUBBLOCK:
             yield bits.block()
@@ -117,6 +118,8 @@ def read_block(block: Block, shared: Sequence[Abbreviation] = ()) -> Iterator[Re
             code = bits.vbr(6)
             yield Record(code, [bits.vbr(6) for _ in range(bits.length())])
         elif kind - 4 < len(abbreviations):
+            if (room := room - len(abbreviations[kind - 4])) < 0:
+                raise FormatError("a block of the bitcode has more operands than bits")
             yield _read_abbreviated(bits, abbreviations[kind - 4])
         else:
             raise FormatError("a record of the bitcode uses an abbreviation that is not defined")

@@ -12,8 +12,9 @@ from typing import NamedTuple
 from . import compression
 from .binary import align_up, cut, decode, encode, skip_zeros, starts_with, unpack
 from .elf_writer import Chunks
-from .errors import FormatError, TargetError
-from .targets import TargetId, parse_target
+from .errors import FormatError
+from .limits import MAX_NAME_SIZE, Allowance, Tally
+from .targets import TargetId, read_target_id
 
 MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
 GPU_TRIPLE = "amdgcn-amd-amdhsa"
@@ -40,11 +41,8 @@ class Entry(NamedTuple):
     def target(self) -> TargetId | None:
         """The AMD GPU target; None for a host entry, another architecture, or a malformed ID."""
         _, found, rest = self.id.partition(f"-{GPU_TRIPLE}-")
-        try:
-            # Clang 15 leaves the environment out, and target IDs hold dashes of their own.
-            return parse_target(rest.removeprefix("unknown").removeprefix("-")) if found else None
-        except TargetError:
-            return None
+        # Clang 15 leaves the environment out, and target IDs hold dashes of their own.
+        return read_target_id(rest.removeprefix("unknown").removeprefix("-")) if found else None
 
 
 class Bundle(NamedTuple):
@@ -63,19 +61,19 @@ def is_bundle(data: memoryview) -> bool:
     return starts_with(data, MAGIC) or compression.is_compressed(data)
 
 
-def read_bundle(data: memoryview) -> Bundle:
+def read_bundle(data: memoryview, allowance: Allowance | None = None) -> Bundle:
     """Read the bundle, plain or compressed, that `data` starts with."""
     if not compression.is_compressed(data):
         return _read_plain(data)
-    contents, compressed, size = compression.decompress(data)
+    contents, compressed, size = compression.decompress(data, allowance)
     return _read_plain(contents)._replace(size=size, compressed=compressed)
 
 
 def read_bundles(data: memoryview) -> Iterator[tuple[int, Bundle]]:
     """Each bundle of a `.hip_fatbin` section, with its offset. Only zeros may lie between them."""
-    offset = skip_zeros(data, 0)
+    offset, allowance = skip_zeros(data, 0), Allowance()
     while offset < len(data):
-        bundle = read_bundle(data[offset:])
+        bundle = read_bundle(data[offset:], allowance)
         yield offset, bundle
         offset = skip_zeros(data, offset + bundle.size)
 
@@ -89,10 +87,13 @@ def _read_plain(data: memoryview) -> Bundle:
     entries, position, end = [], len(MAGIC) + _COUNT.size, 0
     for _ in range(count):
         offset, size, id_size = unpack(_ENTRY, data, position, "the bundle's table")
+        if id_size > MAX_NAME_SIZE:
+            raise FormatError(f"a bundle entry's ID claims {id_size} bytes; the limit is {MAX_NAME_SIZE}")
         name = decode(cut(data, position + _ENTRY.size, id_size, "a bundle entry's ID"))
         position += _ENTRY.size + id_size
         entries.append(Entry(name, cut(data, offset, size, f"bundle entry {name[:200]!r}") if size else data[:0]))
         end = max(end, offset + size if size else 0)
+    Tally("the bundle's entries", end).add(sum(len(entry.payload) for entry in entries))
     return Bundle(entries, max(position, end), position)
 
 

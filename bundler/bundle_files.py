@@ -9,6 +9,7 @@ from .bundle import Entry
 from .elf_writer import Chunks, NewSection, with_contents, with_sections
 from .entry_ids import EntryId, conflict, read_entry_id
 from .errors import FormatError, reading
+from .limits import Allowance
 from .relocatable import Relocatable
 
 COMMENTS = {"i": "//", "ii": "//", "cui": "//", "hipi": "//", "d": "#", "s": "#", "ll": ";"}  # of the text types
@@ -32,10 +33,10 @@ def pack(
     return compression.compress(plain, form, level) if form else plain
 
 
-def unpack(data: memoryview) -> list[Entry]:
+def unpack(data: memoryview, allowance: Allowance | None = None) -> list[Entry]:
     """The entries of a file in any form; none if it is no bundle."""
     if compression.is_compressed(data):
-        data = compression.decompress(data)[0]
+        data = compression.decompress(data, allowance)[0]
     if starts_with(data, bundle.MAGIC):
         return bundle.read_bundle(data).entries
     if text_bundle.is_text_bundle(data):
@@ -75,10 +76,11 @@ def device_archives(
 def _bundled_members(data: memoryview, path: str) -> Iterator[tuple[str, list[Entry]]]:
     if not archive.is_archive(data):
         raise FormatError("it is not an archive")
+    allowance = Allowance()
     for member in archive.read_archive(data, path):
         holder = memoryview(bytes(map_file(member.path))) if archive.is_thin(data) else data  # keeps no file open
         with reading(member.name):
-            yield member.name, unpack(cut(holder, member.offset, member.size, "the member"))
+            yield member.name, unpack(cut(holder, member.offset, member.size, "the member"), allowance)
 
 
 def _device_member(name: str, entry: Entry, target: EntryId) -> archive.NewMember:

@@ -6,6 +6,7 @@ the names that the host code registers. Only what is sure to fail is an error.
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 from . import bitcode, faults
 from .binary import release_pages
@@ -131,7 +132,7 @@ class Check:
                 cause = f"it is linked to libamdhip64.so.{major}, but has {need}"
                 self._add("too-new", cause, number, label, severity="warning", cure=need.cure)
 
-    @property
+    @cached_property
     def _runtime_major(self) -> int | None:
         needed = self._binary.image.needed if self._binary.image else []
         matches = (re.fullmatch(r"libamdhip64\.so\.(\d{1,3})", name) for name in needed)

@@ -8,17 +8,19 @@ some of those with all their kernels, so we always merge them into one.
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 from struct import Struct
 from typing import Any, NamedTuple
 
 from . import code_object_v2, elf
 from .binary import align_up, cut, unpack
-from .errors import FormatError
+from .errors import FormatError, printable
 from .processors import BY_MACH
 from .targets import TargetId
 
 OSABI_AMDGPU_HSA = 64
 NT_AMDGPU_METADATA = 32
+MAX_NOTES = 100_000  # a link leaves at most one per translation unit
 _OWNER = b"AMDGPU\0"
 _NOTE = Struct("<III")
 _STT_KERNEL_V2 = 10
@@ -81,7 +83,10 @@ class CodeObject:
     @cached_property
     def notes(self) -> list[Note]:
         areas = [self.elf.contents(section) for section in self.elf.sections if section.type == elf.SHT_NOTE]
-        return [note for area in areas for note in _read_notes(area)]
+        notes = list(islice((note for area in areas for note in _read_notes(area)), MAX_NOTES + 1))
+        if len(notes) > MAX_NOTES:
+            raise FormatError(f"the code object has more notes than the limit of {MAX_NOTES}")
+        return notes
 
     def _version_2_notes(self, note_type: int) -> list[memoryview]:
         notes = self.notes if self.version == 2 else []
@@ -119,8 +124,8 @@ class CodeObject:
     @property
     def kernel_count(self) -> int:
         """As `len(kernels)`, but for the usual single note, which opens with the list, with nothing unpacked."""
-        areas = self.elf.segments_of(elf.PT_NOTE)
-        notes = [note for area in areas for note in _read_notes(cut(self.elf.data, area.offset, area.filesz, "a note"))]
+        areas = [cut(self.elf.data, each.offset, each.filesz, "a note") for each in self.elf.segments_of(elf.PT_NOTE)]
+        notes = list(islice((note for area in areas for note in _read_notes(area)), 2))
         if len(notes) == 1 and notes[0].is_metadata and (match := _KERNEL_LIST.match(notes[0].contents)):
             return int.from_bytes(match[2] or match[3], "big") if match[1] is None else match[1][0] & 15
         return len(self.kernels)
@@ -173,8 +178,9 @@ def _unpack_metadata(packed: memoryview) -> Metadata:
 
     try:
         metadata = msgpack.unpackb(packed, unicode_errors="surrogateescape")
-    except (ValueError, TypeError) as error:
-        raise FormatError(f"the metadata note is damaged ({error or 'it is nested too deeply'})") from None
+    except (ValueError, TypeError, MemoryError) as error:  # msgpack makes room for a list before it reads it
+        cause = printable(str(error)) or "it is nested too deeply"
+        raise FormatError(f"the metadata note is damaged ({cause})") from None
     if not isinstance(metadata, dict) or not _is_well_formed(metadata):
         raise FormatError("the metadata note is damaged (it is not a map with a list of named kernels)")
     return metadata
@@ -182,6 +188,7 @@ def _unpack_metadata(packed: memoryview) -> Metadata:
 
 def _is_well_formed(metadata: Metadata) -> bool:
     kernels, formats = metadata.get("amdhsa.kernels", []), metadata.get("amdhsa.printf", [])
+    version = metadata.get("amdhsa.version", [])
     return (
         isinstance(kernels, list)
         and all(isinstance(kernel, dict) for kernel in kernels)
@@ -189,13 +196,18 @@ def _is_well_formed(metadata: Metadata) -> bool:
         and isinstance(formats, list)
         and all(isinstance(text, str) for text in formats)
         and isinstance(metadata.get("amdhsa.target", ""), str)
+        and isinstance(version, list)
+        and all(isinstance(number, int) for number in version)
     )
 
 
 def metadata_note(metadata: Metadata) -> Note:
     import msgpack
 
-    return Note(_OWNER, NT_AMDGPU_METADATA, memoryview(msgpack.packb(metadata, unicode_errors="surrogateescape")))
+    try:
+        return Note(_OWNER, NT_AMDGPU_METADATA, memoryview(msgpack.packb(metadata, unicode_errors="surrogateescape")))
+    except ValueError:  # it reads deeper than it writes
+        raise FormatError("the metadata note is damaged (it is nested too deeply)") from None
 
 
 def merge_metadata(notes: Sequence[Metadata]) -> Metadata:

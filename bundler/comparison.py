@@ -36,7 +36,7 @@ class _Version(NamedTuple):
 
 
 # By target, then by subject and name. Several units may each have their own version of one name.
-_Build = dict[str, dict[tuple[Subject, str], list[_Version]]]
+_Build = dict[str, dict[tuple[Subject, str], set[_Version]]]
 
 
 def compare(old: StrPath, new: StrPath) -> list[Difference]:
@@ -56,15 +56,14 @@ def compare_code(
             )
             continue
         for key in sorted(before[target] | after[target], key=lambda key: (key[0] != "kernel", key)):
-            differences += _differences(target, *key, before[target].get(key, []), after[target].get(key, []))
+            differences += _differences(target, *key, before[target].get(key, set()), after[target].get(key, set()))
     return differences
 
 
 def _differences(
-    target: str, subject: Subject, mangled: str, old: list[_Version], new: list[_Version]
+    target: str, subject: Subject, mangled: str, old: set[_Version], new: set[_Version]
 ) -> Iterator[Difference]:
-    gone = sorted((each for each in old if each not in new), key=_by_size)
-    come = sorted((each for each in new if each not in old), key=_by_size)
+    gone, come = sorted(old - new, key=_by_size), sorted(new - old, key=_by_size)
     for first, second in zip_longest(gone, come):
         difference = Difference("changed", target, subject, demangle(mangled), mangled, False, {})
         if first and second:
@@ -86,9 +85,7 @@ def _read_build(pieces: Iterable[DeviceCode], disassemble: Disassembler | None) 
         kernels = {kernel.mangled: kernel for kernel in read_kernels(code)}
         with reading(code.where):
             for subject, name, version in _versions(code, kernels, disassemble):
-                versions = known.setdefault((subject, stable_name(name)), [])
-                if version not in versions:
-                    versions.append(version)
+                known.setdefault((subject, stable_name(name)), set()).add(version)
     return build
 
 

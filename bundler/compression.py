@@ -4,21 +4,22 @@ Version 1 states no total size, version 2 has 32-bit sizes, version 3 has 64-bit
 Version 2 is the only one that every runtime that knows compression can read.
 """
 
+from collections.abc import Iterator
 from struct import Struct
 from typing import NamedTuple
 
 from .binary import cut, starts_with, unpack
 from .elf_writer import Chunks, size_of
 from .errors import FormatError
+from .limits import Allowance
 
 MAGIC = b"CCOB"
 METHODS = ("zlib", "zstd")
-MAX_UNCOMPRESSED_SIZE = 16 << 30
 
 _START = Struct("<4sHH")
 _SIZES = {1: Struct("<I8s"), 2: Struct("<II8s"), 3: Struct("<QQ8s")}
-# Input is fed in steps, so that a stream that lies about its size is stopped after some 100 MB.
-_STEP = 4096
+_ZLIB_STEP = 1024  # unpacks to a megabyte at most
+_ZSTD_MAX_HEADER_SIZE, _ZSTD_RUN_BLOCK = 18, 1
 
 
 class Format(NamedTuple):
@@ -30,23 +31,25 @@ def is_compressed(data: memoryview) -> bool:
     return starts_with(data, MAGIC)
 
 
-def decompress(data: memoryview) -> tuple[memoryview, Format, int]:
+def decompress(data: memoryview, allowance: Allowance | None = None) -> tuple[memoryview, Format, int]:
     """The bundle inside, the format it was in, and the number of bytes that it took up."""
     _, version, method = unpack(_START, data, 0, "the compressed bundle's header")
     if version not in _SIZES or method >= len(METHODS):
         raise FormatError(f"the compressed bundle has version {version} and method {method}, which is not known")
     *total, size, _ = unpack(_SIZES[version], data, _START.size, "the compressed bundle's header")
-    if size > MAX_UNCOMPRESSED_SIZE:
-        raise FormatError(f"the compressed bundle claims {size} bytes; the limit is {MAX_UNCOMPRESSED_SIZE}")
     start = _START.size + _SIZES[version].size
     stream = cut(data, start, total[0] - start, "the compressed bundle") if total else data[start:]
-    contents, used = _inflate(stream, METHODS[method], size)
+    allowance = allowance or Allowance()
+    allowance.admit(size, len(stream) if total else 0, "the compressed bundle")
+    contents, used = _inflate(stream, METHODS[method], size, allowance)
     if total and used != len(stream):
         raise FormatError(f"the compressed bundle states {total[0]} bytes, but its stream ends at {start + used}")
+    allowance.earn(used)
     return memoryview(contents), Format(version, METHODS[method]), start + used
 
 
-def _inflate(stream: memoryview, method: str, size: int) -> tuple[bytearray, int]:
+def _inflate(stream: memoryview, method: str, size: int, allowance: Allowance) -> tuple[bytearray, int]:
+    """The stream is fed in pieces, so that one that lies about its size is stopped as soon as it passes it."""
     import zlib
 
     import zstandard
@@ -54,15 +57,36 @@ def _inflate(stream: memoryview, method: str, size: int) -> tuple[bytearray, int
     inflater = zlib.decompressobj() if method == "zlib" else zstandard.ZstdDecompressor().decompressobj()
     contents, used = bytearray(), 0
     try:
-        while not inflater.eof and used < len(stream) and len(contents) <= size:
-            step = stream[used : used + _STEP]
-            contents += inflater.decompress(step)
-            used += len(step)
+        for piece in _zlib_pieces(stream) if method == "zlib" else _zstd_blocks(stream):
+            contents += inflater.decompress(piece)
+            used += len(piece)
+            if inflater.eof or len(contents) > size:
+                break
+    except MemoryError:
+        raise FormatError(f"the compressed bundle unpacks to {size} bytes, for which there is no memory") from None
     except (zlib.error, zstandard.ZstdError) as error:
         raise FormatError(f"the compressed bundle's {method} stream is damaged ({error})") from None
+    finally:
+        allowance.spend(len(contents))
     if not inflater.eof or len(contents) != size:
         raise FormatError(f"the compressed bundle's {method} stream does not hold the {size} bytes that it states")
     return contents, used - len(inflater.unused_data)
+
+
+def _zlib_pieces(stream: memoryview) -> Iterator[memoryview]:
+    return (stream[start : start + _ZLIB_STEP] for start in range(0, len(stream), _ZLIB_STEP))
+
+
+def _zstd_blocks(stream: memoryview) -> Iterator[memoryview]:
+    """A block unpacks to 128 KiB at most. Its three-byte header holds a flag, two bits of type, and its size."""
+    import zstandard
+
+    start, end = 0, zstandard.frame_header_size(bytes(stream[:_ZSTD_MAX_HEADER_SIZE]))
+    while start < len(stream):
+        header = int.from_bytes(stream[end : end + 3], "little")
+        end += 3 + (1 if header >> 1 & 3 == _ZSTD_RUN_BLOCK else header >> 3)
+        yield stream[start:end]
+        start = end
 
 
 def compress(bundle: Chunks, form: Format | None = None, level: int | None = None) -> Chunks:

@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 from . import archive, bitcode, bundle, elf, offload_binary, text_bundle
 from .binary import map_file, release_pages, starts_with
 from .errors import Error, FormatError, printable
+from .limits import Allowance, Tally
 
 if TYPE_CHECKING:
     from zipfile import ZipFile, ZipInfo
 
 SPIRV_MAGIC = b"\x03\x02\x23\x07"
 MAX_DEPTH = 8
-# What a wheel may unpack to, in all: the larger of a fixed size and a multiple of its own.
-MAX_UNPACKED_SIZE, MAX_UNPACKED_RATIO = 1 << 30, 100
 
 _ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")
 _MAGICS = (elf.MAGIC, bitcode.MAGIC, SPIRV_MAGIC, offload_binary.MAGIC, archive.MAGIC, archive.THIN_MAGIC)
@@ -27,6 +26,7 @@ class File(NamedTuple):
     parts: tuple[str, ...]  # its path, then its name in each wheel or archive on the way
     data: memoryview
     error: Error | None = None
+    allowance: Allowance | None = None  # shared by all that came out of one file on disk
 
     @property
     def name(self) -> str:
@@ -41,7 +41,7 @@ def walk(path: str) -> Iterator[File]:
         if not (_is_known(data) or _is_zip(data)):
             cause = "is no program, library, object, archive, bundle, code object or wheel" if data else "is empty"
             raise FormatError(f"{printable(path)}: the file {cause}; name one that a HIP compiler made")
-        yield from _unpack(File((path,), data), on_disk=True)
+        yield from _unpack_from_disk(path, data)
         return
     for found in _files_under(path):
         if isinstance(found, File):
@@ -53,7 +53,7 @@ def walk(path: str) -> Iterator[File]:
             yield File((found,), memoryview(b""), error)
             continue
         if _is_known(data) or (_is_zip(data) and found.endswith(".whl")):
-            yield from _unpack(File((found,), data), on_disk=True)
+            yield from _unpack_from_disk(found, data)
 
 
 def _is_known(data: memoryview) -> bool:
@@ -86,26 +86,30 @@ def _files_under(top: str) -> Iterator[str | File]:
             yield link
 
 
-def _unpack(file: File, on_disk: bool = False) -> Iterator[File]:
+def _unpack_from_disk(path: str, data: memoryview) -> Iterator[File]:
+    allowance = Allowance.for_wheel(len(data)) if _is_zip(data) else Allowance()
+    return _unpack(File((path,), data), allowance)
+
+
+def _unpack(file: File, allowance: Allowance) -> Iterator[File]:
     try:
         if len(file.parts) > MAX_DEPTH:
             raise FormatError(f"archives are nested more than {MAX_DEPTH} deep")
         if _is_zip(file.data):
-            yield from _wheel_members(file)
-        elif archive.is_thin(file.data) and not on_disk:
+            yield from _wheel_members(file, allowance)
+        elif archive.is_thin(file.data) and len(file.parts) > 1:
             raise FormatError("a thin archive inside another file cannot hold its members")
         elif archive.is_archive(file.data):
-            yield from _archive_members(file)
+            yield from _archive_members(file, allowance)
         else:
-            yield file
+            yield file._replace(allowance=allowance)
     except Error as error:
         yield file._replace(error=error)
     release_pages(file.data)
 
 
-def _archive_members(file: File) -> Iterator[File]:
+def _archive_members(file: File, allowance: Allowance) -> Iterator[File]:
     thin = archive.is_thin(file.data)
-    archive.require_whole(file.data)
     uses: dict[str, int] = {}
     for member in archive.read_archive(file.data, file.parts[0]):
         count = uses[member.name] = uses.get(member.name, 0) + 1
@@ -113,29 +117,33 @@ def _archive_members(file: File) -> Iterator[File]:
         try:
             data = (map_file(member.path) if thin else file.data)[member.offset : member.offset + member.size]
         except Error as error:
-            yield File(parts, memoryview(b""), error)
+            lost = File(parts, memoryview(b""))
+            yield lost._replace(error=Error(f"{printable(lost.name)}: {error}"))
             continue
         if _is_known(data):
-            yield from _unpack(File(parts, data))
+            yield from _unpack(File(parts, data), allowance)
 
 
-def _wheel_members(file: File) -> Iterator[File]:
-    import lzma
+def _wheel_members(file: File, allowance: Allowance) -> Iterator[File]:
     import zipfile
     import zlib
 
     # zipfile reports damage with whatever error its parser happens to meet.
-    damage = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError, RuntimeError, OverflowError)
-    room = limit = max(MAX_UNPACKED_SIZE, MAX_UNPACKED_RATIO * len(file.data))
+    damage = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OverflowError)
     try:
         with zipfile.ZipFile(file.parts[0]) as wheel:
+            size = len(file.data)
+            Tally("the zip file's members", size).add(sum(min(size, each.compress_size) for each in wheel.infolist()))
             for member in wheel.infolist():
+                # zipfile unpacks the other methods without bound, however little is asked for.
+                if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                    raise Error(f"{printable(file.name)}: it is not compressed as wheels are; unzip it yourself")
                 with wheel.open(member) as stream:
                     if not _is_known(memoryview(stream.read(_HEAD_SIZE))):
                         continue
-                if (room := room - member.file_size) < 0:
-                    raise Error(f"{printable(file.name)}: it unpacks to more than {limit} bytes; unzip it yourself")
-                yield from _unpack(File((*file.parts, member.filename), _spill(wheel, member)))
+                allowance.admit(member.file_size, 0, f"member {member.filename[:200]!r}")
+                allowance.spend(member.file_size)
+                yield from _unpack(File((*file.parts, member.filename), _spill(wheel, member)), allowance)
     except damage as error:
         raise FormatError(f"the zip file is damaged ({printable(str(error))})") from None
     except OSError as error:

@@ -8,6 +8,8 @@ from .binary import decode, encode
 from .errors import printable
 
 _MAX_LENGTH = 1 << 14  # the demangler recurses on the C stack
+_MAX_RESULT, _MAX_TRIAL = 1 << 16, 1 << 24
+_BACK_REFERENCE = re.compile(r"S(?:[0-9A-R][0-9A-Z]|[0-9A-Z])_")
 
 
 @lru_cache(maxsize=1 << 12)  # each target repeats the names
@@ -15,7 +17,7 @@ def demangle(symbol: str) -> str:
     """A symbol as its author wrote it, or as it is if it cannot be demangled. Safe to print."""
     # Clang adds `.intern.<cuid>`, `.static.<cuid>`, `.managed` and `.kd`, which are no part of the mangling.
     mangled = symbol.partition(".")[0]
-    if not mangled.startswith("_Z") or len(mangled) > _MAX_LENGTH:
+    if not mangled.startswith("_Z") or len(mangled) > _MAX_LENGTH or _explodes(mangled):
         return printable(symbol)
     return printable(_demangler()(mangled) or symbol)
 
@@ -28,6 +30,21 @@ def brief(name: str) -> str:
         if not depth:
             return name[: bracket.start()].removeprefix("void ") or name
     return name
+
+
+def _explodes(mangled: str) -> bool:
+    """Each reference to an earlier part can double a name, so 300 bytes may stand for terabytes.
+
+    The demangler cannot be stopped, so it is shown a few more references at a time; the rest lead to the second part.
+    """
+    ends = [match.end() for match in _BACK_REFERENCE.finditer(mangled)]
+    shown, size = 0, len(mangled)
+    while (shown := shown + (_MAX_TRIAL // size).bit_length()) < len(ends):
+        rest = _BACK_REFERENCE.sub(lambda match: "S0_" if len(match[0]) == 3 else "S00_", mangled[ends[shown - 1] :])
+        size = max(size, len(_demangler()(mangled[: ends[shown - 1]] + rest) or ""))
+        if size > _MAX_RESULT:
+            return True
+    return False
 
 
 @cache

@@ -9,8 +9,9 @@ from functools import cached_property
 from struct import Struct
 from typing import NamedTuple
 
-from .binary import c_string, cut, starts_with, unpack
+from .binary import c_strings, cut, starts_with, unpack
 from .errors import FormatError
+from .limits import Tally
 
 MAGIC = b"\x7fELF"
 ET_REL, ET_EXEC, ET_DYN = 1, 2, 3
@@ -29,6 +30,7 @@ SECTION = Struct("<IIQQQQIIQQ")
 SEGMENT = Struct("<IIQQQQQQ")
 SYMBOL = Struct("<IBBHQQ")
 RELOCATION = Struct("<QIIq")
+_SYMBOL_NAME = Struct("<I20x")
 
 
 class Header(NamedTuple):
@@ -129,10 +131,14 @@ class Elf:
         rows = list(SECTION.iter_unpack(cut(self.data, header.shoff, count * SECTION.size, "the section table")))
         if names_number >= count:
             raise FormatError(f"section names are said to be in section {names_number}, but there are {count}")
-        if not names_number:
-            return [Section("", number, *row) for number, row in enumerate(rows)]
-        names = bytes(self.contents(Section(".shstrtab", names_number, *rows[names_number])))
-        return [Section(c_string(names, row[0], "a section name"), number, *row) for number, row in enumerate(rows)]
+        names, size = [""] * count, len(self.data)
+        if names_number:
+            table = bytes(self.contents(Section(".shstrtab", names_number, *rows[names_number])))
+            names = c_strings(table, (row[0] for row in rows), "a section name", Tally("the sections' names", size))
+        sections = [Section(names[number], number, *row) for number, row in enumerate(rows)]
+        stored = (each.size for each in sections if each.type != SHT_NOBITS and each.offset + each.size <= size)
+        Tally("the sections", size).add(sum(stored))
+        return sections
 
     @cached_property
     def segments(self) -> list[Segment]:
@@ -177,10 +183,12 @@ class Elf:
         table = next((section for section in self.sections if section.type == section_type), None)
         if table is None:
             return []
-        names = bytes(self.contents(self.section_at(table.link)))
+        strings, offsets = bytes(self.contents(self.section_at(table.link))), self._rows(table, _SYMBOL_NAME)
+        tally = Tally("the symbols' names", len(self.data))
+        names = c_strings(strings, (offset for (offset,) in offsets), "a symbol name", tally)
         symbols = [
-            Symbol(c_string(names, name, "a symbol name"), info >> 4, info & 15, other & 3, shndx, value, size)
-            for name, info, other, shndx, value, size in self._rows(table, SYMBOL)
+            Symbol(name, info >> 4, info & 15, other & 3, shndx, value, size)
+            for name, (_, info, other, shndx, value, size) in zip(names, self._rows(table, SYMBOL), strict=True)
         ]
         for extension in self.sections:
             if extension.type == SHT_SYMTAB_SHNDX and extension.link == table.number:

@@ -28,7 +28,7 @@ _GNU_TABLES = (0x6FFFFFF6, 0x6FFFFFFD, 0x6FFFFFFE, 0x6FFFFFFF)  # hash, and symb
 _MOVABLE_TYPES = (elf.SHT_NOTE, elf.SHT_DYNSYM, elf.SHT_STRTAB, _SHT_HASH, *_GNU_TABLES)
 _TAGS_OF_MOVABLE = (4, 5, 6, 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFC, 0x6FFFFFFE)  # DT_HASH ... DT_VERNEED
 _DYNAMIC = Struct("<QQ")
-_MAX_ALIGNMENT = 1 << 30
+_MAX_ALIGNMENT, _MAX_ADDRESS = 1 << 30, 1 << 60
 
 
 class _Block(NamedTuple):
@@ -75,6 +75,8 @@ class _Site:
         starts += [*(each.offset for each in self.loads), file.header.shoff, len(file.data)]
         self.resume = min(at for at in starts if at >= end) if self.tail is None else self.home.offset + self.tail
         """The offset of whatever comes next in the file."""
+        if not section.offset <= self.resume <= len(file.data):
+            raise FormatError(f"what follows section {section.name!r} lies outside the file")
         self.loaded_end = max(self.resume, *(each.offset + each.filesz for each in self.loads))
 
     def _home(self) -> elf.Segment:
@@ -82,6 +84,9 @@ class _Site:
         file.contents(section)
         if any(each.offset + each.filesz > len(file.data) or each.align > _MAX_ALIGNMENT for each in self.loads):
             raise FormatError("a segment is cut off, or has an impossible alignment")
+        places = [*(each[2:7] for each in file.segments), *((each.addr, each.offset) for each in file.sections)]
+        if max(map(max, places)) > _MAX_ADDRESS:
+            raise FormatError("a segment or section has an impossible address")
         for each in self.loads:
             start = section.addr - each.vaddr
             if 0 <= start <= each.filesz - section.size and section.offset == each.offset + start:
@@ -280,7 +285,8 @@ def _is_loaded(section: elf.Section) -> bool:
 
 def _is_movable(section: elf.Section) -> bool:
     is_read_only = section.flags & (elf.SHF_ALLOC | elf.SHF_WRITE) == elf.SHF_ALLOC
-    return is_read_only and (section.type in _MOVABLE_TYPES or section.name == ".interp")
+    is_interpreter = (section.name, section.type) == (".interp", elf.SHT_PROGBITS)
+    return is_read_only and (section.type in _MOVABLE_TYPES or is_interpreter)
 
 
 def _block(sections: Sequence[elf.Section]) -> _Block:

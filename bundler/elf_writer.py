@@ -102,6 +102,8 @@ def with_contents(file: elf.Elf, contents: Mapping[int, Chunks], dropped: Collec
     if not dropped:
         return _lay_out(file.header, parts)
     dropped = set(dropped)
+    if file.header.shstrndx in dropped:
+        raise FormatError("the table of section names is itself named as device code")
     for number in dropped:
         parts[number] = _Part(parts[number].row._replace(name_offset=0), [])
     # Removing only what comes after the last section with a symbol spares renumbering the symbols.

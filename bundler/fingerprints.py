@@ -15,6 +15,7 @@ from hashlib import blake2b
 from . import elf
 from .binary import cut, encode
 from .code_object import CodeObject
+from .limits import Tally
 
 # What clang and LTO append to keep the names of static symbols apart: a hash of the unit, or a counter.
 _UNIQUE_SUFFIX = re.compile(r"(?:\.(?:intern|static|anon|llvm)\.|__(?:intern|static)__)[0-9a-f_]+|\.\d+\b")
@@ -65,6 +66,9 @@ class _Layout:
         self._file = file
         sized = (each for each in file.symbols if each.size and each.type and 0 < each.shndx < elf.SHN_LORESERVE)
         self.symbols = sorted((each for each in sized if not is_build_mark(each.name)), key=lambda each: each.value)
+        stored = (each.size for each in self.symbols if len(self.contents(each)))
+        Tally("the symbols", len(file.data)).add(sum(stored))
+        self._literals = {each: digest(self.contents(each)).hex() for each in self.symbols if _is_literal(each)}
         self._starts = [symbol.value for symbol in self.symbols]
         tables = [each for each in file.sections if each.type == elf.SHT_RELA and each.flags & elf.SHF_ALLOC]
         self._slots = {relocation.offset: relocation for table in tables for relocation in file.relocations(table)}
@@ -94,7 +98,7 @@ class _Layout:
         if before := bisect_right(self._starts, address):
             symbol = self.symbols[before - 1]
             if address < symbol.value + symbol.size:
-                name = digest(self.contents(symbol)).hex() if _is_literal(symbol) else stable_name(symbol.name)
+                name = self._literals.get(symbol) or stable_name(symbol.name)
                 return encode(f"{name}+{address - symbol.value}")
         for section in self._file.sections:  # a constant with no name, and so no known size
             if section.flags & elf.SHF_ALLOC and 0 <= address - section.addr < section.size:

@@ -6,6 +6,8 @@ from .findings import Findings
 from .matching import SPIRV, choose, states
 from .targets import TargetId, target_order
 
+_MAX_COMPARED_TARGETS, _MAX_COMPARED_SETS = 128, 64  # the work grows with the square of one, times the other
+
 
 def check_gpus(targets: Sequence[TargetId], gpus: Sequence[TargetId], findings: Findings, bundle: int | None) -> None:
     """Report each GPU that a bundle with these targets does not serve."""
@@ -21,13 +23,18 @@ def check_gpus(targets: Sequence[TargetId], gpus: Sequence[TargetId], findings: 
 
 def check_same_gpus(bundles: Sequence[Sequence[TargetId]], findings: Findings) -> None:
     """Warn of bundles that leave out a GPU that others serve: there, only some of the kernels will launch."""
-    every = {state for targets in bundles for target in targets if target != SPIRV for state in states(target)}
+    sets = list(dict.fromkeys(frozenset(targets) for targets in bundles if targets))
+    present = frozenset[TargetId]().union(*sets)
+    if len(sets) < 2 or len(present) > _MAX_COMPARED_TARGETS:
+        return
+    every = {state for target in present if target != SPIRV for state in states(target)}
     causes = {}
-    for targets in {tuple(targets) for targets in bundles if targets}:
-        if lacking := {state for state in every if not choose(targets, state)}:
-            others = (target for each in bundles for target in each if not lacking.isdisjoint(states(target)))
-            causes[targets] = f"a bundle for {_listed(targets)} does not serve {_listed(list(others))}, as others do"
-    for number, targets in enumerate(map(tuple, bundles)):
+    for targets in sets[:_MAX_COMPARED_SETS]:
+        own = list(targets)
+        if lacking := {state for state in every if not choose(own, state)}:
+            others = [target for target in present if not lacking.isdisjoint(states(target))]
+            causes[targets] = f"a bundle for {_listed(own)} does not serve {_listed(others)}, as others do"
+    for number, targets in enumerate(map(frozenset, bundles)):
         if targets in causes:
             findings.add("differing-targets", causes[targets], number, severity="warning")
 

@@ -17,6 +17,8 @@ from typing import NamedTuple
 
 from . import elf
 from .binary import cut, decode, unpack
+from .errors import FormatError
+from .limits import Tally
 
 PT_DYNAMIC = 2
 PF_W = 2
@@ -26,7 +28,8 @@ WORD = Struct("<Q")
 _DYNAMIC = Struct("<qQ")
 _REL = Struct("<QII")
 _ADDEND_FIELD = 16
-_MAX_STRING_SIZE = 1 << 20
+_STRING_SIZES = (1 << 9, 1 << 12, 1 << 16, 1 << 20)  # tried in turn
+MAX_LOADS = 256  # a linker makes about four
 
 
 class Pointer(NamedTuple):
@@ -41,6 +44,10 @@ class Image:
     def __init__(self, file: elf.Elf) -> None:
         self.elf, self.data = file, file.data
         self.loads = file.segments_of(elf.PT_LOAD)
+        if len(self.loads) > MAX_LOADS:
+            raise FormatError(f"it has {len(self.loads)} segments to load; the limit is {MAX_LOADS}")
+        self._strings: dict[int, str] = {}
+        self._string_sizes = Tally("the names", len(self.data))
 
     def offset_of(self, address: int) -> int | None:
         """Where in the file an address is loaded from, if from anywhere."""
@@ -56,11 +63,14 @@ class Image:
 
     def string_at(self, address: int) -> str:
         """The C string at an address, or "" if there is none."""
-        for size in (512, _MAX_STRING_SIZE):
-            text, ended, _ = bytes(self.at(address, size)).partition(b"\0")
-            if ended:
-                return decode(text)
-        return ""
+        if address not in self._strings:
+            for size in _STRING_SIZES:
+                text, ended, _ = bytes(self.at(address, size)).partition(b"\0")
+                if ended:
+                    break
+            self._string_sizes.add(len(text))
+            self._strings[address] = decode(text) if ended else ""
+        return self._strings[address]
 
     @cached_property
     def dynamic(self) -> list[tuple[int, int]]:
@@ -78,10 +88,12 @@ class Image:
     def tags(self) -> dict[int, int]:
         return dict(self.dynamic)
 
-    @property
+    @cached_property
     def needed(self) -> list[str]:
         """The libraries that it names."""
-        return [self.string_at(self.tags.get(DT_STRTAB, 0) + name) for tag, name in self.dynamic if tag == DT_NEEDED]
+        names = [self.string_at(self.tags.get(DT_STRTAB, 0) + name) for tag, name in self.dynamic if tag == DT_NEEDED]
+        Tally("the libraries' names", len(self.data)).add(sum(map(len, names)))
+        return names
 
     def pointers(self, addresses: Collection[int]) -> dict[int, Pointer]:
         """The pointers stored at these addresses, as the loader would leave them. One pass over the relocations."""

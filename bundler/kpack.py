@@ -24,5 +24,5 @@ def read_reference(data: memoryview) -> Reference:
     try:
         fields = unpacker.unpack()
         return Reference(str(fields["kernel_name"]), tuple(map(str, fields["kpack_search_paths"])))
-    except (msgpack.UnpackException, ValueError, TypeError, KeyError):
+    except (msgpack.UnpackException, ValueError, TypeError, KeyError, RecursionError):
         raise FormatError("the reference to a kpack file is damaged") from None

@@ -21,6 +21,7 @@ from .bundle import FAT_BINARY_ALIGNMENT, GPU_TRIPLE, Bundle, Entry
 from .code_object import CodeObject
 from .errors import Error, FormatError
 from .image import DT_FLAGS_1, Image
+from .limits import MAX_NAME_SIZE, Allowance, Tally
 from .relocatable import DEVICE_KINDS, FAT_BINARY_SECTION
 from .wrappers import KPACK_MAGIC, Wrapper, read_wrappers
 
@@ -64,7 +65,7 @@ def payload_kind(payload: memoryview) -> PayloadKind:
 def binaries(path: str) -> Iterator["Binary"]:
     """Each file at or under `path` that may hold device code."""
     for file in containers.walk(path):
-        yield Binary(file.data, file.name, file.parts, file.error)
+        yield Binary(file.data, file.name, file.parts, file.error, file.allowance)
 
 
 def open_binary(path: str) -> "Binary":
@@ -75,7 +76,16 @@ def open_binary(path: str) -> "Binary":
 class Binary:
     """A lazy view of a program, library, object, bundle or code object."""
 
-    def __init__(self, data: memoryview, name: str, parts: tuple[str, ...] = (), error: Error | None = None) -> None:
+    def __init__(
+        self,
+        data: memoryview,
+        name: str,
+        parts: tuple[str, ...] = (),
+        error: Error | None = None,
+        allowance: Allowance | None = None,
+    ) -> None:
+        self._allowance = allowance or Allowance()
+        self._allowance_at: dict[int, Allowance] = {}  # as it stood before the bundle at each offset
         self.data, self.name, self.parts = data, name, parts or (name,)
         self.error = error
         """Why the file, or the container that this stands for, could not be read. `places` raises it."""
@@ -111,7 +121,11 @@ class Binary:
         """Every bundle, in file order. A damaged one is among them; damage to the file itself is a FormatError."""
         if self.error:
             raise self.error
+        tally = Tally("the bundles", len(self.data))
         for place in self._host_places(self.host) if self.host else self._bare_places():
+            tally.add(place.bundle.size if place.is_final else 0)
+            if any(len(entry.id) > MAX_NAME_SIZE for entry in place.bundle.entries):
+                raise FormatError(f"a bundle entry's ID is longer than the limit of {MAX_NAME_SIZE} bytes")
             # SYCL, CUDA and OpenMP keep code for other makers' devices in the same kinds of section.
             is_shared_form = place.form in ("sections", "offload-binary") and not place.damage
             if not is_shared_form or any(e.kind in DEVICE_KINDS or "amd" in e.id for e in place.device_entries()):
@@ -140,7 +154,7 @@ class Binary:
             data, offset = self.data[: area.stop], area.start
             while (offset := skip_zeros(data, offset)) < area.stop:
                 wrappers = tuple(pointed.pop(offset, ()))
-                place = _fat_binary(data, offset, wrappers)
+                place = self._fat_binary(data, offset, wrappers)
                 if wrappers or not starts or not place.damage:  # bytes that nothing points to do no harm
                     yield place
                 if not place.damage:
@@ -151,7 +165,26 @@ class Binary:
                 else:
                     offset = _next_bundle(data, offset)
         for offset, others in sorted(pointed.items()):
-            yield _fat_binary(self.data, offset, tuple(others))
+            yield self._fat_binary(self.data, offset, tuple(others))
+
+    def _fat_binary(self, data: memoryview, offset: int, wrappers: tuple[Wrapper, ...]) -> Place:
+        if any(wrapper.magic == KPACK_MAGIC for wrapper in wrappers):
+            return Place("kpack", offset, Bundle([], 1, 0), True, wrappers)
+        try:
+            if wrappers and payload_kind(data[offset:]) == "code-object":
+                file = elf.Elf(data[offset:])  # the runtime takes the section table to come last
+                size = file.header.shoff + len(file.sections) * elf.SECTION.size
+                return _bare_code_object(data[offset : offset + size], offset)._replace(wrappers=wrappers)
+            return Place("binary", offset, bundle.read_bundle(data[offset:], self._charged_at(offset)), True, wrappers)
+        except FormatError as error:
+            return Place("binary", offset, _loose([]), True, wrappers, f"the bundle at offset {offset}: {error}")
+
+    def _charged_at(self, offset: int) -> Allowance:
+        """A bundle is paid for once, however often it is read."""
+        if offset in self._allowance_at:
+            return self._allowance_at[offset].copy()
+        self._allowance_at[offset] = self._allowance.copy()
+        return self._allowance
 
     def _bare_places(self) -> Iterator[Place]:
         data, kind = self.data, payload_kind(self.data)
@@ -185,7 +218,7 @@ class Binary:
             return
         for magic in (bundle.MAGIC, compression.MAGIC + b"\2\0", compression.MAGIC + b"\3\0"):
             if found := bitcode.find_constant(self.data, magic):
-                yield _fat_binary(found, 0, ())
+                yield self._fat_binary(found, 0, ())
                 return
         if found := bitcode.find_constant(self.data, offload_binary.MAGIC + b"\1\0\0\0"):
             yield _offload_binaries(offload_binary.leading_binaries(found), 0)
@@ -193,19 +226,6 @@ class Binary:
 
 def _loose(entries: list[Entry]) -> Bundle:
     return Bundle(entries, sum(len(entry.payload) for entry in entries), 0)
-
-
-def _fat_binary(data: memoryview, offset: int, wrappers: tuple[Wrapper, ...]) -> Place:
-    if any(wrapper.magic == KPACK_MAGIC for wrapper in wrappers):
-        return Place("kpack", offset, Bundle([], 1, 0), True, wrappers)
-    try:
-        if wrappers and payload_kind(data[offset:]) == "code-object":
-            file = elf.Elf(data[offset:])  # the runtime takes the section table to come last
-            size = file.header.shoff + len(file.sections) * elf.SECTION.size
-            return _bare_code_object(data[offset : offset + size], offset)._replace(wrappers=wrappers)
-        return Place("binary", offset, bundle.read_bundle(data[offset:]), True, wrappers)
-    except FormatError as error:
-        return Place("binary", offset, _loose([]), True, wrappers, f"the bundle at offset {offset}: {error}")
 
 
 def _next_bundle(data: memoryview, damaged: int) -> int:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from .binary import c_string, cut, skip_zeros, starts_with, unpack
 from .bundle import Entry
 from .errors import FormatError
+from .limits import Tally
 
 MAGIC = b"\x10\xff\x10\xad"
 SECTION = ".llvm.offloading"
@@ -60,8 +61,12 @@ def _read_image(binary: memoryview, entry_offset: int) -> OffloadImage:
     if count > _MAX_STRINGS:
         raise FormatError(f"an offload binary claims {count} strings; the limit is {_MAX_STRINGS}")
 
+    tally = Tally("an offload binary's strings", len(binary))
+
     def string(start: int) -> str:
-        return c_string(bytes(binary[start : start + _MAX_STRING_SIZE]), 0, "an offload binary's string")
+        text = c_string(bytes(binary[start : start + _MAX_STRING_SIZE]), 0, "an offload binary's string")
+        tally.add(len(text))
+        return text
 
     pairs = _STRING_PAIR.iter_unpack(cut(binary, table, count * _STRING_PAIR.size, "an offload binary's strings"))
     strings = {string(key): string(value) for key, value in pairs}

@@ -36,7 +36,7 @@ class RegisteredNames:
             self._for_any_bundle.clear()
             return
         own = dict.fromkeys(each for wrapper in place.wrappers for each in self._by_wrapper.get(wrapper.address, ()))
-        for registration in own | self._for_any_bundle:
+        for registration in own | self._possibly_in(provided):
             lacking = [t for t, names in provided.items() if names is not None and registration.name not in names]
             if len(lacking) < len(provided):
                 if registration in self._for_any_bundle:
@@ -45,6 +45,14 @@ class RegisteredNames:
                     self._left_out(registration, number, lacking, "warning" if chosen.isdisjoint(lacking) else "error")
             elif registration in own:
                 self._lost(registration, number, lacking)
+
+    def _possibly_in(self, provided: Provided) -> dict[Registration, None]:
+        """Of the names for any bundle, those that this one may have. A library has hundreds of bundles."""
+        if not self._for_any_bundle or None in provided.values():
+            return dict.fromkeys(self._for_any_bundle)
+        names = sorted(set[str]().union(*filter(None, provided.values())))
+        guesses = (Registration(name, kind) for name in names for kind in ("kernel", "variable"))
+        return dict.fromkeys(each for each in guesses if each in self._for_any_bundle)
 
     def conclude(self) -> None:
         for registration, found in self._for_any_bundle.items():

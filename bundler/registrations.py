@@ -4,12 +4,14 @@ The constructor makes one `__hipRegister...` call per name. In an object that is
 tell it all without any disassembly: the last string referred to before each call is that call's name.
 """
 
+from bisect import bisect_right
 from functools import cache
 from typing import NamedTuple
 
 from . import elf
 from .binary import c_string
 from .demangle import demangle
+from .limits import Tally
 
 REGISTRARS = {
     "__hipRegisterFunction": "kernel",
@@ -34,23 +36,24 @@ class Registration(NamedTuple):
 
 def read_registrations(file: elf.Elf) -> list[Registration]:
     """What an object registers. Calls that leave no direct relocation, as in the large code model, are missed."""
-    constructors: dict[int, list[elf.Symbol]] = {}
+    constructors: dict[int, list[tuple[int, int]]] = {}  # their starts and ends, by section
     for symbol in file.symbols:
         if symbol.name in _CONSTRUCTORS:
-            constructors.setdefault(symbol.shndx, []).append(symbol)
+            constructors.setdefault(symbol.shndx, []).append((symbol.value, symbol.value + symbol.size))
+    for spans in constructors.values():
+        spans.sort()
 
     @cache
     def strings(number: int) -> bytes | None:
         section = file.sections[number] if number < len(file.sections) else None
         return bytes(file.contents(section)) if section and section.flags & elf.SHF_STRINGS else None
 
-    found = []
+    found, tally = [], Tally("the registered names", len(file.data))
     for table in file.sections:
         if table.type != elf.SHT_RELA or table.info not in constructors:
             continue
-        spans = [range(symbol.value, symbol.value + symbol.size) for symbol in constructors[table.info]]
-        name = None
-        for relocation in sorted(each for each in file.relocations(table) if any(each.offset in s for s in spans)):
+        spans, name = constructors[table.info], None
+        for relocation in sorted(each for each in file.relocations(table) if _is_within(spans, each.offset)):
             if relocation.symbol >= len(file.symbols):
                 continue
             symbol = file.symbols[relocation.symbol]
@@ -60,7 +63,13 @@ def read_registrations(file: elf.Elf) -> list[Registration]:
                 name = None
             elif text := strings(symbol.shndx):
                 name = c_string(text, _string_offset(file, symbol, relocation), "a registered name")
+                tally.add(len(name))
     return found
+
+
+def _is_within(spans: list[tuple[int, int]], offset: int) -> bool:
+    before = bisect_right(spans, (offset, 1 << 65))
+    return before > 0 and offset < spans[before - 1][1]
 
 
 def _string_offset(file: elf.Elf, symbol: elf.Symbol, relocation: elf.Relocation) -> int:

@@ -25,7 +25,7 @@ def read_gpus(pasted: bytes) -> list[TargetId]:
         raise FormatError(f"it is larger than {MAX_SIZE} bytes, so it is not the output of rocminfo")
     # All that matters is ASCII, which UTF-16 and UTF-32 only pad with zeros.
     text = _COLOUR.sub("", pasted.replace(b"\0", b"").decode("utf-8", "replace"))
-    text = re.sub(r"\\(?=[-+:_*])", "", re.sub(r"(?:\s|&nbsp;)+", " ", text))
+    text = re.sub(r"\\(?=[-+:_*])", "", re.sub(r"\s+", " ", text.replace("&nbsp;", " ")))
     gpus: list[TargetId] = []
     named = ""  # the processor of the agent in hand, until its ISA is found
     for mention in _MENTION.finditer(text):

@@ -47,22 +47,33 @@ class TargetId(NamedTuple):
         return [TargetId(self.processor, first, second) for first in sramecc for second in xnack]
 
 
-@lru_cache(maxsize=256)  # every bundle repeats them
 def parse_target(text: str) -> TargetId:
     """Read a target ID. An unknown processor passes, as it may be newer than our table."""
+    if isinstance(result := _target_or_fault(text), str):
+        raise _invalid(text, result)
+    return result
+
+
+def read_target_id(text: str) -> TargetId | None:
+    """For an ID from a file: None if it is malformed, with no time spent on a suggestion."""
+    return None if isinstance(result := _target_or_fault(text), str) else result
+
+
+@lru_cache(maxsize=256)  # every bundle repeats them
+def _target_or_fault(text: str) -> TargetId | str:
     processor, *features = text.split(":")
     if not re.fullmatch(r"[a-z][a-z0-9-]*", processor):
-        raise _invalid(text, f"'{printable(processor)}' is no processor")
+        return f"'{printable(processor)}' is no processor"
     processor = ALIASES.get(processor, processor)
     modes: dict[str, str] = {}
     for feature in features:
         name, mode = feature[:-1], feature[-1:]
         if name not in FEATURES or mode not in ("+", "-"):
-            raise _invalid(text, f"'{printable(feature)}' is none of sramecc+, sramecc-, xnack+ and xnack-")
+            return f"'{printable(feature)}' is none of sramecc+, sramecc-, xnack+ and xnack-"
         if name in modes:
-            raise _invalid(text, f"it names {name} twice")
+            return f"it names {name} twice"
         if processor in PROCESSORS and name not in PROCESSORS[processor].features:
-            raise _invalid(text, f"{processor} has no {name} mode")
+            return f"{processor} has no {name} mode"
         modes[name] = mode
     return TargetId(processor, **modes)
 

@@ -14,8 +14,8 @@ from .bundle import MAGIC, MAX_ENTRIES, Entry
 from .elf_writer import Chunks
 from .errors import FormatError
 
-_START = re.compile(rb"(?://|#|;) " + MAGIC + rb"__START__ ([^\r\n]*)\r?\n")
-_END = re.compile(rb"\n(?://|#|;) " + MAGIC + rb"__END__ [^\n]*\n?")
+_START = re.compile(rb"(?://|#|;) " + MAGIC + rb"__START__ ([^\r\n]*)\r?\n?")
+_END = re.compile(rb"\n(?://|#|;) " + MAGIC + rb"__END__ ([^\n]*)(\n?)")
 _OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?://|#|;) " + MAGIC + rb"__START__ ")
 
 
@@ -28,13 +28,15 @@ def read_text_bundle(data: memoryview) -> list[Entry]:
     position = 0
     while start := _START.search(data, position):
         name = decode(start[1])
-        if (end := _END.search(data, start.end())) is None:
+        end = _END.search(data, start.end())
+        if end is None or not (end[2] or end[1].startswith(start[1].rstrip())):
             raise FormatError(f"the text bundle is cut off: entry {name[:200]!r} has no end")
         if len(entries) == MAX_ENTRIES:
             raise FormatError(f"the text bundle has more than {MAX_ENTRIES} entries")
         entries.append(Entry(name, data[start.end() : end.start()]))
         position = end.end()
-    if MAGIC in bytes(data[position : position + 64]):
+    rest = bytes(data[position : position + 64]).strip()
+    if MAGIC in rest or (rest and MAGIC.startswith(rest.lstrip(b"/#; "))):
         raise FormatError("the text bundle is cut off in the line that starts an entry")
     return entries
 

@@ -3,24 +3,28 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from hipcc_py.bundler.errors import Error, printable
 
 MAX_DEPTH = 64
 MAX_FILES = 10_000  # expansions in all, which bounds files that each name the next one twice
 MAX_BYTES = 64 << 20
+MAX_WORDS = 1_000_000
 
-_WORD = r"""(?sa)(?:[^\s\\'"]|\\.|'(?:[^\\']|\\.)*'|"(?:[^\\"]|\\.)*"|\\\Z)+|(['"])"""
-_PIECE = r"""(?s)\\(.)|'((?:[^\\']|\\.)*)'|"((?:[^\\"]|\\.)*)\""""
+# Runs are matched whole, as a regular expression takes memory for each turn of a group.
+_QUOTED = r"""'([^\\']*(?:\\.[^\\']*)*)'|"([^\\"]*(?:\\.[^\\"]*)*)\""""
+_WORD = rf"""(?sa)(?:[^\s\\'"]+|\\.|{_QUOTED}|\\\Z)+|(?P<unclosed>['"])"""
+_PIECE = rf"(?s)\\(.)|{_QUOTED}"
 _ESCAPE = r"(?s)\\(.)"
 
 
 def expand(arguments: Iterable[str]) -> list[str]:
     """Replace each `@file` by its words. As in clang, one that names no file stays as it is."""
-    files = size = 0
+    files = size = count = 0
 
     def walk(words: Iterable[str], open_files: tuple[str, ...]) -> Iterator[str]:
-        nonlocal files, size
+        nonlocal files, size, count
         for word in words:
             if not word.startswith("@") or not os.path.exists(path := word[1:]):
                 yield word
@@ -30,10 +34,12 @@ def expand(arguments: Iterable[str]) -> list[str]:
                 raise _refusal(path, "includes itself; remove that line")
             contents = _read(path)
             files, size = files + 1, size + len(contents)
-            if len(open_files) == MAX_DEPTH or files > MAX_FILES or size > MAX_BYTES:
-                limits = f"{MAX_DEPTH} levels, {MAX_FILES} files and {MAX_BYTES >> 20} MiB in all"
+            inner = list(islice(_split(_decode(contents, path), path), MAX_WORDS + 1)) if size <= MAX_BYTES else []
+            count += len(inner)
+            if len(open_files) == MAX_DEPTH or files > MAX_FILES or size > MAX_BYTES or count > MAX_WORDS:
+                limits = f"{MAX_DEPTH} levels, {MAX_FILES} files, {MAX_WORDS} words and {MAX_BYTES >> 20} MiB in all"
                 raise _refusal(path, f"passes the limits of {limits}; merge or shorten the files")
-            yield from walk(_split(_decode(contents, path), path), (*open_files, identity))
+            yield from walk(inner, (*open_files, identity))
 
     return list(walk(arguments, ()))
 
@@ -58,12 +64,12 @@ def _decode(contents: bytes, path: str) -> str:
         text = os.fsdecode(contents.removeprefix(b"\xef\xbb\xbf"))
     if "\0" in text:
         raise _refusal(path, "holds NUL bytes; save it as UTF-8 text")
-    return re.sub(r"(?<=\s)\\\r?\n", "\n", text)  # a line continued as in a shell or a Makefile
+    return re.sub(r"\\(?<=\s\\)\r?\n", "\n", text)  # a line continued as in a shell or a Makefile
 
 
 def _split(text: str, path: str) -> Iterator[str]:
     for match in re.finditer(_WORD, text):
-        if match[1]:
+        if match["unclosed"]:
             line = text.count("\n", 0, match.start()) + 1
             raise _refusal(path, f"opens a quote on line {line} that it never closes; close or escape it")
         yield re.sub(_PIECE, lambda piece: piece[1] or re.sub(_ESCAPE, r"\1", piece[2] or piece[3] or ""), match[0])

@@ -9,6 +9,7 @@ from .. import archive, containers
 from ..binary import map_file
 from ..bundle import Entry
 from ..errors import printable, reading
+from ..limits import Allowance
 from ..locate import Binary, Place
 from ..processors import parse_release
 from ..targets import TargetId
@@ -79,10 +80,10 @@ def plan_repair(
     target, own = (None if text is None else parse_release(text) for text in (rocm, runtime))
     options = RepairOptions(gpus, compress, target, own, replacements or {})
     data = map_file(path)
-    planner = _Planner(options)
+    planner, allowance = _Planner(options), Allowance()
     parts = _parts(data, path, options)
     for part in parts:
-        binary = Binary(data[part.offset : part.offset + part.size], part_name(path, part))
+        binary = Binary(data[part.offset : part.offset + part.size], part_name(path, part), allowance=allowance)
         with reading(binary.name, "build, copy or download it again"):
             for number, place in enumerate(binary.places()):
                 if edits := planner.edits_for(binary, number, place):

@@ -30,8 +30,14 @@ def write_depfile(depfile: Depfile) -> bytes:
 
 
 def _names(text: str) -> list[str]:
-    return [re.sub(r"(\\*)\1\\( )|\\(#)|\$(\$)", r"\1\2\3\4", word) for word in _WORD.findall(text)]
+    return [re.sub(r"(\\+)([ #]?)", _unescaped, word).replace("$$", "$") for word in _WORD.findall(text)]
+
+
+def _unescaped(match: "re.Match[str]") -> str:
+    """Backslashes are doubled before a blank alone."""
+    run, after = match.groups()
+    return run[: len(run) // 2] + after if after == " " else run[len(after) :] + after
 
 
 def _escaped(name: str) -> str:
-    return re.sub(r"(\\*) ", r"\1\1\\ ", name).replace("#", r"\#").replace("$", "$$")
+    return re.sub(r"(?<!\\)(\\*) ", r"\1\1\\ ", name).replace("#", r"\#").replace("$", "$$")

@@ -18,6 +18,7 @@ from .passes import Pass
 
 MAX_OPENINGS = 24
 _MAX_DEPTH = 4
+_MAX_DIRECTIVES = 1000
 
 # Only plain comments: clang warns of, or reads otherwise, a nested `/*`, a line splice or a bidirectional mark.
 _PLAIN = rb"(?!\xe2\x80[\xaa-\xae]|\xe2\x81[\xa6-\xa9]|\\[ \t]*\r?\n|\?\?/|\r(?!\n)|\0)"
@@ -25,10 +26,11 @@ _BLOCK_COMMENT = rb"/\*(?:(?!\*/|/\*)" + _PLAIN + rb"[\s\S])*\*/"
 _LINE_COMMENT = rb"//(?:" + _PLAIN + rb"[^\n])*"
 _DIRECTIVE = re.compile(
     rb"(?:[ \t\n]|\r\n|%b|%b\n)*" % (_BLOCK_COMMENT, _LINE_COMMENT)
-    + rb'#[ \t]*(include|define|undef|pragma|ifndef)\b[ \t]*(<[^<>\n\\]+>|"[^"\n\\]+"|[ \t!#-&(-.0-\[\]-~]*)'
+    + rb"#[ \t]*(include|define|undef|pragma|ifndef)\b[ \t]*(?![ \t])"
+    + rb'(<[^<>\n\\]+>|"[^"\n\\]+"|[ \t!#-&(-.0-\[\]-~]*(?![ \t]))'
     + rb"[ \t]*(?:%b[ \t]*)?(?:%b)?\r?\n" % (_BLOCK_COMMENT, _LINE_COMMENT)
 )
-_COMMENT_OR_LITERAL = rb"(?s)//[^\n]*|/\*.*?\*/|(\"(?:[^\"\\\n]|\\.)*\"|'(?:[^'\\\n]|\\.){1,4}')"
+_COMMENT_OR_LITERAL = rb"(?s)//[^\n]*|/\*.*?(?:\*/|\Z)|(\"(?:[^\"\\\n]|\\.)*\"?|'(?:[^'\\\n]|\\.){1,4}')"
 _CONDITIONAL = rb"(?m)^[ \t]*#[ \t]*(if|el|endif)"
 
 
@@ -180,7 +182,9 @@ def _split_guard(directives: list[_Directive]) -> tuple[str | None, list[_Direct
 
 def _leading_directives(text: bytes) -> Iterator[_Directive]:
     position = 3 if text.startswith(b"\xef\xbb\xbf") else 0
-    while match := _DIRECTIVE.match(text, position):
+    for _ in range(_MAX_DIRECTIVES):
+        if (match := _DIRECTIVE.match(text, position)) is None:
+            return
         position = match.end()
         line_number = text.count(b"\n", 0, match.start(1)) + 1
         yield _Directive(match[1].decode(), os.fsdecode(match[2].strip()), line_number, position)

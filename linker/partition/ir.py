@@ -9,6 +9,7 @@ from enum import IntFlag, auto
 from typing import NamedTuple
 
 from hipcc_py.bundler.binary import decode
+from hipcc_py.bundler.errors import FormatError
 
 _NAME = rb'@([-\w$.]+|"[^"]*")'
 _REFERENCE = re.compile(_NAME + rb"(\(?)")
@@ -94,7 +95,8 @@ def _functions(text: bytes) -> list[tuple[str, Global]]:
     functions = []
     position = 0
     while match := _FUNCTION.search(text, position):
-        position = text.index(b"\n}\n", match.end())
+        if (position := text.find(b"\n}\n", match.end())) < 0:
+            raise FormatError("the module's text is cut off inside a function")
         words, body = match[1].split(), text[match.start(3) : position]
         if b"available_externally" in words:
             continue

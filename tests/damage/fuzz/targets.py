@@ -1,0 +1,199 @@
+"""What is fuzzed: each parser of ours, and the subcommands on whole files.
+
+Whatever the input, only an `Error` may be raised, and nothing that is shown may hold a control character.
+"""
+
+import io
+import random
+import shutil
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from importlib import import_module
+from pathlib import Path
+from typing import NamedTuple
+from unittest import mock
+
+from hipcc_py import messages
+from hipcc_py.bundler import archive, bitcode, bundle, bundle_files, containers, elf, faults, kpack, new_driver
+from hipcc_py.bundler.canonical_bitcode import canonical
+from hipcc_py.bundler.code_object import CodeObject, with_one_note
+from hipcc_py.bundler.compression import decompress
+from hipcc_py.bundler.constructors import registered_by_constructors
+from hipcc_py.bundler.elf_rewriter import lay_out
+from hipcc_py.bundler.entry_ids import parse_entry_id
+from hipcc_py.bundler.errors import Error
+from hipcc_py.bundler.fingerprints import fingerprints
+from hipcc_py.bundler.image import Image
+from hipcc_py.bundler.llvm_text import read_definitions
+from hipcc_py.bundler.offload_binary import leading_binaries, read_offload_binaries
+from hipcc_py.bundler.offload_entries import registered_by_table
+from hipcc_py.bundler.precompiled_header import eager_declarations
+from hipcc_py.bundler.processors import parse_release
+from hipcc_py.bundler.registrations import read_registrations
+from hipcc_py.bundler.relocatable import Relocatable
+from hipcc_py.bundler.rocminfo import read_gpus
+from hipcc_py.bundler.source_lines import source_lines
+from hipcc_py.bundler.targets import parse_gpu
+from hipcc_py.bundler.wrappers import read_wrappers
+from hipcc_py.driver.depfile_format import read_depfile, write_depfile
+from hipcc_py.jobs.diagnostics import Deduplicator
+from hipcc_py.linker.jobs import Job
+from hipcc_py.linker.partition.ir import read_outline
+from hipcc_py.linker.response_files import expand
+from hipcc_py.preambles.openings import find_openings, without_comments
+from hipcc_py.preambles.passes import Pass
+from tests.support.reports import ID
+
+INPUT = "input"
+ANY_FILE = "*.exe *.o *.a *.co *.bc *.hipfb *.ccob *.offload *.ii"
+_EDGES = (0, 1, 2, 0x7F, 0x80, 0xFF, 0xFF00, 0xFFFF, 1 << 31, (1 << 32) - 1, 1 << 40, (1 << 63) - 1, 1 << 63, -1, -8)
+
+Step = Callable[[memoryview], object]
+
+
+class Target(NamedTuple):
+    seeds: str  # patterns for the files of `seeds.py`
+    steps: list[Step]  # each is given the input, which is also the file INPUT in the working folder
+    is_binary: bool = True
+
+    def seeds_in(self, folder: Path) -> list[Path]:
+        return [path for pattern in self.seeds.split() for path in sorted(folder.glob(pattern))]
+
+    def run(self, data: bytes) -> int:
+        """The number of steps that took the input."""
+        accepted = 0
+        Path(INPUT).unlink(missing_ok=True)  # the last one may still be mapped
+        Path(INPUT).write_bytes(data)
+        for step in self.steps:
+            try:
+                step(memoryview(data))
+                accepted += 1
+            except Error as error:
+                _require_printable(str(error))
+        return accepted
+
+
+def overwritten(data: bytes, dice: random.Random) -> bytes:
+    """The data with a few of its fields changed, and all else where it was."""
+    result = bytearray(data)
+    for _ in range(dice.randint(1, 3) if data else 0):
+        width, places = dice.choice((1, 1, 2, 4, 8)), (dice.randrange(len(data)) for _ in range(50))
+        at = next((place for place in places if data[place]), 0)  # most zeros are padding
+        at = max(0, at - at % width + dice.choice((0, 0, 0, width, -width)))
+        old = int.from_bytes(data[at : at + width], "little")
+        new = dice.choice((dice.choice(_EDGES), old + dice.randint(-32, 32), dice.randrange(len(data))))
+        result[at : at + width] = (new % (1 << 8 * width)).to_bytes(width, "little")
+    return bytes(result)
+
+
+def _require_printable(text: str) -> None:
+    assert text.replace("\n", "").isprintable(), ascii(text)
+
+
+def _command(line: str) -> Step:
+    name, *arguments = line.split()
+    main = import_module(f"hipcc_py.commands.{name}").main
+
+    def step(_: memoryview) -> None:
+        shown = io.TextIOWrapper(io.BytesIO(), "utf-8")
+        with redirect_stdout(shown), mock.patch.object(messages, "write", lambda _, text: shown.write(text)):
+            main(arguments)
+        shutil.rmtree("folder", ignore_errors=True)
+        shown.seek(0)
+        _require_printable(shown.read())
+
+    return step
+
+
+def _elf(data: memoryview) -> None:
+    file = elf.Elf(data)
+    file.require_whole()
+    file.symbol_table(elf.SHT_DYNSYM)
+    file.symbol_table(elf.SHT_SYMTAB)
+    for section in file.sections:
+        if section.type == elf.SHT_RELA:
+            list(file.relocations(section))
+
+
+def _object(data: memoryview) -> object:
+    """All that a link asks of an input."""
+    contents = Relocatable(data)
+    registered = contents.elf and read_registrations(contents.elf), new_driver.table_entries(contents)
+    code = contents.unlinked_code, list(contents.fat_binaries()), new_driver.has_other_images(contents)
+    return contents.host_symbols, registered, code
+
+
+def _program(data: memoryview) -> object:
+    image = Image(elf.Elf(data))
+    wrappers = {wrapper.address for wrapper in read_wrappers(image)}
+    return image.needed, list(registered_by_constructors(image, wrappers)), list(registered_by_table(image))
+
+
+def _resizing(data: memoryview) -> None:
+    file = elf.Elf(data)
+    file.require_whole()
+    if section := file.section(".hip_fatbin"):
+        for size in (100, 50_000):
+            lay_out(file, section, size).write([bytes(size)], {})
+
+
+def _code_object(data: memoryview) -> object:
+    code = CodeObject(data)
+    found = list(faults.code_object_faults(bundle.Entry(f"{ID}gfx90a", data), code))
+    return found, code.kernel_count, code.provided, with_one_note(code), list(fingerprints(code))
+
+
+def _lines(data: memoryview) -> object:
+    code = CodeObject(data)
+    return source_lines(code, {0, *(symbol.value for symbol in code.functions.values())})
+
+
+def _text(data: memoryview) -> str:
+    return str(data, "utf-8", "surrogateescape")
+
+
+def _openings(data: memoryview) -> object:
+    return without_comments(bytes(data)), find_openings(Pass(Job(["clang", "-I", ".", "-x", "hip", INPUT])))
+
+
+TARGETS = {
+    "elf": Target("*.o *.co *.exe", [_elf]),
+    "archives": Target("*.a *.thin", [lambda data: archive.read_archive(data, INPUT)]),
+    "bitcode": Target("*.bc", [bitcode.split_files, bitcode.read_module, bitcode.read_target, canonical]),
+    "precompiled-headers": Target("*.pch", [eager_declarations]),
+    "bundles": Target("*.hipfb *.ii rdc.o lto.o", [bundle_files.unpack, lambda data: list(bundle.read_bundles(data))]),
+    "compression": Target("*.ccob", [decompress]),
+    "offload-binaries": Target("*.offload", [leading_binaries, lambda data: list(read_offload_binaries(data))]),
+    "code-objects": Target("*.co", [_code_object]),
+    "kpack": Target("*.kpack", [kpack.read_reference]),
+    "objects": Target("*.o", [_object]),
+    "programs": Target("*.exe", [_program]),
+    "dwarf-lines": Target("lines.co", [_lines]),
+    "wheels": Target("*.whl", [lambda _: list(containers.walk(INPUT))]),
+    "rocminfo": Target("*.rocminfo", [lambda data: read_gpus(bytes(data))], is_binary=False),
+    "target-ids": Target(
+        "*.id",
+        [lambda data, parse=parse: parse(_text(data)) for parse in (parse_gpu, parse_entry_id, parse_release)],
+        is_binary=False,
+    ),
+    "response-files": Target("*.rsp", [lambda _: expand([f"@{INPUT}"])], is_binary=False),
+    "depfiles": Target("*.d", [lambda data: write_depfile(read_depfile(bytes(data)))], is_binary=False),
+    "openings": Target("*.h", [_openings], is_binary=False),
+    "diagnostics": Target("*.log", [lambda data: Deduplicator().fresh_part(bytes(data))], is_binary=False),
+    "llvm-text": Target(
+        "*.ll", [lambda data: read_outline(bytes(data)), lambda data: read_definitions(_text(data))], is_binary=False
+    ),
+    "check": Target(ANY_FILE, [_command(f"check {INPUT} --gpu gfx90a --rocm 6.3")]),
+    "inspect": Target(ANY_FILE, [_command(f"inspect {INPUT}"), _command(f"inspect --kernels --no-source {INPUT}")]),
+    "extract": Target(ANY_FILE, [_command(f"extract {INPUT} -o folder")]),
+    "repair": Target(ANY_FILE, [_command(f"repair {INPUT} --keep gfx90a --compress --rocm 6.3 -o output")]),
+    "resizing": Target("*.exe", [_resizing]),
+    "bundle": Target(
+        "*.o *.a *.hipfb *.ii",
+        [
+            _command(f"bundle -unbundle -type=o -targets=host-x86_64-unknown-linux-gnu -input={INPUT} -output=output"),
+            _command(f"bundle -unbundle -type=a -targets={ID}gfx90a -input={INPUT} -output=output"),
+            _command(f"bundle -type=o -targets=host-x86_64-unknown-linux-gnu -input={INPUT} -output=output"),
+        ],
+    ),
+}

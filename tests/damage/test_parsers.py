@@ -1,0 +1,69 @@
+"""A seeded sample of what `scripts/fuzz` does, cuts at any length, and inputs on which a pattern could backtrack."""
+
+import random
+from contextlib import suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hipcc_py import bundler
+from tests.damage.fuzz.seeds import build_seeds
+from tests.damage.fuzz.targets import TARGETS, overwritten
+from tests.damage.seeded import seeded
+
+SOUND = "plain.exe plain.o rdc.o lto.o new.o both.a plain.co rdc.bc plain.hipfb 1-zlib.ccob 2-zstd.ccob new.offload"
+SOUND += " bsd.a plain.ii plain.whl"
+EMPTY_ARCHIVE_SIZE = 8
+LONG = 200_000
+
+
+@pytest.fixture(autouse=True)
+def seeds(box, prebuilt, monkeypatch):
+    prebuilt(build_seeds)
+    monkeypatch.chdir(box.folder)
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_target_takes_a_seed_and_survives_damage(box, name):
+    target, dice = TARGETS[name], random.Random(name)
+    seeds = [path.read_bytes() for path in target.seeds_in(box.folder)]
+    assert sum(map(target.run, seeds))
+    for _ in range(60):
+        target.run(overwritten(dice.choice(seeds), dice))
+
+
+@pytest.mark.parametrize("name", SOUND.split())
+def test_no_cut_of_a_sound_file_is_sound(box, name):
+    assert bundler.check_path(name).ok
+    whole = (box / name).read_bytes().rstrip(b"\n")  # a last line end, or an archive's padding, holds nothing
+
+    @seeded
+    @given(st.integers(0, len(whole) - 1), st.booleans())
+    def cut(count, from_end):
+        size = len(whole) - 1 - count if from_end else count
+        (box / "cut").write_bytes(whole[:size])
+        with suppress(bundler.FormatError):
+            assert not bundler.check_path("cut").ok or (name.endswith(".a") and size == EMPTY_ARCHIVE_SIZE)
+
+    cut()
+
+
+@pytest.mark.parametrize(
+    ("name", "head", "repeated"),
+    [
+        ("bundles", b"", b"// __CLANG_OFFLOAD_BUNDLE____START__ "),
+        ("depfiles", b"a.o: ", b"\\\\"),
+        ("openings", b"#include", b" "),
+        ("openings", b"#define A", b" "),
+        ("openings", b"", b"#undef A\n"),
+        ("openings", b'#include "input"\n', b"/* "),
+        ("diagnostics", b"", b"In module 'a: "),
+        ("rocminfo", b"", b"Name "),
+        ("target-ids", b"gfx", b"-gfx"),
+    ],
+)
+def test_long_repetition_ends(name, head, repeated):
+    """Each would seem to hang if a pattern went back over it from every start."""
+    is_accepted = TARGETS[name].run(head + repeated * LONG + b"'") > 0
+    assert is_accepted == (name in ("depfiles", "openings", "diagnostics"))
