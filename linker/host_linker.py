@@ -20,6 +20,7 @@ from .request import Driver, LinkRequest
 from .side_files import SideFile
 from .trace import Trace
 
+_CONTROL_CHARACTER = rb"(?!\x1b\[[0-9;]*m)[\x00-\x08\x0b-\x1f\x7f]"
 _FLAVORS = ("lld", "gold", "mold", "bfd")
 _MISSING_INPUT = re.compile(rb"^.*: (?:cannot find (?!entry)|cannot open |unable to find |library not found).*\n", re.M)
 
@@ -151,7 +152,10 @@ class HostLinker:
         return os.fsdecode(self._driver.run([Job([self._program, option])])[0].stdout)
 
     def _show(self, outcome: Outcome) -> None:
-        self._driver.show([outcome.with_names(self.inputs.names)])
+        """The linker prints names from its inputs as they are. Of control characters, only colours may pass."""
+        named = outcome.with_names(self.inputs.names)
+        escaped = re.sub(_CONTROL_CHARACTER, lambda match: b"\\x%02x" % match[0][0], named.stderr)
+        self._driver.show([named._replace(stderr=escaped)])
 
     def _fail(self, job: Job, outcome: Outcome) -> NoReturn:
         self._show(outcome)

@@ -44,3 +44,12 @@ def test_truncated_object_is_named(box):
     box.compile(RDC, main="KERNEL(k) {} int main() {}")
     (box / "cut.o").write_bytes((box / "main.o").read_bytes()[:1000])
     assert_mentions(box.hipcc_error(f"{RDC} cut.o -o prog"), "cut.o")
+
+
+def test_control_characters_in_the_host_linkers_errors_are_escaped(box):
+    box.compile(RDC, main="int missing(); int main() { return missing(); }")
+    (box / "main.o").rename(box / "a\x1b]0;x.o")
+    box.run(["ar", "rcs", "lib.a", "a\x1b]0;x.o"])
+    said = box.hipcc_error("lib.a -o prog")
+    assert "a\\x1b]0;x.o" in said
+    assert "\x1b" not in said
