@@ -11,16 +11,16 @@ Only the names in `__all__` are public. Every compile imports this package, so t
 TYPE_CHECKING = False  # as in `typing`, without importing it
 
 if TYPE_CHECKING:
+    from .analysis.comparison import Difference, compare
+    from .analysis.device_code import DeviceCode, iter_device_code
+    from .analysis.findings import Finding
+    from .analysis.kernels import Kernel, list_kernels
+    from .analysis.rocminfo import read_gpus
+    from .analysis.summary import BundleSummary, EntrySummary, FileSummary, TargetSummary, summarize
+    from .analysis.verdict import Verdict, check_path
     from .bundle import Entry, pack_bundle, unpack_bundle
-    from .comparison import Difference, compare
-    from .device_code import DeviceCode, iter_device_code
     from .errors import Error, FormatError, TargetError
-    from .findings import Finding
-    from .kernels import Kernel, list_kernels
-    from .rocminfo import read_gpus
-    from .summary import BundleSummary, EntrySummary, FileSummary, TargetSummary, summarize
     from .targets import TargetId, parse_target
-    from .verdict import Verdict, check_path
 
 __all__ = [
     "BundleSummary",
@@ -48,7 +48,18 @@ __all__ = [
     "unpack_bundle",
 ]
 
-_MODULES = "errors targets bundle rocminfo findings device_code summary kernels comparison verdict".split()
+_MODULES = (
+    "errors",
+    "targets",
+    "bundle",
+    "analysis.rocminfo",
+    "analysis.findings",
+    "analysis.device_code",
+    "analysis.summary",
+    "analysis.kernels",
+    "analysis.comparison",
+    "analysis.verdict",
+)
 
 if not TYPE_CHECKING:  # a type checker would take this to mean that every name exists
 

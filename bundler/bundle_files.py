@@ -3,14 +3,15 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from . import archive, bitcode, bundle, compression, elf, text_bundle
+from . import archive, bundle, compression, elf, text_bundle
 from .binary import cut, decode, map_file, starts_with
 from .bundle import Entry
 from .elf_writer import Chunks, NewSection, with_contents, with_sections
 from .entry_ids import EntryId, conflict, read_entry_id
 from .errors import FormatError, reading
+from .host.relocatable import Relocatable
 from .limits import Allowance
-from .relocatable import Relocatable
+from .llvm import bitcode
 
 COMMENTS = {"i": "//", "ii": "//", "cui": "//", "hipi": "//", "d": "#", "s": "#", "ll": ";"}  # of the text types
 TYPES = (*COMMENTS, "bc", "o", "a", "gch", "ast")

@@ -4,10 +4,11 @@ import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from . import archive, bitcode, bundle, elf, offload_binary, text_bundle
+from . import archive, bundle, elf, offload_binary, text_bundle
 from .binary import map_file, release_pages, starts_with
 from .errors import Error, FormatError, printable
 from .limits import Allowance, Tally
+from .llvm import bitcode
 
 if TYPE_CHECKING:
     from zipfile import ZipFile, ZipInfo

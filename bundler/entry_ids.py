@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from .errors import TargetError, printable
-from .relocatable import DEVICE_KINDS
+from .host.relocatable import DEVICE_KINDS
 
 KINDS = ("host", "hip", "hipv4", "hcc", "openmp", "cuda", "sycl")
 _ID = re.compile(

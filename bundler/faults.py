@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from . import elf
+from .analysis.matching import SPIRV
 from .bundle import GPU_TRIPLE, VISIBLE_TABLE_SIZE, Bundle, Entry
 from .code_object import OSABI_AMDGPU_HSA, CodeObject
 from .demangle import demangle
 from .errors import printable
-from .matching import SPIRV
 from .processors import PROCESSORS, Release, format_release
 from .targets import TargetId
 

@@ -15,15 +15,16 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from . import bitcode, bundle, compression, containers, elf, offload_binary, text_bundle
+from . import bundle, compression, containers, elf, offload_binary, text_bundle
 from .binary import decode, map_file, release_pages, skip_zeros, starts_with
 from .bundle import FAT_BINARY_ALIGNMENT, GPU_TRIPLE, Bundle, Entry
 from .code_object import CodeObject
 from .errors import Error, FormatError
-from .image import DT_FLAGS_1, Image
+from .host.image import DT_FLAGS_1, Image
+from .host.relocatable import DEVICE_KINDS, FAT_BINARY_SECTION
+from .host.wrappers import KPACK_MAGIC, Wrapper, read_wrappers
 from .limits import MAX_NAME_SIZE, Allowance, Tally
-from .relocatable import DEVICE_KINDS, FAT_BINARY_SECTION
-from .wrappers import KPACK_MAGIC, Wrapper, read_wrappers
+from .llvm import bitcode
 
 Form = Literal["binary", "sections", "offload-binary", "text", "bare", "kpack"]
 PayloadKind = Literal["code-object", "bitcode", "spirv", "empty", "other"]

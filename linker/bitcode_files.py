@@ -1,7 +1,7 @@
 """Device modules as files that LLVM's tools can read, written only when one is needed."""
 
-from hipcc_py.bundler import bitcode
-from hipcc_py.bundler.canonical_bitcode import canonical
+from hipcc_py.bundler.llvm import bitcode
+from hipcc_py.bundler.llvm.canonical_bitcode import canonical
 from hipcc_py.bundler.output import write_chunks
 
 from .fingerprints import digest

@@ -6,10 +6,10 @@ records by symbol, and finds the fat binary as a classic unit does, so that both
 
 from collections.abc import Iterator, Sequence
 
-from hipcc_py.bundler import bitcode
 from hipcc_py.bundler.binary import encode
 from hipcc_py.bundler.demangle import demangle
-from hipcc_py.bundler.new_driver import ENTRY_PREFIX, OLD_SECTION
+from hipcc_py.bundler.host.new_driver import ENTRY_PREFIX, OLD_SECTION
+from hipcc_py.bundler.llvm import bitcode
 
 from .errors import LinkError, report
 from .inputs import InputFile

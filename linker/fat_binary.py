@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 
 from hipcc_py.bundler import compression
-from hipcc_py.bundler.bitcode import is_bitcode
 from hipcc_py.bundler.bundle import Bundle, Entry, entry_id, table_size, write_bundle
 from hipcc_py.bundler.code_object import CodeObject, with_one_note
 from hipcc_py.bundler.elf_writer import Chunks
 from hipcc_py.bundler.faults import COMPRESSION_SINCE
+from hipcc_py.bundler.llvm.bitcode import is_bitcode
 from hipcc_py.bundler.targets import TargetId
 
 from .errors import LinkError, report

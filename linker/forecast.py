@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from hipcc_py.bundler.new_driver import has_other_images
+from hipcc_py.bundler.host.new_driver import has_other_images
 from hipcc_py.bundler.targets import TargetId
 
 from . import host_line, response_files

@@ -6,15 +6,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property, lru_cache
 
-from hipcc_py.bundler import archive, bitcode, bundle, elf
+from hipcc_py.bundler import archive, bundle, elf
 from hipcc_py.bundler.archive import Member
 from hipcc_py.bundler.binary import cut, map_file
-from hipcc_py.bundler.bitcode import Symbol
 from hipcc_py.bundler.bundle import Entry
 from hipcc_py.bundler.errors import FormatError, printable, reading
-from hipcc_py.bundler.new_driver import embedded_code, table_entries
-from hipcc_py.bundler.registrations import Registration
-from hipcc_py.bundler.relocatable import HostSymbols, Relocatable
+from hipcc_py.bundler.host.new_driver import embedded_code, table_entries
+from hipcc_py.bundler.host.registrations import Registration
+from hipcc_py.bundler.host.relocatable import HostSymbols, Relocatable
+from hipcc_py.bundler.llvm import bitcode
+from hipcc_py.bundler.llvm.bitcode import Symbol
 from hipcc_py.bundler.targets import TargetId
 
 from .unit_symbols import FAT_BINARY, FAT_BINARY_SYMBOL, WRAPPER, digest

@@ -7,8 +7,8 @@ to a fat binary, with all 64 bits, so it can go to either end of the program. Ea
 from collections.abc import Sequence
 
 from hipcc_py.bundler import elf
+from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
 from hipcc_py.bundler.output import write_chunks
-from hipcc_py.bundler.relocatable import FAT_BINARY_SECTION
 
 from .inputs import InputFile
 from .request import Driver

@@ -11,8 +11,8 @@ from hipcc_py.bundler import elf
 from hipcc_py.bundler.binary import encode
 from hipcc_py.bundler.bundle import FAT_BINARY_ALIGNMENT
 from hipcc_py.bundler.elf_writer import Chunks, NewSection, NewSymbol, blank_header, size_of, write_object
+from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
 from hipcc_py.bundler.output import write_chunks
-from hipcc_py.bundler.relocatable import FAT_BINARY_SECTION
 
 from . import large_code
 from .entry_table import constructor_source

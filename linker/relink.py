@@ -8,19 +8,20 @@ joins as in any link.
 from collections.abc import Sequence
 from functools import cached_property
 
-from hipcc_py.bundler import archive, bitcode, bundle, elf
+from hipcc_py.bundler import archive, bundle, elf
+from hipcc_py.bundler.analysis.check import check_binary
+from hipcc_py.bundler.analysis.findings import Finding
 from hipcc_py.bundler.binary import map_file
 from hipcc_py.bundler.bundle import Entry
-from hipcc_py.bundler.check import check_binary
-from hipcc_py.bundler.constructors import registered_by_constructors
 from hipcc_py.bundler.demangle import demangle
 from hipcc_py.bundler.errors import printable, reading
-from hipcc_py.bundler.findings import Finding
+from hipcc_py.bundler.host.constructors import registered_by_constructors
+from hipcc_py.bundler.host.offload_entries import registered_by_table
+from hipcc_py.bundler.host.registrations import read_registrations
+from hipcc_py.bundler.host.wrappers import Wrapper
+from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.locate import Binary
-from hipcc_py.bundler.offload_entries import registered_by_table
-from hipcc_py.bundler.registrations import read_registrations
 from hipcc_py.bundler.targets import TargetId
-from hipcc_py.bundler.wrappers import Wrapper
 
 from .errors import LinkError, report
 from .host_linker import HostRun

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from hipcc_py.bundler.archive import NewMember, write_archive
 from hipcc_py.bundler.bundle import GPU_TRIPLE, read_bundle
 from hipcc_py.bundler.elf_writer import Chunks
+from hipcc_py.bundler.host.relocatable import Relocatable
 from hipcc_py.bundler.output import write_atomically, write_chunks
-from hipcc_py.bundler.relocatable import Relocatable
 
 from .carrying import host_part, joined, native_object
 from .errors import LinkError, report

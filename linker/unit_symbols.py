@@ -9,10 +9,10 @@ leaves clang's link working: both have a fallback in the object, which our link 
 import re
 
 from hipcc_py.bundler import elf
+from hipcc_py.bundler.editing.symbol_editing import SHN_COMMON, with_symbols
 from hipcc_py.bundler.elf_writer import Chunks
-from hipcc_py.bundler.new_driver import OLD_SECTION, table_entries
-from hipcc_py.bundler.relocatable import Relocatable
-from hipcc_py.bundler.symbol_editing import SHN_COMMON, with_symbols
+from hipcc_py.bundler.host.new_driver import OLD_SECTION, table_entries
+from hipcc_py.bundler.host.relocatable import Relocatable
 
 FAT_BINARY, HANDLE, WRAPPER = "__hip_fatbin", "__hip_gpubin_handle", "__hip_fatbin_wrapper"
 FAT_BINARY_SYMBOL = re.compile(r"__hip_fatbin(_[0-9a-f]*)?")

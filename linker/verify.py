@@ -14,8 +14,8 @@ from hipcc_py.bundler.bundle import Bundle, Entry, read_bundles, table_size
 from hipcc_py.bundler.demangle import demangle
 from hipcc_py.bundler.elf_writer import Chunks
 from hipcc_py.bundler.errors import reading
-from hipcc_py.bundler.registrations import Registration, read_registrations
-from hipcc_py.bundler.relocatable import FAT_BINARY_SECTION
+from hipcc_py.bundler.host.registrations import Registration, read_registrations
+from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
 from hipcc_py.bundler.targets import TargetId
 
 from .errors import raise_all, report

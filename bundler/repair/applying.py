@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
+from hipcc_py.bundler.editing.archive_rewriter import write_changed_archive
+
 from .. import archive
-from ..archive_rewriter import write_changed_archive
 from ..binary import map_file
 from ..elf_writer import Chunks
 from ..errors import reading

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
+from hipcc_py.bundler.analysis.matching import entry_target
+from hipcc_py.bundler.editing.code_object_writer import with_agreeing_note, with_header, with_symbol_table
+
 from ..bundle import Bundle, Entry, entry_id
 from ..code_object import CodeObject
-from ..code_object_writer import with_agreeing_note, with_header, with_symbol_table
 from ..compression import Format
 from ..errors import printable
-from ..matching import entry_target
 from ..targets import TargetId
 
 

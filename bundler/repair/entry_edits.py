@@ -4,15 +4,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from hipcc_py.bundler.analysis.matching import SPIRV, choose, entry_target, states
+from hipcc_py.bundler.host.relocatable import DEVICE_KINDS
+
 from ..binary import release_pages
 from ..bundle import GPU_TRIPLE, Entry, entry_id
 from ..code_object import OSABI_AMDGPU_HSA, CodeObject
 from ..errors import FormatError
 from ..faults import CODE_OBJECT_SINCE, NEVER, SPIRV_SINCE
 from ..locate import payload_kind
-from ..matching import SPIRV, choose, entry_target, states
 from ..processors import PROCESSORS, Release
-from ..relocatable import DEVICE_KINDS
 from ..targets import TargetId
 from .edits import Drop, EntryEdit, Rename, RestoreSymbols, SetHeader, Specialise, WriteNote, label
 from .identity import RELINK, Identity, identify

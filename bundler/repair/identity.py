@@ -7,9 +7,10 @@ and are made to follow it.
 
 from typing import NamedTuple
 
+from hipcc_py.bundler.editing.code_object_writer import METADATA_VERSIONS
+
 from ..bundle import Entry
 from ..code_object import CodeObject
-from ..code_object_writer import METADATA_VERSIONS
 from ..processors import PROCESSORS
 from ..targets import TargetId
 from .options import RepairError

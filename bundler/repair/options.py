@@ -3,9 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from hipcc_py.bundler.analysis.matching import SPIRV
+
 from ..bundle import Entry
 from ..errors import Error
-from ..matching import SPIRV
 from ..processors import Release, format_release
 from ..targets import TargetId, parse_gpu
 

@@ -6,16 +6,18 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import BinaryIO, NamedTuple
 
-from .. import compression, elf, offload_binary, wrappers
+from hipcc_py.bundler import compression, elf, offload_binary
+from hipcc_py.bundler.editing.elf_rewriter import Patched, lay_out, rows
+from hipcc_py.bundler.host import wrappers
+from hipcc_py.bundler.host.image import WORD
+from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
+
 from ..binary import align_up, decode, skip_zeros, unpack
 from ..bundle import FAT_BINARY_ALIGNMENT, MAGIC, write_bundle
-from ..elf_rewriter import Patched, lay_out, rows
 from ..elf_writer import Chunks, with_contents
 from ..errors import FormatError
-from ..image import WORD
 from ..locate import Binary, Place, payload_kind
 from ..output import pour_chunks
-from ..relocatable import FAT_BINARY_SECTION
 from ..text_bundle import write_text_bundle
 from .edits import Drop, Edit, edited
 

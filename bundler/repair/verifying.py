@@ -1,11 +1,12 @@
 """Judging a repaired file before it is kept: by `check`, against the original, and by another ELF reader."""
 
+from hipcc_py.bundler.analysis.check import check_binary
+from hipcc_py.bundler.analysis.findings import Finding
+from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
+
 from .. import archive, second_reader
-from ..check import check_binary
 from ..errors import FormatError, printable
-from ..findings import Finding
 from ..locate import Binary
-from ..relocatable import FAT_BINARY_SECTION
 from .identity import RELINK
 from .options import Progress, RepairError
 from .planning import RepairPlan, part_name

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from hipcc_py import messages
-from hipcc_py.bundler import rocminfo
+from hipcc_py.bundler.analysis import rocminfo
+from hipcc_py.bundler.analysis.findings import Finding
+from hipcc_py.bundler.analysis.verdict import Verdict, check_path
 from hipcc_py.bundler.errors import Error, printable, reading
-from hipcc_py.bundler.findings import Finding
 from hipcc_py.bundler.processors import format_release, parse_release
 from hipcc_py.bundler.targets import TargetId, parse_gpu
-from hipcc_py.bundler.verdict import Verdict, check_path
 
 from . import report
 from .report import Styled, counted, some_of

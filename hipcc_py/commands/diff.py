@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
-from hipcc_py.bundler.comparison import Difference, compare_code
-from hipcc_py.bundler.device_code import DeviceCode, iter_device_code
+from hipcc_py.bundler.analysis.comparison import Difference, compare_code
+from hipcc_py.bundler.analysis.device_code import DeviceCode, iter_device_code
 from hipcc_py.bundler.errors import Error, printable
 
 from . import report

@@ -9,8 +9,8 @@ import shutil
 from collections.abc import Iterator, Sequence
 
 from hipcc_py import environment
+from hipcc_py.bundler.analysis.findings import Severity
 from hipcc_py.bundler.errors import Error, printable
-from hipcc_py.bundler.findings import Severity
 from hipcc_py.bundler.processors import Release
 from hipcc_py.bundler.targets import TargetId, parse_gpu
 from hipcc_py.doctor import diagnosis

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from hipcc_py.bundler.device_code import DeviceCode, iter_device_code
+from hipcc_py.bundler.analysis.device_code import DeviceCode, iter_device_code
 from hipcc_py.bundler.errors import Error, printable
 from hipcc_py.bundler.output import staged, write_chunks
 

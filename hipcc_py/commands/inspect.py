@@ -5,15 +5,15 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from hipcc_py import messages
+from hipcc_py.bundler.analysis.summary import FileSummary, summarize
 from hipcc_py.bundler.errors import Error, printable
-from hipcc_py.bundler.summary import FileSummary, summarize
 
 from . import report
 from .overview import print_overview
 from .selection import ANY_FILE, add_target_option, require_match, target_filter
 
 if TYPE_CHECKING:
-    from hipcc_py.bundler.kernels import Kernel
+    from hipcc_py.bundler.analysis.kernels import Kernel
 
 SORT_KEYS = ("name", "size", "vgprs", "agprs", "sgprs", "spills", "lds", "scratch", "occupancy")
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from hipcc_py.bundler.device_code import readable_device_code
-from hipcc_py.bundler.kernels import Kernel, read_kernels, with_sources
+from hipcc_py.bundler.analysis.device_code import readable_device_code
+from hipcc_py.bundler.analysis.kernels import Kernel, read_kernels, with_sources
 from hipcc_py.bundler.targets import target_order
 
 from . import report

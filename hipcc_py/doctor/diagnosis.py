@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from hipcc_py.bundler.analysis.check import Check
+from hipcc_py.bundler.analysis.findings import Finding, Severity
 from hipcc_py.bundler.binary import map_file
-from hipcc_py.bundler.bitcode import read_producer
-from hipcc_py.bundler.check import Check
 from hipcc_py.bundler.errors import Error, printable
-from hipcc_py.bundler.findings import Finding, Severity
+from hipcc_py.bundler.llvm.bitcode import read_producer
 from hipcc_py.bundler.locate import open_binary
 from hipcc_py.bundler.processors import PROCESSORS, Release, format_release
 from hipcc_py.bundler.targets import TargetId

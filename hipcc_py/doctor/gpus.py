@@ -7,8 +7,8 @@ import subprocess
 from contextlib import suppress
 
 from hipcc_py import environment
+from hipcc_py.bundler.analysis.rocminfo import read_gpus
 from hipcc_py.bundler.errors import FormatError
-from hipcc_py.bundler.rocminfo import read_gpus
 from hipcc_py.bundler.targets import TargetId
 from hipcc_py.toolchain.gpus import processors_in_topology
 

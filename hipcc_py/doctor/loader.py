@@ -15,8 +15,8 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from hipcc_py import environment
-from hipcc_py.bundler.dependencies import Dependencies, read_dependencies
 from hipcc_py.bundler.errors import Error
+from hipcc_py.bundler.host.dependencies import Dependencies, read_dependencies
 
 RUNTIME = "libamdhip64.so"
 _SYSTEM_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib")

@@ -23,8 +23,8 @@ def add_own_symbols(jobs: list[Job], session: Session) -> list[Job]:
 
 
 def _rewrite(job: Job, _: Spawn) -> Outcome:
+    from hipcc_py.bundler.host.relocatable import Relocatable
     from hipcc_py.bundler.output import write_chunks
-    from hipcc_py.bundler.relocatable import Relocatable
     from hipcc_py.linker.unit_symbols import with_own_symbols
 
     with open(path := job.outputs[0], "rb") as file:

@@ -6,7 +6,7 @@ from functools import partial
 from hipcc_py.bundler import elf
 from hipcc_py.bundler.binary import map_file
 from hipcc_py.bundler.bundle import Entry
-from hipcc_py.bundler.embedding import with_fat_binary, with_unlinked_code
+from hipcc_py.bundler.host.embedding import with_fat_binary, with_unlinked_code
 from hipcc_py.bundler.output import write_chunks
 from hipcc_py.linker.jobs import Job, Outcome, Spawn
 
@@ -67,7 +67,7 @@ def _bundled_here(job: Job, session: Session) -> Job:
 
 
 def _add_sections(four_fields: bool, job: Job, spawn: Spawn) -> Outcome:
-    from hipcc_py.bundler.canonical_bitcode import canonical
+    from hipcc_py.bundler.llvm.canonical_bitcode import canonical
 
     names = job.values_after("-targets=")[0].split(",")
     if not names[-1].startswith("host-") or not elf.is_elf(host := map_file(job.values_after("-input=")[-1])):

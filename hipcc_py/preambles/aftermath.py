@@ -4,9 +4,10 @@ import os
 import re
 from collections.abc import Iterator
 
-from hipcc_py.bundler import bitcode, elf
+from hipcc_py.bundler import elf
+from hipcc_py.bundler.llvm import bitcode
+from hipcc_py.bundler.llvm.text_search import may_hold_text
 from hipcc_py.bundler.output import write_chunks
-from hipcc_py.bundler.text_search import may_hold_text
 from hipcc_py.driver.depfile_format import Depfile, read_depfile, write_depfile
 
 from .openings import Opening

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 
 from hipcc_py.bundler.errors import FormatError
-from hipcc_py.bundler.precompiled_header import eager_declarations, reordered
+from hipcc_py.bundler.llvm.precompiled_header import eager_declarations, reordered
 
 _IN_SOURCE_ORDER = (b"__cxa_pure_virtual", b"__cxa_deleted_virtual", b"__assert_fail", b"__assertfail")
 

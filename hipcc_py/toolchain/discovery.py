@@ -166,7 +166,7 @@ def _find_clang(roots: Sequence[str], device_libraries: Sequence[str], remembere
 
 
 def _producer_of(device_libraries: Sequence[str]) -> str:
-    from hipcc_py.bundler.bitcode import read_producer
+    from hipcc_py.bundler.llvm.bitcode import read_producer
 
     for folder in device_libraries:
         with suppress(OSError, Error), open(os.path.join(folder, "ocml.bc"), "rb") as file:

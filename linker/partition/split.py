@@ -94,7 +94,7 @@ def _part_job(
 
 
 def _llvm_major(module: DeviceModule) -> int:
-    from hipcc_py.bundler.bitcode import read_producer
+    from hipcc_py.bundler.llvm.bitcode import read_producer
 
     match = re.search(r"\d+", read_producer(module.payload()))
     return int(match[0]) if match else 0

@@ -3,7 +3,7 @@
 import pytest
 
 from hipcc_py import bundler
-from hipcc_py.bundler.constructors import registered_by_constructors
+from hipcc_py.bundler.host.constructors import registered_by_constructors
 from hipcc_py.bundler.locate import open_binary
 from tests.support import fat_binary
 from tests.support.llvm_kernels import kernels_by_llvm

@@ -6,7 +6,7 @@ import msgpack
 
 from hipcc_py.bundler import compression, elf
 from hipcc_py.bundler.binary import map_file
-from hipcc_py.bundler.relocatable import Relocatable
+from hipcc_py.bundler.host.relocatable import Relocatable
 from tests.support import fat_binary
 from tests.support.reports import ID, bundle_of
 from tests.support.sandbox import GFX90A, RDC, TINY, Sandbox

@@ -14,27 +14,29 @@ from typing import NamedTuple
 from unittest import mock
 
 from hipcc_py import messages
-from hipcc_py.bundler import archive, bitcode, bundle, bundle_files, containers, elf, faults, kpack, new_driver
-from hipcc_py.bundler.canonical_bitcode import canonical
+from hipcc_py.bundler import archive, bundle, bundle_files, containers, elf, faults
+from hipcc_py.bundler.analysis.fingerprints import fingerprints
+from hipcc_py.bundler.analysis.rocminfo import read_gpus
+from hipcc_py.bundler.analysis.source_lines import source_lines
 from hipcc_py.bundler.code_object import CodeObject, with_one_note
 from hipcc_py.bundler.compression import decompress
-from hipcc_py.bundler.constructors import registered_by_constructors
-from hipcc_py.bundler.elf_rewriter import lay_out
+from hipcc_py.bundler.editing.elf_rewriter import lay_out
 from hipcc_py.bundler.entry_ids import parse_entry_id
 from hipcc_py.bundler.errors import Error
-from hipcc_py.bundler.fingerprints import fingerprints
-from hipcc_py.bundler.image import Image
-from hipcc_py.bundler.llvm_text import read_definitions
+from hipcc_py.bundler.host import kpack, new_driver
+from hipcc_py.bundler.host.constructors import registered_by_constructors
+from hipcc_py.bundler.host.image import Image
+from hipcc_py.bundler.host.offload_entries import registered_by_table
+from hipcc_py.bundler.host.registrations import read_registrations
+from hipcc_py.bundler.host.relocatable import Relocatable
+from hipcc_py.bundler.host.wrappers import read_wrappers
+from hipcc_py.bundler.llvm import bitcode
+from hipcc_py.bundler.llvm.canonical_bitcode import canonical
+from hipcc_py.bundler.llvm.llvm_text import read_definitions
+from hipcc_py.bundler.llvm.precompiled_header import eager_declarations
 from hipcc_py.bundler.offload_binary import leading_binaries, read_offload_binaries
-from hipcc_py.bundler.offload_entries import registered_by_table
-from hipcc_py.bundler.precompiled_header import eager_declarations
 from hipcc_py.bundler.processors import parse_release
-from hipcc_py.bundler.registrations import read_registrations
-from hipcc_py.bundler.relocatable import Relocatable
-from hipcc_py.bundler.rocminfo import read_gpus
-from hipcc_py.bundler.source_lines import source_lines
 from hipcc_py.bundler.targets import parse_gpu
-from hipcc_py.bundler.wrappers import read_wrappers
 from hipcc_py.driver.depfile_format import read_depfile, write_depfile
 from hipcc_py.jobs.diagnostics import Deduplicator
 from hipcc_py.linker.jobs import Job

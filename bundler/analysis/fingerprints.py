@@ -1,0 +1,108 @@
+"""Digests of a code object's functions and variables that do not depend on where each one lies.
+
+The same kernel has other bytes in another link, because it reaches data and functions by their distance:
+
+    s_getpc_b64 s[0:1];  s_add_u32 s0, s0, <low half>;  s_addc_u32 s1, s1, <high half>
+
+So each such distance is replaced by the name of what it leads to.
+"""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from hashlib import blake2b
+
+from hipcc_py.bundler import elf
+from hipcc_py.bundler.binary import cut, encode
+from hipcc_py.bundler.code_object import CodeObject
+from hipcc_py.bundler.limits import Tally
+
+# What clang and LTO append to keep the names of static symbols apart: a hash of the unit, or a counter.
+_UNIQUE_SUFFIX = re.compile(r"(?:\.(?:intern|static|anon|llvm)\.|__(?:intern|static)__)[0-9a-f_]+|\.\d+\b")
+_CUID = "__hip_cuid_"
+# The opcode of s_getpc_b64 differs by generation, and newer ones put waits and a sign extension in between.
+_PC_RELATIVE = re.compile(
+    rb"\x00[\x1c\x1f\x47].\xbe(?:.{4}){0,3}?"
+    rb"(?:.\xff.\x80(?P<low>.{4})(?:(?:.{4}){0,2}?.\xff.\x82(?P<high>.{4}))?|.[\xfe\xff].\xa9(?P<whole>.{4}))",
+    re.DOTALL,
+)
+_TEXT = re.compile(rb"[\t\n -~]{1,4096}\0")
+_DESCRIPTOR_MODES = 24  # before this lie sizes that are compared by name, and the distance to the code
+
+
+def stable_name(symbol: str) -> str:
+    """A symbol without what differs between two builds of the same source."""
+    return _UNIQUE_SUFFIX.sub("", symbol)
+
+
+def is_build_mark(symbol: str) -> bool:
+    return symbol.startswith(_CUID)
+
+
+def digest(data: bytes | memoryview) -> bytes:
+    return blake2b(data, digest_size=12).digest()
+
+
+def fingerprints(code: CodeObject) -> Iterator[tuple[elf.Symbol, bytes]]:
+    """Each function and variable, and its digest. A kernel's covers the modes in its descriptor."""
+    layout = _Layout(code.elf)
+    descriptors = {each.name.removesuffix(".kd"): each for each in layout.symbols if each.name.endswith(".kd")}
+    for symbol in layout.symbols:
+        if symbol.type == elf.STT_OBJECT:
+            if not (symbol.name.endswith(".kd") or _is_literal(symbol)):
+                yield symbol, digest(layout.contents(symbol))
+        else:
+            modes = layout.contents(descriptors[symbol.name])[_DESCRIPTOR_MODES:] if symbol.name in descriptors else b""
+            yield symbol, digest(layout.movable_code(symbol) + modes)
+
+
+def _is_literal(symbol: elf.Symbol) -> bool:
+    """Such as `.str.2`, which is numbered by position. It counts as a part of the code that uses it."""
+    return symbol.name.startswith(".")
+
+
+class _Layout:
+    def __init__(self, file: elf.Elf) -> None:
+        self._file = file
+        sized = (each for each in file.symbols if each.size and each.type and 0 < each.shndx < elf.SHN_LORESERVE)
+        self.symbols = sorted((each for each in sized if not is_build_mark(each.name)), key=lambda each: each.value)
+        stored = (each.size for each in self.symbols if len(self.contents(each)))
+        Tally("the symbols", len(file.data)).add(sum(stored))
+        self._literals = {each: digest(self.contents(each)).hex() for each in self.symbols if _is_literal(each)}
+        self._starts = [symbol.value for symbol in self.symbols]
+        tables = [each for each in file.sections if each.type == elf.SHT_RELA and each.flags & elf.SHF_ALLOC]
+        self._slots = {relocation.offset: relocation for table in tables for relocation in file.relocations(table)}
+        self._dynamic = file.symbol_table(elf.SHT_DYNSYM) if self._slots else []
+
+    def contents(self, symbol: elf.Symbol) -> memoryview:
+        section = self._file.section_at(symbol.shndx)
+        if section.type == elf.SHT_NOBITS:
+            return self._file.data[:0]
+        return cut(self._file.contents(section), symbol.value - section.addr, symbol.size, f"symbol {symbol.name!r}")
+
+    def movable_code(self, symbol: elf.Symbol) -> bytes:
+        code, names = bytearray(self.contents(symbol)), []
+        for match in _PC_RELATIVE.finditer(self.contents(symbol)) if self._file.header.type == elf.ET_DYN else ():
+            if match.start() % 4 == 0:
+                distance = int.from_bytes(match["low"] or match["whole"], "little", signed=True)
+                names.append(self._name_at(symbol.value + match.start() + 4 + distance))
+                for start, end in (match.span(field) for field in ("low", "high", "whole") if match[field]):
+                    code[start:end] = bytes(end - start)
+        return b"\0".join([code, *names])
+
+    def _name_at(self, address: int) -> bytes:
+        if slot := self._slots.get(address):  # of the GOT
+            if 0 < slot.symbol < len(self._dynamic):
+                return encode(stable_name(self._dynamic[slot.symbol].name))
+            address = slot.addend
+        if before := bisect_right(self._starts, address):
+            symbol = self.symbols[before - 1]
+            if address < symbol.value + symbol.size:
+                name = self._literals.get(symbol) or stable_name(symbol.name)
+                return encode(f"{name}+{address - symbol.value}")
+        for section in self._file.sections:  # a constant with no name, and so no known size
+            if section.flags & elf.SHF_ALLOC and 0 <= address - section.addr < section.size:
+                contents = self._file.contents(section)[address - section.addr :]
+                text = _TEXT.match(contents)
+                return text[0] if text else bytes(contents[:4])
+        return b""

@@ -1,0 +1,106 @@
+"""Kernels, and the resources that each takes."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from hipcc_py.bundler import elf
+from hipcc_py.bundler.code_object import CodeObject, Metadata
+from hipcc_py.bundler.demangle import demangle
+from hipcc_py.bundler.errors import reading
+from hipcc_py.bundler.llvm import bitcode
+from hipcc_py.bundler.llvm.llvm_text import Definition, Disassembler, read_definitions
+
+from .device_code import DeviceCode, StrPath, iter_device_code
+from .occupancy import occupancy
+from .source_lines import source_lines
+
+
+class Kernel(NamedTuple):
+    """One kernel on one target. A field is None if the file does not say: bitcode has no registers yet."""
+
+    name: str  # demangled
+    mangled: str
+    file: str
+    bundle: int
+    target: str
+    size: int | None = None  # of its machine code, in bytes
+    vgprs: int | None = None  # from gfx90a on, this includes the AGPRs
+    agprs: int | None = None
+    sgprs: int | None = None
+    vgpr_spills: int | None = None
+    sgpr_spills: int | None = None
+    lds: int | None = None  # bytes per workgroup, without dynamic shared memory
+    scratch: int | None = None  # bytes per work-item
+    dynamic_stack: bool | None = None  # whether it may need more scratch than that
+    wavefront_size: int | None = None
+    max_workgroup_size: int | None = None
+    occupancy: int | None = None  # wavefronts per SIMD, at most
+    source_file: str | None = None
+    source_line: int | None = None
+
+
+_METADATA_KEYS = {
+    "vgprs": ".vgpr_count",
+    "agprs": ".agpr_count",
+    "sgprs": ".sgpr_count",
+    "vgpr_spills": ".vgpr_spill_count",
+    "sgpr_spills": ".sgpr_spill_count",
+    "lds": ".group_segment_fixed_size",
+    "scratch": ".private_segment_fixed_size",
+    "wavefront_size": ".wavefront_size",
+    "max_workgroup_size": ".max_flat_workgroup_size",
+}
+
+
+def list_kernels(path: StrPath, *, sources: bool = False) -> Iterator[Kernel]:
+    """Each kernel at or under `path`, on each target. `sources` looks up source lines, which is much slower."""
+    for code in iter_device_code(path):
+        kernels = read_kernels(code)
+        yield from with_sources(code, kernels) if sources else kernels
+
+
+def read_kernels(code: DeviceCode) -> list[Kernel]:
+    def named(mangled: str) -> Kernel:
+        return Kernel(demangle(mangled), mangled, code.file, code.bundle, code.target)
+
+    with reading(code.where):
+        if code.kind == "bitcode":
+            return [named(name) for name in bitcode.read_module(code.data).kernels]
+        if code.kind != "code-object":
+            return []
+        image = CodeObject(code.data)
+        processor = image.target.processor if image.target else ""
+        symbols = image.functions
+        return [_measured(named(each[".name"]), each, symbols.get(each[".name"]), processor) for each in image.kernels]
+
+
+def _measured(kernel: Kernel, metadata: Metadata, symbol: elf.Symbol | None, processor: str) -> Kernel:
+    values = {field: metadata.get(key) for field, key in _METADATA_KEYS.items()}
+    numbers = {field: value for field, value in values.items() if type(value) is int and value >= 0}
+    waves = None
+    if numbers.keys() >= {"wavefront_size", "max_workgroup_size", "vgprs", "sgprs", "lds"}:
+        needs = (numbers[field] for field in ("wavefront_size", "max_workgroup_size", "vgprs", "sgprs", "lds"))
+        waves = occupancy(processor, *needs)
+    stack = bool(metadata.get(".uses_dynamic_stack"))
+    return kernel._replace(size=symbol.size if symbol else None, dynamic_stack=stack, occupancy=waves, **numbers)  # type: ignore[arg-type]
+
+
+def with_sources(code: DeviceCode, kernels: Sequence[Kernel], disassemble: Disassembler | None = None) -> list[Kernel]:
+    """Some kernels of `code`, with their source lines if it has debug information."""
+    if not kernels:
+        return []
+    if code.kind == "bitcode":
+        definitions = read_definitions((disassemble and disassemble(code.data)) or "")
+        found = (definitions.get(kernel.mangled, Definition("")) for kernel in kernels)
+        return [
+            _located(kernel._replace(max_workgroup_size=each.max_workgroup_size), each.source)
+            for kernel, each in zip(kernels, found, strict=True)
+        ]
+    image = CodeObject(code.data)
+    addresses = {each.mangled: symbol.value for each in kernels if (symbol := image.functions.get(each.mangled))}
+    lines = source_lines(image, set(addresses.values()))
+    return [_located(kernel, lines.get(addresses.get(kernel.mangled, -1))) for kernel in kernels]
+
+
+def _located(kernel: Kernel, source: tuple[str, int] | None) -> Kernel:
+    return kernel._replace(source_file=source[0], source_line=source[1]) if source else kernel

@@ -1,0 +1,27 @@
+"""Which entry of a bundle the runtime gives to a GPU."""
+
+from collections.abc import Sequence
+
+from hipcc_py.bundler.bundle import Entry
+from hipcc_py.bundler.processors import PROCESSORS
+from hipcc_py.bundler.targets import TargetId
+
+SPIRV = TargetId("amdgcnspirv")
+
+
+def entry_target(entry: Entry) -> TargetId | None:
+    """Like `Entry.target`, but SPIR-V, which the runtime compiles for any GPU, counts too."""
+    return SPIRV if "-spirv64-" in entry.id or entry.id.endswith(SPIRV.processor) else entry.target
+
+
+def states(gpu: TargetId) -> list[TargetId]:
+    """Each way in which a GPU may be running: the modes that `gpu` leaves out may be on or off."""
+    features = PROCESSORS[gpu.processor].features if gpu.processor in PROCESSORS else gpu.modes
+    return [state for state in gpu.refinements() if set(state.modes) == {*features, *gpu.modes}]
+
+
+def choose(targets: Sequence[TargetId], state: TargetId) -> TargetId | None:
+    """The first that fits: of the GPU's own processor, else of its generic target, else SPIR-V."""
+    generic = [each.name for each in PROCESSORS.values() if state.processor in each.members]
+    wanted = [state._replace(processor=name) for name in (state.processor, *generic, SPIRV.processor)]
+    return next((target for each in wanted for target in targets if target.covers(each)), None)

@@ -1,0 +1,74 @@
+"""Findings about the kernels and variables that the host registers: the runtime aborts on one that it cannot find."""
+
+from hipcc_py.bundler.demangle import demangle
+from hipcc_py.bundler.host.constructors import registered_by_constructors
+from hipcc_py.bundler.host.offload_entries import registered_by_table
+from hipcc_py.bundler.host.registrations import Registration, read_registrations
+from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
+from hipcc_py.bundler.locate import Binary, Place
+from hipcc_py.bundler.targets import TargetId
+
+from .findings import Findings, Severity
+
+Provided = dict[TargetId, set[str] | None]  # the names in each code object of a bundle; None if we cannot tell
+
+
+class RegisteredNames:
+    """What one file registers. Show it each bundle with `compare`, and then call `conclude`."""
+
+    def __init__(self, binary: Binary, findings: Findings) -> None:
+        self._findings = findings
+        self._by_wrapper: dict[int, list[Registration]] = {}
+        self._for_any_bundle: dict[Registration, bool] = {}  # and whether one of them has it
+        if binary.image:
+            addresses = {wrapper.address for wrapper in binary.wrappers}
+            for wrapper, registration in registered_by_constructors(binary.image, addresses):
+                self._by_wrapper.setdefault(wrapper, []).append(registration)
+            self._for_any_bundle = dict.fromkeys(registered_by_table(binary.image), False)
+        elif binary.host and binary.host.section(FAT_BINARY_SECTION):
+            # After `ld -r`, some of the names may be those of -fgpu-rdc code that is still to be linked.
+            undefined = (symbol.name for symbol in binary.host.symbols if not symbol.defined)
+            if not any(name.startswith("__hip_fatbin") for name in undefined):
+                self._for_any_bundle = dict.fromkeys(read_registrations(binary.host), False)
+
+    def compare(self, number: int, place: Place, provided: Provided, chosen: set[TargetId | None]) -> None:
+        """`chosen` holds the targets that the GPUs asked about would load."""
+        if not provided:  # the bundle could not be read, and any name may be in there
+            self._for_any_bundle.clear()
+            return
+        own = dict.fromkeys(each for wrapper in place.wrappers for each in self._by_wrapper.get(wrapper.address, ()))
+        for registration in own | self._possibly_in(provided):
+            lacking = [t for t, names in provided.items() if names is not None and registration.name not in names]
+            if len(lacking) < len(provided):
+                if registration in self._for_any_bundle:
+                    self._for_any_bundle[registration] = True
+                if lacking:
+                    self._left_out(registration, number, lacking, "warning" if chosen.isdisjoint(lacking) else "error")
+            elif registration in own:
+                self._lost(registration, number, lacking)
+
+    def _possibly_in(self, provided: Provided) -> dict[Registration, None]:
+        """Of the names for any bundle, those that this one may have. A library has hundreds of bundles."""
+        if not self._for_any_bundle or None in provided.values():
+            return dict.fromkeys(self._for_any_bundle)
+        names = sorted(set[str]().union(*filter(None, provided.values())))
+        guesses = (Registration(name, kind) for name in names for kind in ("kernel", "variable"))
+        return dict.fromkeys(each for each in guesses if each in self._for_any_bundle)
+
+    def conclude(self) -> None:
+        for registration, found in self._for_any_bundle.items():
+            if not found:
+                self._lost(registration, None, [])
+
+    def _left_out(self, registration: Registration, number: int, targets: list[TargetId], severity: Severity) -> None:
+        cause = f"the host registers {registration.kind} {demangle(registration.name)}, but these targets lack it"
+        self._findings.add("left-out", cause, number, *targets, severity=severity, symbol=registration.name)
+
+    def _lost(self, registration: Registration, number: int | None, targets: list[TargetId]) -> None:
+        symbol, kind = registration
+        name = demangle(symbol)
+        cause = f"the host registers {kind} {name}, but the device code lacks it"
+        if registration.may_be_hidden_by_clang:
+            self._findings.add("hidden-variable", cause, number, *targets, severity="warning", symbol=symbol)
+        else:
+            self._findings.add("lost", cause, number, *targets, symbol=symbol)

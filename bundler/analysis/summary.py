@@ -1,0 +1,172 @@
+"""What a file holds, by bundle and by target. Only headers are read, so this is quick on any size of file."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from hipcc_py.bundler import faults
+from hipcc_py.bundler.bundle import Bundle
+from hipcc_py.bundler.code_object import CodeObject
+from hipcc_py.bundler.compression import Format
+from hipcc_py.bundler.errors import Error, FormatError, printable
+from hipcc_py.bundler.host.kpack import read_reference
+from hipcc_py.bundler.llvm import bitcode
+from hipcc_py.bundler.locate import Binary, Form, PayloadKind, Place, binaries, payload_kind
+from hipcc_py.bundler.processors import PROCESSORS, format_release
+from hipcc_py.bundler.targets import TargetId, target_order
+
+from .device_code import StrPath
+from .matching import entry_target
+
+_EMPTY = "empty code object"
+
+
+class EntrySummary(NamedTuple):
+    id: str
+    target: str
+    kind: PayloadKind
+    format: str  # for people, such as "code object v5"
+    code_object_version: int | None
+    size: int  # in bytes, uncompressed
+    kernel_count: int | None  # None if the format does not say
+    oldest_rocm: str | None  # such as "6.2"; "none" if no release loads it, and None if that is not known
+    oldest_rocm_reason: str | None
+
+
+class BundleSummary(NamedTuple):
+    form: Form
+    offset: int
+    size: int  # as stored
+    compression: str | None  # "zlib" or "zstd"
+    compression_version: int | None
+    kpack_paths: tuple[str, ...]
+    entries: tuple[EntrySummary, ...]  # without the host's
+
+
+class TargetSummary(NamedTuple):
+    target: str
+    known: bool  # whether hipcc-py knows its processor
+    size: int  # in bytes, uncompressed
+    kernel_count: int | None
+    bundle_count: int
+    oldest_rocm: str | None
+    oldest_rocm_reason: str | None
+
+
+class FileSummary(NamedTuple):
+    file: str
+    kind: str
+    size: int
+    device_size: int  # as stored
+    oldest_rocm: str | None  # that loads every target
+    oldest_rocm_reason: str | None
+    targets: tuple[TargetSummary, ...]
+    bundles: tuple[BundleSummary, ...]
+    errors: tuple[str, ...]  # what could not be read; the other fields describe the rest
+
+    def only(self, is_wanted: Callable[[str], bool]) -> "FileSummary":
+        """The summary with just some of its targets. The stored sizes stay those of the whole."""
+        targets = tuple(each for each in self.targets if is_wanted(each.target))
+        kept = {each.target for each in targets}
+        bundles = (each._replace(entries=tuple(e for e in each.entries if e.target in kept)) for each in self.bundles)
+        release, reason = newest_need(targets)
+        return self._replace(oldest_rocm=release, oldest_rocm_reason=reason, targets=targets, bundles=tuple(bundles))
+
+
+def summarize(path: StrPath) -> list[FileSummary]:
+    """A summary of each file at or under `path` that has device code, or is damaged. A lone file always has one."""
+    path = os.fspath(path)
+    summaries = map(_summarize_file, binaries(path))
+    return [each for each in summaries if each.bundles or each.errors or each.file == path]
+
+
+def by_target(bundles: Iterable[BundleSummary]) -> tuple[TargetSummary, ...]:
+    """Totals for each target, in the order of the GPUs' generations."""
+    groups: dict[str, list[EntrySummary]] = {}
+    for bundle in bundles:
+        for entry in bundle.entries:
+            groups.setdefault(entry.target, []).append(entry)
+    return tuple(_summarize_target(target, groups[target]) for target in sorted(groups, key=target_order))
+
+
+def newest_need(parts: Iterable[EntrySummary | TargetSummary]) -> tuple[str | None, str | None]:
+    """The oldest ROCm that loads all of these, and why no older one does."""
+    needs = {part.oldest_rocm: part.oldest_rocm_reason for part in parts if part.oldest_rocm}
+    newest = max(needs, key=lambda text: [int(n) for n in text.replace("none", "99").split(".")], default=None)
+    return (newest, needs[newest]) if newest else (None, None)
+
+
+def _summarize_file(binary: Binary) -> FileSummary:
+    bundles, errors, kind = [], list[str](), "unknown"
+    try:
+        for place in binary.places():
+            entries = tuple(_summarize_entries(place, errors))
+            if place.damage:
+                errors.append(place.damage)
+            bundles.append(_summarize_bundle(binary, place, entries))
+        kind = binary.kind
+    except Error as error:
+        errors.append(str(error).removeprefix(f"{printable(binary.name)}: "))
+    targets, stored = by_target(bundles), sum(bundle.size for bundle in bundles)
+    return FileSummary(
+        binary.name, kind, len(binary.data), stored, *newest_need(targets), targets, tuple(bundles), tuple(errors)
+    )
+
+
+def _summarize_bundle(binary: Binary, place: Place, entries: tuple[EntrySummary, ...]) -> BundleSummary:
+    if place.form == "kpack":
+        paths = read_reference(binary.data[place.offset :]).search_paths
+        return BundleSummary(place.form, place.offset, 0, None, None, paths, ())
+    version, method = place.bundle.compressed or (None, None)
+    return BundleSummary(place.form, place.offset, place.bundle.size, method, version, (), entries)
+
+
+def _summarize_entries(place: Place, errors: list[str]) -> Iterator[EntrySummary]:
+    for entry in place.device_entries():
+        target, kind = entry_target(entry), payload_kind(entry.payload)
+        label = str(target or entry.id)
+        try:
+            text, version, count = _describe(entry.payload, kind, place.form)
+        except FormatError as error:
+            errors.append(f"{printable(label)} in the bundle at offset {place.offset}: {error}")
+            text, version, count = "damaged", None, None
+        is_useless = text in (_EMPTY, "damaged") or (place.is_final and kind in ("empty", "other"))
+        need = (
+            ("none", text)
+            if is_useless
+            else _need(target, version, place.bundle.compressed if place.is_final else None)
+        )
+        yield EntrySummary(entry.id, label, kind, text, version, len(entry.payload), count, *need)
+
+
+def _describe(payload: memoryview, kind: PayloadKind, form: Form) -> tuple[str, int | None, int | None]:
+    """The format, the code object version and the number of kernels."""
+    if kind == "code-object":
+        code = CodeObject(payload)
+        return (_EMPTY, None, 0) if code.is_empty else (f"code object v{code.version}", code.version, code.kernel_count)
+    if kind == "bitcode":
+        modules = [bitcode.read_module(data) for data in bitcode.split_files(payload)]
+        producer = printable(modules[0].producer.replace("LLVM", "LLVM ")) or "LLVM"
+        return f"bitcode of {producer}", None, sum(len(module.kernels) for module in modules)
+    other = "text" if form == "text" else "unknown data"
+    return {"spirv": "SPIR-V", "empty": "empty entry"}.get(kind, other), None, None
+
+
+@lru_cache(maxsize=256)
+def _need(target: TargetId | None, version: int | None, compressed: Format | None) -> tuple[str | None, str | None]:
+    needs = [
+        *faults.entry_requirements(target, version),
+        *faults.compression_requirements(Bundle([], 0, 0, compressed)),
+    ]
+    if not needs:
+        return None, None
+    need = max(needs, key=lambda each: each.since)
+    return "none" if need.since == faults.NEVER else format_release(need.since), need.feature
+
+
+def _summarize_target(target: str, entries: list[EntrySummary]) -> TargetSummary:
+    counts = [entry.kernel_count for entry in entries if entry.kernel_count is not None]
+    known = target.partition(":")[0] in PROCESSORS or entries[0].kind == "spirv"
+    size, need = sum(entry.size for entry in entries), newest_need(entries) if known else (None, None)
+    return TargetSummary(target, known, size, sum(counts) if counts else None, len(entries), *need)

@@ -1,0 +1,1 @@
+"""Changing files that exist. `repair` decides what to change."""

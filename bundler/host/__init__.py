@@ -1,0 +1,1 @@
+"""How host objects and programs carry device code, and what they register with the runtime."""

@@ -1,0 +1,139 @@
+"""A linked program or library as the dynamic loader sees it: by address, with no need of section headers.
+
+A pointer in such a file is stored in place, or as the addend of a dynamic relocation, or both:
+
+| linked as                      | in place | addend                            |
+|--------------------------------|----------|-----------------------------------|
+| not PIE, RELR, `-z rel`        | yes      |                                   |
+| PIE or library, by GNU ld      | yes      | yes                               |
+| PIE or library, by lld         | 0        | yes                               |
+| library, to an exported symbol | 0        | an offset from the symbol's value |
+"""
+
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from struct import Struct
+from typing import NamedTuple
+
+from hipcc_py.bundler import elf
+from hipcc_py.bundler.binary import cut, decode, unpack
+from hipcc_py.bundler.errors import FormatError
+from hipcc_py.bundler.limits import Tally
+
+PT_DYNAMIC = 2
+PF_W = 2
+DT_NEEDED, DT_PLTRELSZ, DT_STRTAB, DT_SYMTAB, DT_RELA, DT_RELASZ = 1, 2, 5, 6, 7, 8
+DT_REL, DT_RELSZ, DT_PLTREL, DT_JMPREL, DT_INIT_ARRAY, DT_INIT_ARRAYSZ, DT_FLAGS_1 = 17, 18, 20, 23, 25, 27, 0x6FFFFFFB
+WORD = Struct("<Q")
+_DYNAMIC = Struct("<qQ")
+_REL = Struct("<QII")
+_ADDEND_FIELD = 16
+_STRING_SIZES = (1 << 9, 1 << 12, 1 << 16, 1 << 20)  # tried in turn
+MAX_LOADS = 256  # a linker makes about four
+
+
+class Pointer(NamedTuple):
+    address: int | None  # where it leads; None if that is in another library
+    offset: int  # in the file, of the pointer itself
+    relocation: int | None = None  # in the file, of the `Elf64_Rela` or `Elf64_Rel` that sets it
+    addend_offset: int | None = None  # in the file, of that relocation's addend, if it has one
+    symbol: str = ""  # what the relocation is against; "" if it is relative
+
+
+class Image:
+    def __init__(self, file: elf.Elf) -> None:
+        self.elf, self.data = file, file.data
+        self.loads = file.segments_of(elf.PT_LOAD)
+        if len(self.loads) > MAX_LOADS:
+            raise FormatError(f"it has {len(self.loads)} segments to load; the limit is {MAX_LOADS}")
+        self._strings: dict[int, str] = {}
+        self._string_sizes = Tally("the names", len(self.data))
+
+    def offset_of(self, address: int) -> int | None:
+        """Where in the file an address is loaded from, if from anywhere."""
+        for segment in self.loads:
+            if 0 <= address - segment.vaddr < segment.filesz:
+                return segment.offset + address - segment.vaddr
+        return None
+
+    def at(self, address: int, size: int) -> memoryview:
+        """Up to `size` bytes at an address; none if the file does not back it."""
+        offset = self.offset_of(address)
+        return self.data[:0] if offset is None else self.data[offset : offset + size]
+
+    def string_at(self, address: int) -> str:
+        """The C string at an address, or "" if there is none."""
+        if address not in self._strings:
+            for size in _STRING_SIZES:
+                text, ended, _ = bytes(self.at(address, size)).partition(b"\0")
+                if ended:
+                    break
+            self._string_sizes.add(len(text))
+            self._strings[address] = decode(text) if ended else ""
+        return self._strings[address]
+
+    @cached_property
+    def dynamic(self) -> list[tuple[int, int]]:
+        """The tags and values of the dynamic segment."""
+        rows: list[tuple[int, int]] = []
+        for segment in self.elf.segments_of(PT_DYNAMIC)[:1]:
+            size = segment.filesz - segment.filesz % _DYNAMIC.size
+            for row in _DYNAMIC.iter_unpack(cut(self.data, segment.offset, size, "the dynamic segment")):
+                if not row[0]:
+                    break
+                rows.append(row)
+        return rows
+
+    @cached_property
+    def tags(self) -> dict[int, int]:
+        return dict(self.dynamic)
+
+    @cached_property
+    def needed(self) -> list[str]:
+        """The libraries that it names."""
+        names = [self.string_at(self.tags.get(DT_STRTAB, 0) + name) for tag, name in self.dynamic if tag == DT_NEEDED]
+        Tally("the libraries' names", len(self.data)).add(sum(map(len, names)))
+        return names
+
+    def pointers(self, addresses: Collection[int]) -> dict[int, Pointer]:
+        """The pointers stored at these addresses, as the loader would leave them. One pass over the relocations."""
+        found = {}
+        for address in addresses:
+            if (offset := self.offset_of(address)) is not None:
+                found[address] = Pointer(unpack(WORD, self.data, offset, "a pointer")[0], offset)
+        for row, fields in self._relocations() if found else ():
+            if fields[0] in found and fields[1]:
+                address, _, number, *addend = fields
+                name, base = self._symbol(number) if number else ("", 0)
+                in_place, offset, *_ = found[address]
+                target = None if base is None else base + (addend[0] if addend else in_place or 0)
+                found[address] = Pointer(target, offset, row, row + _ADDEND_FIELD if addend else None, name)
+        return found
+
+    def imports(self, prefix: str) -> dict[int, str]:
+        """The addresses that the loader fills with a symbol whose name has this prefix: slots of the GOT, mostly."""
+        slots = {row[0]: row[2] for _, row in self._relocations() if row[2]}
+        start, strings = prefix.encode(), self.tags.get(DT_STRTAB, 0)
+        wanted = {
+            number: self._symbol(number)[0]
+            for number in set(slots.values())
+            if self.at(strings + self._symbol_row(number)[0], len(start)) == start
+        }
+        return {address: wanted[number] for address, number in slots.items() if number in wanted}
+
+    def _relocations(self) -> Iterator[tuple[int, tuple[int, ...]]]:
+        plt_layout = _REL if self.tags.get(DT_PLTREL) == DT_REL else elf.RELOCATION
+        tables = ((DT_RELA, DT_RELASZ, elf.RELOCATION), (DT_REL, DT_RELSZ, _REL), (DT_JMPREL, DT_PLTRELSZ, plt_layout))
+        for tag, size_tag, layout in tables:
+            if tag in self.tags and (start := self.offset_of(self.tags[tag])) is not None:
+                size = self.tags.get(size_tag, 0) // layout.size * layout.size
+                rows = layout.iter_unpack(cut(self.data, start, size, "the dynamic relocations"))
+                yield from zip(range(start, start + size, layout.size), rows, strict=True)
+
+    def _symbol_row(self, number: int) -> tuple[int, ...]:
+        row = self.at(self.tags.get(DT_SYMTAB, 0) + number * elf.SYMBOL.size, elf.SYMBOL.size)
+        return unpack(elf.SYMBOL, row, 0, "a dynamic symbol")
+
+    def _symbol(self, number: int) -> tuple[str, int | None]:
+        name, _, _, shndx, value, _ = self._symbol_row(number)
+        return self.string_at(self.tags.get(DT_STRTAB, 0) + name), None if shndx == elf.SHN_UNDEF else value

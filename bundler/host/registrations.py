@@ -1,0 +1,79 @@
+"""Which kernels and variables an object's constructor registers with the runtime.
+
+The constructor makes one `__hipRegister...` call per name. In an object that is not linked yet, the relocations
+tell it all without any disassembly: the last string referred to before each call is that call's name.
+"""
+
+from bisect import bisect_right
+from functools import cache
+from typing import NamedTuple
+
+from hipcc_py.bundler import elf
+from hipcc_py.bundler.binary import c_string
+from hipcc_py.bundler.demangle import demangle
+from hipcc_py.bundler.limits import Tally
+
+REGISTRARS = {
+    "__hipRegisterFunction": "kernel",
+    "__hipRegisterVar": "variable",
+    "__hipRegisterManagedVar": "variable",
+    "__hipRegisterSurface": "variable",
+    "__hipRegisterTexture": "variable",
+}
+_CONSTRUCTORS = ("__hip_module_ctor", "__hip_register_globals")
+_R_X86_64_PC32 = 2
+
+
+class Registration(NamedTuple):
+    name: str  # of the device symbol
+    kind: str  # "kernel" or "variable"
+
+    @property
+    def may_be_hidden_by_clang(self) -> bool:
+        """Even in programs that work, clang registers and yet hides variables of templates and unnamed namespaces."""
+        return self.kind == "variable" and any(mark in demangle(self.name) for mark in ("<", "(anonymous namespace)"))
+
+
+def read_registrations(file: elf.Elf) -> list[Registration]:
+    """What an object registers. Calls that leave no direct relocation, as in the large code model, are missed."""
+    constructors: dict[int, list[tuple[int, int]]] = {}  # their starts and ends, by section
+    for symbol in file.symbols:
+        if symbol.name in _CONSTRUCTORS:
+            constructors.setdefault(symbol.shndx, []).append((symbol.value, symbol.value + symbol.size))
+    for spans in constructors.values():
+        spans.sort()
+
+    @cache
+    def strings(number: int) -> bytes | None:
+        section = file.sections[number] if number < len(file.sections) else None
+        return bytes(file.contents(section)) if section and section.flags & elf.SHF_STRINGS else None
+
+    found, tally = [], Tally("the registered names", len(file.data))
+    for table in file.sections:
+        if table.type != elf.SHT_RELA or table.info not in constructors:
+            continue
+        spans, name = constructors[table.info], None
+        for relocation in sorted(each for each in file.relocations(table) if _is_within(spans, each.offset)):
+            if relocation.symbol >= len(file.symbols):
+                continue
+            symbol = file.symbols[relocation.symbol]
+            if symbol.name in REGISTRARS:
+                if name:
+                    found.append(Registration(name, REGISTRARS[symbol.name]))
+                name = None
+            elif text := strings(symbol.shndx):
+                name = c_string(text, _string_offset(file, symbol, relocation), "a registered name")
+                tally.add(len(name))
+    return found
+
+
+def _is_within(spans: list[tuple[int, int]], offset: int) -> bool:
+    before = bisect_right(spans, (offset, 1 << 65))
+    return before > 0 and offset < spans[before - 1][1]
+
+
+def _string_offset(file: elf.Elf, symbol: elf.Symbol, relocation: elf.Relocation) -> int:
+    if symbol.type != elf.STT_SECTION:
+        return symbol.value
+    pc_relative = (file.header.machine, relocation.type) == (elf.EM_X86_64, _R_X86_64_PC32)
+    return relocation.addend + (4 if pc_relative else 0)  # counted from the end of the 4-byte field

@@ -1,0 +1,90 @@
+"""Objects as the compiler leaves them: a host part, and the device code that travels with it.
+
+| compiled with                      | the file is         | device code is                                    |
+|------------------------------------|---------------------|---------------------------------------------------|
+| no -fgpu-rdc                       | ELF                 | finished: a bundle in `.hip_fatbin`               |
+| -fgpu-rdc                          | ELF                 | bitcode, in one section per bundle entry          |
+| -fgpu-rdc --offload-new-driver     | ELF                 | bitcode, in offload binaries in one section       |
+| -fgpu-rdc -flto                    | a bare bundle       | bitcode, in entries beside the host's own bitcode |
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from hipcc_py.bundler import bundle, elf, offload_binary
+from hipcc_py.bundler.binary import decode
+from hipcc_py.bundler.bundle import Bundle, Entry
+from hipcc_py.bundler.llvm import bitcode
+
+FAT_BINARY_SECTION = ".hip_fatbin"
+_ENTRY_PREFIX = decode(bundle.MAGIC)
+DEVICE_KINDS = ("hip", "hipv4", "hcc")
+
+
+class HostSymbols(NamedTuple):
+    strong: frozenset[str]
+    weak: frozenset[str]
+    undefined: frozenset[str]
+
+    @property
+    def defined(self) -> frozenset[str]:
+        return self.strong | self.weak
+
+
+class Relocatable:
+    """A lazy view of one object. A file of any other kind has no symbols and no device code."""
+
+    def __init__(self, data: memoryview) -> None:
+        self.bare_bundle = bundle.read_bundle(data) if bundle.is_bundle(data) else None
+        self.host = data
+        """The bytes that the host linker can read; empty if the object holds device code alone."""
+        if self.bare_bundle:
+            self.host = next((entry.payload for entry in self.bare_bundle.entries if entry.kind == "host"), data[:0])
+        file = elf.Elf(self.host) if elf.is_elf(self.host) else None
+        self.elf = file if file and file.header.type == elf.ET_REL else None
+
+    @cached_property
+    def unlinked_code(self) -> list[Entry]:
+        """The device code that awaits a device link: one entry per target and translation unit."""
+        return [
+            Entry(entry.id, payload)
+            for entry in self._embedded_entries()
+            if entry.kind in DEVICE_KINDS and len(entry.payload)
+            for payload in (
+                bitcode.split_files(entry.payload) if bitcode.is_bitcode(entry.payload) else [entry.payload]
+            )
+        ]
+
+    def _embedded_entries(self) -> Iterator[Entry]:
+        if self.bare_bundle:
+            yield from self.bare_bundle.entries
+        if self.elf is None:
+            return
+        for section in self.elf.sections:
+            if section.name.startswith(_ENTRY_PREFIX):
+                yield Entry(section.name.removeprefix(_ENTRY_PREFIX), self.elf.contents(section))
+            elif section.name == offload_binary.SECTION:
+                images = offload_binary.read_offload_binaries(self.elf.contents(section))
+                yield from (image.entry for image in images if image.is_hip)
+
+    def fat_binaries(self) -> Iterator[Bundle]:
+        """The finished bundles: one, unless `ld -r` joined several objects."""
+        if self.elf:
+            for section in self.elf.sections:
+                if section.name == FAT_BINARY_SECTION:
+                    yield from (found for _, found in bundle.read_bundles(self.elf.contents(section)))
+
+    @cached_property
+    def host_symbols(self) -> HostSymbols:
+        rows: list[tuple[str, bool, bool]] = []
+        if self.elf:
+            visible = (symbol for symbol in self.elf.symbols if symbol.bind != elf.STB_LOCAL)
+            rows = [(symbol.name, symbol.defined, symbol.bind != elf.STB_GLOBAL) for symbol in visible]
+        elif bitcode.is_bitcode(self.host):
+            rows = [(symbol.name, symbol.defined, symbol.weak) for symbol in bitcode.read_module(self.host).symbols]
+        return HostSymbols(
+            strong=frozenset(name for name, defined, weak in rows if defined and not weak),
+            weak=frozenset(name for name, defined, weak in rows if defined and weak),
+            undefined=frozenset(name for name, defined, _ in rows if not defined),
+        )

@@ -1,0 +1,67 @@
+"""The records through which a linked file hands its bundles to the runtime.
+
+    u32 magic, u32 version, pointer to the bundle, u64 unused
+
+A constructor passes one to `__hipRegisterFatBinary`. The runtime follows the pointer and knows nothing of sections.
+Without `-fgpu-rdc` each translation unit has a wrapper and a bundle; with it, all wrappers share one bundle.
+"""
+
+import re
+from struct import Struct
+from typing import NamedTuple
+
+from hipcc_py.bundler.binary import cut, unpack
+
+from .image import PF_W, Image, Pointer
+
+SECTION = ".hipFatBinSegment"
+HIP_MAGIC, KPACK_MAGIC = b"FPIH", b"HIPK"
+VERSION = 1
+
+_START = Struct("<4sI")
+_SIZE, _ALIGNMENT = 24, 8
+_SIGNATURE = re.compile(b"(?:%s|%s)\x01\0\0\0" % (HIP_MAGIC, KPACK_MAGIC))
+
+
+class Wrapper(NamedTuple):
+    address: int
+    magic: bytes
+    version: int
+    pointer: Pointer  # to the bundle, and where that pointer is stored
+    bundle_offset: int | None  # in the file; None if the pointer leads out of it
+
+    @property
+    def is_valid(self) -> bool:
+        return self.magic in (HIP_MAGIC, KPACK_MAGIC) and self.version == VERSION
+
+
+def read_wrappers(image: Image) -> list[Wrapper]:
+    section = image.elf.section(SECTION)
+    if section:
+        contents = image.elf.contents(section)
+        rows = range(0, len(contents) - _SIZE + 1, _SIZE)
+        addresses = [section.addr + row for row in rows if any(contents[row : row + _SIZE])]
+    else:
+        addresses = _search(image)
+    pointers = image.pointers([address + _START.size for address in addresses])
+    wrappers = []
+    for address in addresses:
+        if pointer := pointers.get(address + _START.size):
+            magic, version = unpack(_START, image.data, pointer.offset - _START.size, "a fat binary's wrapper")
+            offset = image.offset_of(pointer.address) if pointer.address else None
+            if section or offset is not None:  # what a search finds may be any data
+                wrappers.append(Wrapper(address, magic, version, pointer, offset))
+    return wrappers
+
+
+def _search(image: Image) -> list[int]:
+    """For a file whose section headers are gone, or whose linker script merged the section into another."""
+    if image.dynamic and not any("amdhip64" in name for name in image.needed):
+        return []
+    return [
+        segment.vaddr + match.start()
+        for segment in image.loads
+        if segment.flags & PF_W
+        for match in _SIGNATURE.finditer(cut(image.data, segment.offset, segment.filesz, "a segment"))
+        if (segment.vaddr + match.start()) % _ALIGNMENT == 0
+    ]

@@ -1,0 +1,1 @@
+"""LLVM's bitstream formats: bitcode and precompiled headers."""

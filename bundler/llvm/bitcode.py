@@ -1,0 +1,141 @@
+"""The symbols of an LLVM bitcode file, read without LLVM.
+
+A file is a magic number and a few top-level blocks: the producer's name, the module, and a string table.
+The module opens with one record per global. Their layout only ever grows at the end, so this reads any LLVM
+from 5 on, and it tells what LLVM's own symbol table does not: which functions are kernels, and what is LDS.
+"""
+
+import re
+from typing import NamedTuple
+
+from hipcc_py.bundler.binary import cut, decode, skip_zeros, starts_with
+from hipcc_py.bundler.errors import FormatError
+from hipcc_py.bundler.limits import Tally
+from hipcc_py.bundler.targets import TargetId
+
+from .bitstream import Block, Record, read_block, top_block
+
+MAGIC = b"BC\xc0\xde"
+_MODULE_BLOCK, _ATTRIBUTE_GROUP_BLOCK, _FUNCTION_BLOCK, _IDENTIFICATION_BLOCK, _STRTAB_BLOCK = 8, 10, 12, 13, 23
+_TRIPLE, _GLOBALVAR, _FUNCTION, _ALIAS, _SOURCE_FILENAME, _IFUNC = 2, 7, 8, 14, 16, 18
+_AMDGPU_KERNEL = 91  # a calling convention
+_LDS_ADDRESS_SPACE = 3
+
+_LOCAL_LINKAGES = {2, 3, 9, 13, 14}  # appending, internal, private
+_WEAK_LINKAGES = {1, 4, 7, 8, 10, 11, 16, 17, 18, 19}  # weak, linkonce, common, extern_weak
+_AVAILABLE_EXTERNALLY = 12
+
+
+class Symbol(NamedTuple):
+    """A global that the linker sees. Local ones and LLVM's intrinsics are left out."""
+
+    name: str
+    kind: str  # "kernel", "function", "variable", "lds" or "alias"
+    defined: bool
+    weak: bool
+
+
+class Module(NamedTuple):
+    producer: str  # such as "LLVM19.1.7"
+    triple: str
+    source: str
+    symbols: list[Symbol]
+
+    @property
+    def kernels(self) -> list[str]:
+        return [symbol.name for symbol in self.symbols if symbol.kind == "kernel" and symbol.defined]
+
+
+def is_bitcode(data: memoryview) -> bool:
+    return starts_with(data, MAGIC)
+
+
+def split_files(data: memoryview) -> list[memoryview]:
+    """Part bitcode files that lie end to end, as `ld -r` leaves them."""
+    files, start = [], 0
+    while start < len(data):
+        _, end = _top_blocks(data, start)
+        files.append(data[start:end])
+        start = skip_zeros(data, end)
+    return files
+
+
+def read_producer(data: memoryview) -> str:
+    """The LLVM that wrote a file. Its first hundred bytes are enough."""
+    first = top_block(data, len(MAGIC)) if is_bitcode(data) else None
+    if first is None or first[0].id != _IDENTIFICATION_BLOCK:
+        return ""
+    return next((_text(record) for record in read_block(first[0]) if isinstance(record, Record)), "")
+
+
+def read_module(data: memoryview) -> Module:
+    blocks, _ = _top_blocks(data, 0)
+    if _MODULE_BLOCK not in blocks or _STRTAB_BLOCK not in blocks:
+        raise FormatError("the bitcode is cut off: it lacks its module or its string table")
+    blobs = (item.blob for item in read_block(blocks[_STRTAB_BLOCK]) if isinstance(item, Record))
+    strings = next(blobs, None) or memoryview(b"")
+    texts = {_TRIPLE: "", _SOURCE_FILENAME: ""}
+    symbols, tally = [], Tally("the symbols' names", len(data))
+    for item in read_block(blocks[_MODULE_BLOCK]):
+        if isinstance(item, Block):
+            if item.id == _FUNCTION_BLOCK:  # bodies follow the last global
+                break
+        elif item.code in texts:
+            texts[item.code] = _text(item)
+        elif item.code in (_GLOBALVAR, _FUNCTION, _ALIAS, _IFUNC) and (symbol := _symbol(item, strings, tally)):
+            symbols.append(symbol)
+    return Module(read_producer(data), texts[_TRIPLE], texts[_SOURCE_FILENAME], symbols)
+
+
+def read_target(data: memoryview) -> TargetId | None:
+    """The target that a module's functions are compiled for; None if they name none, as in a device library."""
+    blocks, _ = _top_blocks(data, 0)
+    for item in read_block(blocks[_MODULE_BLOCK]) if _MODULE_BLOCK in blocks else ():
+        if isinstance(item, Block) and item.id == _ATTRIBUTE_GROUP_BLOCK:
+            for text in (_text(record) for record in read_block(item) if isinstance(record, Record)):
+                if processor := re.search(r"target-cpu\0(gfx[a-z0-9-]+)\0", text):
+                    modes = re.findall(r"[\0,]([+-])(sramecc|xnack)(?=[\0,])", text)
+                    return TargetId(processor[1], **{feature: mode for mode, feature in modes})
+    return None
+
+
+def find_constant(data: memoryview, start: bytes) -> memoryview | None:
+    """The bytes from the first constant array that begins with `start`. Its bytes lie at any bit offset."""
+    bits = int.from_bytes(data, "little")
+    for shift in range(8):
+        shifted = (bits >> shift).to_bytes(len(data), "little")
+        if (offset := shifted.find(start)) >= 0:
+            return memoryview(shifted)[offset:]
+    return None
+
+
+def _top_blocks(data: memoryview, start: int) -> tuple[dict[int, Block], int]:
+    if not starts_with(data, MAGIC, start):
+        raise FormatError(f"expected LLVM bitcode at offset {start}")
+    blocks: dict[int, Block] = {}
+    end = start + len(MAGIC)
+    while found := top_block(data, end):
+        block, end = found
+        blocks.setdefault(block.id, block)
+    return blocks, end
+
+
+def _symbol(record: Record, strings: memoryview, tally: Tally) -> Symbol | None:
+    if len(record.values) < 6:
+        raise FormatError("a global's record in the bitcode is too short")
+    name_offset, name_size, _, traits, body, linkage = record.values[:6]
+    name = decode(cut(strings, name_offset, name_size, "a symbol's name")).removeprefix("\x01")
+    tally.add(name_size)
+    if linkage in _LOCAL_LINKAGES or name.startswith("llvm."):
+        return None
+    if record.code == _FUNCTION:
+        kind, defined = "kernel" if traits == _AMDGPU_KERNEL else "function", not body
+    elif record.code == _GLOBALVAR:
+        kind, defined = "lds" if traits >> 2 == _LDS_ADDRESS_SPACE else "variable", bool(body)
+    else:
+        kind, defined = "alias", True
+    return Symbol(name, kind, defined and linkage != _AVAILABLE_EXTERNALLY, linkage in _WEAK_LINKAGES)
+
+
+def _text(record: Record) -> str:
+    return decode(bytes(value & 0xFF for value in record.values))
