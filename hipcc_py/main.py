@@ -20,7 +20,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     is_subcommand = bool(arguments) and arguments[0] in SUBCOMMANDS
     signals.raise_on_signals()
-    if is_whole_process:
+    if is_whole_process and not is_subcommand:
         # Collecting garbage while importing, and again at exit, would take a tenth of our share of a compile.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)

@@ -4,15 +4,14 @@ Each bundle is judged alone (`faults.py`), then against the GPUs and the release
 the names that the host code registers. Only what is sure to fail is an error.
 """
 
-import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 
 from hipcc_py.bundler import faults
 from hipcc_py.bundler.binary import release_pages
 from hipcc_py.bundler.bundle import Entry
 from hipcc_py.bundler.code_object import CodeObject
 from hipcc_py.bundler.errors import FormatError, printable
+from hipcc_py.bundler.host.image import runtime_major
 from hipcc_py.bundler.host.kpack import read_reference
 from hipcc_py.bundler.host.relocatable import DEVICE_KINDS
 from hipcc_py.bundler.llvm import bitcode
@@ -130,15 +129,14 @@ class Check:
                 is_sure = self._binary.image and need.feature.startswith("compressed")
                 severity: Severity = "error" if is_sure else "warning"
                 self._add("too-new", f"it has {need}", number, label, severity=severity, cure=need.cure)
-            elif not self._rocm and need.is_format and (major := self._runtime_major) and need.since[0] > major:
+            elif (
+                not self._rocm
+                and need.is_format
+                and (major := runtime_major(self._binary.image))
+                and need.since[0] > major
+            ):
                 cause = f"it is linked to libamdhip64.so.{major}, but has {need}"
                 self._add("too-new", cause, number, label, severity="warning", cure=need.cure)
-
-    @cached_property
-    def _runtime_major(self) -> int | None:
-        needed = self._binary.image.needed if self._binary.image else []
-        matches = (re.fullmatch(r"libamdhip64\.so\.(\d{1,3})", name) for name in needed)
-        return next((int(match[1]) for match in matches if match), None)
 
     def _check_wrappers(self) -> None:
         for wrapper in self._binary.wrappers:

@@ -10,6 +10,7 @@ A pointer in such a file is stored in place, or as the addend of a dynamic reloc
 | library, to an exported symbol | 0        | an offset from the symbol's value |
 """
 
+import re
 from collections.abc import Collection, Iterator
 from functools import cached_property
 from struct import Struct
@@ -137,3 +138,9 @@ class Image:
     def _symbol(self, number: int) -> tuple[str, int | None]:
         name, _, _, shndx, value, _ = self._symbol_row(number)
         return self.string_at(self.tags.get(DT_STRTAB, 0) + name), None if shndx == elf.SHN_UNDEF else value
+
+
+def runtime_major(image: Image | None) -> int | None:
+    """The major version of the HIP runtime that a linked file needs."""
+    matches = (re.fullmatch(r"libamdhip64\.so\.(\d{1,3})", name) for name in (image.needed if image else ()))
+    return next((int(match[1]) for match in matches if match), None)

@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
+from hipcc_py.bundler import archive
+from hipcc_py.bundler.binary import map_file
 from hipcc_py.bundler.editing.archive_rewriter import write_changed_archive
+from hipcc_py.bundler.elf_writer import Chunks
+from hipcc_py.bundler.errors import reading
+from hipcc_py.bundler.locate import Binary
+from hipcc_py.bundler.output import pour_chunks, reporting, staged
 
-from .. import archive
-from ..binary import map_file
-from ..elf_writer import Chunks
-from ..errors import reading
-from ..locate import Binary
-from ..output import pour_chunks, reporting, staged
 from .options import Progress
 from .planning import Part, RepairPlan, part_name
 from .rewriting import Workshop, rewritten

@@ -5,16 +5,16 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from hipcc_py.bundler.analysis.matching import SPIRV, choose, entry_target, states
+from hipcc_py.bundler.binary import release_pages
+from hipcc_py.bundler.bundle import GPU_TRIPLE, Entry, entry_id
+from hipcc_py.bundler.code_object import OSABI_AMDGPU_HSA, CodeObject
+from hipcc_py.bundler.errors import FormatError
+from hipcc_py.bundler.faults import CODE_OBJECT_SINCE, NEVER, SPIRV_SINCE
 from hipcc_py.bundler.host.relocatable import DEVICE_KINDS
+from hipcc_py.bundler.locate import payload_kind
+from hipcc_py.bundler.processors import PROCESSORS, Release
+from hipcc_py.bundler.targets import TargetId
 
-from ..binary import release_pages
-from ..bundle import GPU_TRIPLE, Entry, entry_id
-from ..code_object import OSABI_AMDGPU_HSA, CodeObject
-from ..errors import FormatError
-from ..faults import CODE_OBJECT_SINCE, NEVER, SPIRV_SINCE
-from ..locate import payload_kind
-from ..processors import PROCESSORS, Release
-from ..targets import TargetId
 from .edits import Drop, EntryEdit, Rename, RestoreSymbols, SetHeader, Specialise, WriteNote, label
 from .identity import RELINK, Identity, identify
 from .options import RepairError, RepairOptions, release_name

@@ -7,12 +7,12 @@ and are made to follow it.
 
 from typing import NamedTuple
 
+from hipcc_py.bundler.bundle import Entry
+from hipcc_py.bundler.code_object import CodeObject
 from hipcc_py.bundler.editing.code_object_writer import METADATA_VERSIONS
+from hipcc_py.bundler.processors import PROCESSORS
+from hipcc_py.bundler.targets import TargetId
 
-from ..bundle import Entry
-from ..code_object import CodeObject
-from ..processors import PROCESSORS
-from ..targets import TargetId
 from .options import RepairError
 
 RELINK = "Run `hipcc-py repair --relink` with the program's objects and archives, or build it again."

@@ -4,11 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from hipcc_py.bundler.analysis.matching import SPIRV
-
-from ..bundle import Entry
-from ..errors import Error
-from ..processors import Release, format_release
-from ..targets import TargetId, parse_gpu
+from hipcc_py.bundler.bundle import Entry
+from hipcc_py.bundler.errors import Error
+from hipcc_py.bundler.processors import Release, format_release
+from hipcc_py.bundler.targets import TargetId, parse_gpu
 
 Progress = Callable[[str, int, int], None]
 """Is told the stage of the work, and how many of its bytes are done out of how many."""

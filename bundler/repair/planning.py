@@ -5,14 +5,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .. import archive, containers
-from ..binary import map_file
-from ..bundle import Entry
-from ..errors import printable, reading
-from ..limits import Allowance
-from ..locate import Binary, Place
-from ..processors import parse_release
-from ..targets import TargetId
+from hipcc_py.bundler import archive, containers
+from hipcc_py.bundler.binary import map_file
+from hipcc_py.bundler.bundle import Entry
+from hipcc_py.bundler.errors import printable, reading
+from hipcc_py.bundler.limits import Allowance
+from hipcc_py.bundler.locate import Binary, Place
+from hipcc_py.bundler.processors import parse_release
+from hipcc_py.bundler.targets import TargetId
+
 from .edits import Edit, Replace, Store
 from .entry_edits import plan_entries
 from .identity import RELINK

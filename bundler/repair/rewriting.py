@@ -7,18 +7,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import BinaryIO, NamedTuple
 
 from hipcc_py.bundler import compression, elf, offload_binary
+from hipcc_py.bundler.binary import align_up, decode, skip_zeros, unpack
+from hipcc_py.bundler.bundle import FAT_BINARY_ALIGNMENT, MAGIC, write_bundle
 from hipcc_py.bundler.editing.elf_rewriter import Patched, lay_out, rows
+from hipcc_py.bundler.elf_writer import Chunks, with_contents
+from hipcc_py.bundler.errors import FormatError
 from hipcc_py.bundler.host import wrappers
 from hipcc_py.bundler.host.image import WORD
 from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
+from hipcc_py.bundler.locate import Binary, Place, payload_kind
+from hipcc_py.bundler.output import pour_chunks
+from hipcc_py.bundler.text_bundle import write_text_bundle
 
-from ..binary import align_up, decode, skip_zeros, unpack
-from ..bundle import FAT_BINARY_ALIGNMENT, MAGIC, write_bundle
-from ..elf_writer import Chunks, with_contents
-from ..errors import FormatError
-from ..locate import Binary, Place, payload_kind
-from ..output import pour_chunks
-from ..text_bundle import write_text_bundle
 from .edits import Drop, Edit, edited
 
 Edits = Mapping[int, Sequence[Edit]]  # by bundle

@@ -1,11 +1,11 @@
 """Whether a bundle is to be compressed, and in which format, given the runtime that must read it."""
 
-import re
+from hipcc_py.bundler.compression import Format
+from hipcc_py.bundler.faults import COMPRESSION_SINCE, NEVER
+from hipcc_py.bundler.host.image import runtime_major
+from hipcc_py.bundler.locate import Binary
+from hipcc_py.bundler.processors import Release, format_release
 
-from ..compression import Format
-from ..faults import COMPRESSION_SINCE, NEVER
-from ..locate import Binary
-from ..processors import Release, format_release
 from .options import RepairError, RepairOptions, release_name
 
 _PORTABLE = Format(2, "zstd")  # the only one that every runtime with compression reads
@@ -21,7 +21,7 @@ class Storage:
         if release := options.rocm or options.runtime:
             self._oldest = self._newest = release
             self._reader = release_name(release) + ("" if options.rocm else ", the runtime that it loads,")
-        elif (major := _needed_major(binary)) is not None:
+        elif (major := runtime_major(binary.image)) is not None:
             self._oldest, self._newest = (major, 0), (major, _LAST_MINOR)
             self._reader = f"libamdhip64.so.{major}, the runtime that it needs,"
 
@@ -46,9 +46,3 @@ class Storage:
 
     def _reads(self, form: Format) -> bool:
         return COMPRESSION_SINCE.get(form.version, NEVER) <= self._newest
-
-
-def _needed_major(binary: Binary) -> int | None:
-    needed = binary.image.needed if binary.image else []
-    matches = (re.fullmatch(r"libamdhip64\.so\.(\d{1,3})", name) for name in needed)
-    return next((int(match[1]) for match in matches if match), None)

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
-from hipcc_py import environment
+from hipcc_py import environment, signals
 from hipcc_py.linker.jobs import Job, Outcome
 
 from . import jobserver
@@ -17,6 +17,7 @@ from .processes import Processes
 from .timeline import Timeline
 
 _GRACE_SECONDS = 2
+_POLL_MILLISECONDS = 200  # a signal that comes just before the wait, or to another thread, does not end it
 _LAUNCHED_AT_ONCE = 16
 
 
@@ -143,7 +144,8 @@ class _Workers:
         poller = select.poll()
         for descriptor in (self._bell, server.descriptor) if server else (self._bell,):
             poller.register(descriptor, select.POLLIN)
-        if not self.busy or self._bell not in dict(poller.poll()):
+        signals.raise_if_received()
+        if not self.busy or self._bell not in dict(poller.poll(_POLL_MILLISECONDS)):
             return
         for _ in os.read(self._bell, 256):
             number, result = self._results.pop(0)
@@ -153,11 +155,11 @@ class _Workers:
             yield number, result
 
     def close(self) -> None:
-        for number in (signal.SIGTERM, signal.SIGKILL):
-            if alive := [thread for thread in self._threads.values() if thread.is_alive()]:
-                self._processes.stop(number)
-                for thread in alive:
-                    thread.join(_GRACE_SECONDS / len(alive))
+        for number in (signal.SIGTERM, signal.SIGKILL) if self._threads else ():
+            self._processes.stop(number)  # also for a thread that has yet to start
+            alive = [thread for thread in self._threads.values() if thread.is_alive()]
+            for thread in alive:
+                thread.join(_GRACE_SECONDS / len(alive))
         if not any(thread.is_alive() for thread in self._threads.values()):
             os.close(self._bell)
             os.close(self._rope)
