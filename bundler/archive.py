@@ -10,8 +10,7 @@ from collections.abc import Iterator, Sequence
 from struct import Struct
 from typing import NamedTuple
 
-from .binary import cut, decode, encode, map_file, starts_with, unpack
-from .elf_writer import Chunks
+from .binary import Chunks, cut, decode, encode, map_file, starts_with, unpack
 from .errors import FormatError
 from .limits import MAX_NAME_SIZE
 

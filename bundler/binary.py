@@ -1,14 +1,16 @@
-"""Bounds-checked access to untrusted bytes. Every reader goes through these."""
+"""Bytes, as every reader and writer handles them: mapped, checked against their bounds, and seldom copied."""
 
 import mmap
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from struct import Struct
 from typing import Any
 
 from .errors import Error, FormatError, printable
 from .limits import Tally
+
+Chunks = Sequence[bytes | memoryview]  # a file's contents in pieces, so that large payloads are never copied
 
 _LONG_RUN = 4 << 20
 _SHORT_STRING = 256  # takes no more than the record that names it, so it need not be counted
@@ -91,3 +93,7 @@ def skip_zeros(data: memoryview, offset: int) -> int:
 
 def align_up(value: int, alignment: int) -> int:
     return -(-value // alignment) * alignment
+
+
+def size_of(chunks: Chunks) -> int:
+    return sum(map(len, chunks))

@@ -10,14 +10,14 @@ from struct import Struct
 from typing import NamedTuple
 
 from . import compression
-from .binary import align_up, cut, decode, encode, skip_zeros, starts_with, unpack
-from .elf_writer import Chunks
+from .binary import Chunks, align_up, cut, decode, encode, skip_zeros, starts_with, unpack
 from .errors import FormatError
 from .limits import MAX_NAME_SIZE, Allowance, Tally
 from .targets import TargetId, read_target_id
 
 MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
 GPU_TRIPLE = "amdgcn-amd-amdhsa"
+DEVICE_KINDS = ("hip", "hipv4", "hcc")  # of the entries that are HIP's
 FAT_BINARY_ALIGNMENT = 4096
 VISIBLE_TABLE_SIZE = 4096  # the runtime shows COMGR only this much, so later entries are never found
 MAX_ENTRIES = 4096
@@ -40,9 +40,7 @@ class Entry(NamedTuple):
     @property
     def target(self) -> TargetId | None:
         """The AMD GPU target; None for a host entry, another architecture, or a malformed ID."""
-        _, found, rest = self.id.partition(f"-{GPU_TRIPLE}-")
-        # Clang 15 leaves the environment out, and target IDs hold dashes of their own.
-        return read_target_id(rest.removeprefix("unknown").removeprefix("-")) if found else None
+        return target_in(self.id)
 
 
 class Bundle(NamedTuple):
@@ -50,6 +48,13 @@ class Bundle(NamedTuple):
     size: int  # as stored, so after compression
     table_size: int
     compressed: compression.Format | None = None
+
+
+def target_in(text: str) -> TargetId | None:
+    """The target ID that follows a dash and the GPU's triple."""
+    _, found, rest = text.partition(f"-{GPU_TRIPLE}-")
+    # Clang 15 leaves the environment out, and target IDs hold dashes of their own.
+    return read_target_id(rest.removeprefix("unknown").removeprefix("-")) if found else None
 
 
 def entry_id(target: TargetId, code_object_version: int) -> str:

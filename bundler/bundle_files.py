@@ -3,10 +3,9 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from . import archive, bundle, compression, elf, text_bundle
-from .binary import cut, decode, map_file, starts_with
+from . import archive, bundle, compression, elf, section_bundle, text_bundle
+from .binary import Chunks, cut, map_file, starts_with
 from .bundle import Entry
-from .elf_writer import Chunks, NewSection, with_contents, with_sections
 from .entry_ids import EntryId, conflict, read_entry_id
 from .errors import FormatError, reading
 from .host.relocatable import Relocatable
@@ -16,8 +15,6 @@ from .llvm import bitcode
 COMMENTS = {"i": "//", "ii": "//", "cui": "//", "hipi": "//", "d": "#", "s": "#", "ll": ";"}  # of the text types
 TYPES = (*COMMENTS, "bc", "o", "a", "gch", "ast")
 
-_SECTION_PREFIX = decode(bundle.MAGIC)
-
 
 def pack(
     kind: str, entries: Sequence[Entry], alignment: int, form: compression.Format | None, level: int | None
@@ -25,10 +22,7 @@ def pack(
     """An object for a host holds its entries as sections, and is never compressed, as no linker could read it."""
     host = next((entry for entry in entries if entry.kind == "host"), None)
     if kind == "o" and host and elf.is_elf(host.payload):
-        # The host's entry is the object itself; its section only says that there is one.
-        contents = ((each.id, b"\0" if each is host else each.payload) for each in entries)
-        sections = [NewSection(_SECTION_PREFIX + name, [payload], elf.SHF_EXCLUDE) for name, payload in contents]
-        return with_sections(elf.Elf(memoryview(_host_part(elf.Elf(host.payload)))), sections)
+        return section_bundle.with_entries(elf.Elf(section_bundle.without_entries(elf.Elf(host.payload))), entries)
     comment = COMMENTS.get(kind)
     plain = text_bundle.write_text_bundle(entries, comment) if comment else bundle.write_bundle(entries, alignment)
     return compression.compress(plain, form, level) if form else plain
@@ -45,8 +39,10 @@ def unpack(data: memoryview, allowance: Allowance | None = None) -> list[Entry]:
     if not elf.is_elf(data):
         return []
     file = elf.Elf(data)
-    entries = [Entry(each.name.removeprefix(_SECTION_PREFIX), file.contents(each)) for each in _entry_sections(file)]
-    return [each._replace(payload=memoryview(_host_part(file))) if each.kind == "host" else each for each in entries]
+    return [
+        entry._replace(payload=section_bundle.without_entries(file)) if entry.kind == "host" else entry
+        for entry in section_bundle.read_entries(file)
+    ]
 
 
 def pick(entries: Sequence[Entry], wanted: EntryId, openmp_is_hip: bool) -> Entry | None:
@@ -92,12 +88,3 @@ def _device_member(name: str, entry: Entry, target: EntryId) -> archive.NewMembe
     symbols = {symbol for file in files if is_indexed for symbol in Relocatable(file).host_symbols.defined}
     name = f"{stem}-{entry.id.replace(':', '_')}{stem}{extension}"  # the stem twice, as LLVM has it
     return archive.NewMember(name, entry.payload, sorted(symbols))
-
-
-def _entry_sections(file: elf.Elf) -> list[elf.Section]:
-    return [section for section in file.sections if section.name.startswith(_SECTION_PREFIX)]
-
-
-def _host_part(file: elf.Elf) -> bytes | memoryview:
-    numbers = [section.number for section in _entry_sections(file)]
-    return b"".join(with_contents(file, {}, numbers)) if numbers else file.data

@@ -8,7 +8,7 @@ from struct import Struct
 from typing import Any
 
 from .binary import decode, unpack
-from .processors import PROCESSORS
+from .processors import PROCESSORS, processor_name
 from .targets import TargetId
 
 OWNER, NT_AMD_HSA_ISA_VERSION, NT_AMD_HSA_METADATA = b"AMD\0", 3, 10
@@ -32,7 +32,7 @@ _NUMBERS = {
 
 def read_target(note: memoryview) -> TargetId | None:
     """From the ISA note, as the oldest headers name no processor. It tells xnack alone, and only of these twins."""
-    name = "gfx{}{:x}{:x}".format(*unpack(_ISA_VERSION, note, 0, "the ISA note"))
+    name = processor_name(*unpack(_ISA_VERSION, note, 0, "the ISA note"))
     if name in _XNACK_TWINS:
         return TargetId(_XNACK_TWINS[name], xnack="+")
     return TargetId(name, xnack="-" if name in _XNACK_TWINS.values() else "") if name in PROCESSORS else None

@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from struct import Struct
 from typing import NamedTuple
 
-from .binary import cut, starts_with, unpack
-from .elf_writer import Chunks, size_of
+from .binary import Chunks, cut, size_of, starts_with, unpack
 from .errors import FormatError
 from .limits import Allowance
 

@@ -15,21 +15,24 @@ from .limits import Tally
 
 MAGIC = b"\x7fELF"
 ET_REL, ET_EXEC, ET_DYN = 1, 2, 3
-EM_X86_64, EM_AMDGPU = 62, 224
+EM_PPC64, EM_X86_64, EM_AARCH64, EM_AMDGPU = 21, 62, 183, 224
 SHT_PROGBITS, SHT_SYMTAB, SHT_STRTAB, SHT_RELA, SHT_NOTE, SHT_NOBITS, SHT_DYNSYM = 1, 2, 3, 4, 7, 8, 11
-SHT_GROUP, SHT_SYMTAB_SHNDX = 17, 18
+SHT_HASH, SHT_DYNAMIC, SHT_REL, SHT_GROUP, SHT_SYMTAB_SHNDX = 5, 6, 9, 17, 18
 SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_STRINGS, SHF_EXCLUDE = 0x1, 0x2, 0x4, 0x20, 0x80000000
-SHN_UNDEF, SHN_LORESERVE, SHN_XINDEX = 0, 0xFF00, 0xFFFF
+SHF_INFO_LINK, SHF_TLS = 0x40, 0x400
+SHN_UNDEF, SHN_LORESERVE, SHN_COMMON, SHN_XINDEX = 0, 0xFF00, 0xFFF2, 0xFFFF
 STB_LOCAL, STB_GLOBAL, STB_WEAK = 0, 1, 2
 STT_OBJECT, STT_FUNC, STT_SECTION = 1, 2, 3
 STV_DEFAULT, STV_HIDDEN = 0, 2
-PT_LOAD, PT_NOTE = 1, 4
+PT_NULL, PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE, PT_PHDR = 0, 1, 2, 3, 4, 6
+PF_W, PF_R = 2, 4
 
 HEADER = Struct("<4sBBBBB7xHHIQQQIHHHHHH")
 SECTION = Struct("<IIQQQQIIQQ")
 SEGMENT = Struct("<IIQQQQQQ")
 SYMBOL = Struct("<IBBHQQ")
 RELOCATION = Struct("<QIIq")
+DYNAMIC = Struct("<qQ")
 _SYMBOL_NAME = Struct("<I20x")
 
 
@@ -198,6 +201,13 @@ class Elf:
 
     def relocations(self, table: Section) -> Iterator[Relocation]:
         return map(Relocation._make, self._rows(table, RELOCATION))
+
+    def rows_with_offsets(self, table: Section, layout: Struct) -> Iterator[tuple[int, tuple[int, ...]]]:
+        """The whole entries of a table, each with its offset in the file."""
+        contents = self.contents(table)
+        whole = len(contents) - len(contents) % layout.size
+        offsets = range(table.offset, table.offset + whole, layout.size)
+        return zip(offsets, layout.iter_unpack(contents[:whole]), strict=True)
 
     def _rows(self, section: Section, layout: Struct) -> Iterator[tuple[int, ...]]:
         contents = self.contents(section)

@@ -5,11 +5,9 @@ from struct import pack
 from typing import NamedTuple
 
 from . import elf
-from .binary import align_up, encode
+from .binary import Chunks, align_up, encode, size_of
 from .errors import FormatError
 
-Chunks = Sequence[bytes | memoryview]  # a file's contents in pieces, so that large payloads are never copied
-_SHT_REL, _SHF_INFO_LINK = 9, 0x40
 _MAX_FILE_ALIGNMENT = 4096  # linkers copy sections, so a larger alignment matters in memory alone
 
 
@@ -46,10 +44,6 @@ class _Strings:
         offset = len(self.table)
         self.table += encode(name) + b"\0"
         return offset
-
-
-def size_of(chunks: Chunks) -> int:
-    return sum(map(len, chunks))
 
 
 def write_object(like: elf.Header, sections: Sequence[NewSection], symbols: Sequence[NewSymbol]) -> Chunks:
@@ -118,7 +112,7 @@ def with_contents(file: elf.Elf, contents: Mapping[int, Chunks], dropped: Collec
 
 def _renumbered(part: _Part, numbers: Mapping[int, int]) -> _Part:
     row, contents = part
-    if row.type in (elf.SHT_RELA, _SHT_REL) or row.flags & _SHF_INFO_LINK:
+    if row.type in (elf.SHT_RELA, elf.SHT_REL) or row.flags & elf.SHF_INFO_LINK:
         row = row._replace(info=numbers.get(row.info, 0))
     if row.type == elf.SHT_GROUP and row.size and not row.size % 4:
         flags, *members = memoryview(b"".join(contents)).cast("I")

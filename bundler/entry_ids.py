@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from .bundle import DEVICE_KINDS
 from .errors import TargetError, printable
-from .host.relocatable import DEVICE_KINDS
 
 KINDS = ("host", "hip", "hipv4", "hcc", "openmp", "cuda", "sycl")
 _ID = re.compile(

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from . import elf
-from .analysis.matching import SPIRV
-from .bundle import GPU_TRIPLE, VISIBLE_TABLE_SIZE, Bundle, Entry
+from .bundle import DEVICE_KINDS, GPU_TRIPLE, VISIBLE_TABLE_SIZE, Bundle, Entry
 from .code_object import OSABI_AMDGPU_HSA, CodeObject
 from .demangle import demangle
 from .errors import printable
+from .matching import SPIRV
+from .notes import noted_target
 from .processors import PROCESSORS, Release, format_release
 from .targets import TargetId
 
@@ -65,7 +66,7 @@ def code_object_faults(entry: Entry, code: CodeObject) -> Iterator[Fault]:
 
 def _label_faults(entry: Entry, code: CodeObject) -> Iterator[Fault]:
     label, header = entry.target, code.target
-    if label is None or not entry.id.startswith(tuple(f"{kind}-{GPU_TRIPLE}--" for kind in ("hipv4", "hip", "hcc"))):
+    if label is None or not entry.id.startswith(tuple(f"{kind}-{GPU_TRIPLE}--" for kind in DEVICE_KINDS)):
         yield Fault("mislabelled", f"the runtime does not recognise the entry ID '{printable(entry.id)}'")
     if header is None:
         if label and label.processor in PROCESSORS:
@@ -74,9 +75,9 @@ def _label_faults(entry: Entry, code: CodeObject) -> Iterator[Fault]:
     # Before version 4 a header cannot say "any".
     if label and not (label == header if code.version >= 4 else label.covers(header)):
         yield Fault("mislabelled", f"the entry says {label}, but the header says {header}")
-    for stated in sorted({note["amdhsa.target"] for note in code.metadata if "amdhsa.target" in note}):
-        if Entry(f"hip-{stated}", entry.payload).target != header:
-            yield Fault("mislabelled", f"the note says {printable(stated)}, but the header says {header}")
+    others = (note for note in code.metadata if "amdhsa.target" in note and noted_target(note) != header)
+    for stated in sorted({note["amdhsa.target"] for note in others}):
+        yield Fault("mislabelled", f"the note says {printable(stated)}, but the header says {header}")
 
 
 def _metadata_faults(code: CodeObject) -> Iterator[Fault]:
@@ -104,10 +105,6 @@ def compression_requirements(bundle: Bundle) -> Iterator[Requirement]:
     if bundle.compressed:
         version = bundle.compressed.version
         yield Requirement(f"compressed bundle format {version}", COMPRESSION_SINCE.get(version, NEVER))
-
-
-def code_requirements(target: TargetId | None, code: CodeObject) -> Iterator[Requirement]:
-    return entry_requirements(target, code.version)
 
 
 def entry_requirements(target: TargetId | None, version: int | None) -> Iterator[Requirement]:

@@ -9,19 +9,19 @@ Nothing is copied but the one compressed bundle in hand, and mapped pages are gi
 so memory does not grow with the file.
 """
 
-import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from . import bundle, compression, containers, elf, offload_binary, text_bundle
-from .binary import decode, map_file, release_pages, skip_zeros, starts_with
-from .bundle import FAT_BINARY_ALIGNMENT, GPU_TRIPLE, Bundle, Entry
+from . import bundle, containers, elf, offload_binary, section_bundle, text_bundle
+from .binary import map_file, release_pages, skip_zeros, starts_with
+from .bundle import DEVICE_KINDS, FAT_BINARY_ALIGNMENT, GPU_TRIPLE, Bundle, Entry
 from .code_object import CodeObject
 from .errors import Error, FormatError
+from .host import in_bitcode
 from .host.image import DT_FLAGS_1, Image
-from .host.relocatable import DEVICE_KINDS, FAT_BINARY_SECTION
+from .host.relocatable import FAT_BINARY_SECTION
 from .host.wrappers import KPACK_MAGIC, Wrapper, read_wrappers
 from .limits import MAX_NAME_SIZE, Allowance, Tally
 from .llvm import bitcode
@@ -29,9 +29,7 @@ from .llvm import bitcode
 Form = Literal["binary", "sections", "offload-binary", "text", "bare", "kpack"]
 PayloadKind = Literal["code-object", "bitcode", "spirv", "empty", "other"]
 
-_ENTRY_PREFIX = decode(bundle.MAGIC)
 _DF_1_PIE = 0x08000000
-_PT_INTERP = 3
 _LARGE_ENTRY = 8 << 20  # the pages of smaller ones are given back with their bundle
 
 
@@ -109,7 +107,7 @@ class Binary:
     def kind(self) -> str:
         if self.image:
             file = self.image.elf
-            is_pie = self.image.tags.get(DT_FLAGS_1, 0) & _DF_1_PIE or file.segments_of(_PT_INTERP)
+            is_pie = self.image.tags.get(DT_FLAGS_1, 0) & _DF_1_PIE or file.segments_of(elf.PT_INTERP)
             return "executable" if is_pie or file.header.type == elf.ET_EXEC else "shared-library"
         if self.host:
             return "object"
@@ -137,9 +135,8 @@ class Binary:
         file.require_whole()
         areas = [each for each in file.sections if each.name == FAT_BINARY_SECTION and len(file.contents(each))]
         yield from self._fat_binaries([range(each.offset, each.offset + each.size) for each in areas])
-        if named := [each for each in file.sections if each.name.startswith(_ENTRY_PREFIX)]:
-            entries = [Entry(each.name.removeprefix(_ENTRY_PREFIX), file.contents(each)) for each in named]
-            yield Place("sections", named[0].offset, _loose(entries))
+        if named := section_bundle.entry_sections(file):
+            yield Place("sections", named[0].offset, _loose(section_bundle.read_entries(file)))
         for section in file.sections:
             if section.name == offload_binary.SECTION and len(file.contents(section)):
                 yield _offload_binaries(file.contents(section), section.offset)
@@ -213,16 +210,10 @@ class Binary:
         if module.triple.startswith("amdgcn"):
             target = bitcode.read_target(self.data) or ""
             yield Place("bare", 0, _loose([Entry(f"hip-{GPU_TRIPLE}--{target}", self.data)]))
-            return
-        # In the host's part of an -flto object, device code is the value of a global.
-        if not re.search(rb"__hip_fatbin_wrapper|llvm\.embedded\.object", self.data):
-            return
-        for magic in (bundle.MAGIC, compression.MAGIC + b"\2\0", compression.MAGIC + b"\3\0"):
-            if found := bitcode.find_constant(self.data, magic):
-                yield self._fat_binary(found, 0, ())
-                return
-        if found := bitcode.find_constant(self.data, offload_binary.MAGIC + b"\1\0\0\0"):
-            yield _offload_binaries(offload_binary.leading_binaries(found), 0)
+        elif found := in_bitcode.find_fat_binary(self.data):
+            yield self._fat_binary(found, 0, ())
+        elif images := list(in_bitcode.find_offload_images(self.data)):
+            yield Place("offload-binary", 0, _loose([image.entry for image in images]))
 
 
 def _loose(entries: list[Entry]) -> Bundle:

@@ -28,6 +28,7 @@ class OffloadImage(NamedTuple):
     is_hip: bool
     strings: dict[str, str]
     payload: memoryview
+    stored: memoryview  # the whole offload binary
 
     @property
     def entry(self) -> Entry:
@@ -36,12 +37,9 @@ class OffloadImage(NamedTuple):
         return Entry(f"{'hip' if self.is_hip else 'openmp'}-{triple}--{arch}", self.payload)
 
 
-def leading_binaries(data: memoryview) -> memoryview:
-    """The offload binaries that `data` starts with, without whatever follows them."""
-    end = 0
-    while starts_with(data, MAGIC, end):
-        end += max(_HEADER.size, unpack(_HEADER, data, end, "an offload binary's header")[2])
-    return data[:end]
+def stated_size(data: memoryview, offset: int) -> int:
+    size: int = unpack(_HEADER, data, offset, "an offload binary's header")[2]
+    return max(size, _HEADER.size)
 
 
 def read_offload_binaries(data: memoryview) -> Iterator[OffloadImage]:
@@ -70,4 +68,4 @@ def _read_image(binary: memoryview, entry_offset: int) -> OffloadImage:
 
     pairs = _STRING_PAIR.iter_unpack(cut(binary, table, count * _STRING_PAIR.size, "an offload binary's strings"))
     strings = {string(key): string(value) for key, value in pairs}
-    return OffloadImage(kind in HIP_KINDS, strings, cut(binary, offset, size, "an offload binary's image"))
+    return OffloadImage(kind in HIP_KINDS, strings, cut(binary, offset, size, "an offload binary's image"), binary)

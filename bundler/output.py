@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from .binary import release_pages
-from .elf_writer import Chunks
+from .binary import Chunks, release_pages
 from .errors import Error, printable
 
 _STEP = 16 << 20

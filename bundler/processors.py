@@ -20,6 +20,11 @@ def format_release(release: Release) -> str:
     return f"{release[0]}.{release[1]}"
 
 
+def processor_name(major: int, minor: int, stepping: int) -> str:
+    """gfx90a for version 9.0.10."""
+    return f"gfx{major}{minor:x}{stepping:x}"
+
+
 class Processor(NamedTuple):
     name: str
     mach: int  # the low byte of a code object's e_flags
@@ -95,19 +100,4 @@ ALIASES = {
         "gfx810": "stoney",
     }.items()
     for alias in aliases.split()
-}
-
-# Product names that people type where a processor belongs. Used for suggestions alone.
-PRODUCTS = {
-    "mi25": "gfx900",
-    "mi50": "gfx906",
-    "mi60": "gfx906",
-    "mi100": "gfx908",
-    "mi200": "gfx90a",
-    "mi210": "gfx90a",
-    "mi250": "gfx90a",
-    "mi300": "gfx942",
-    "mi325": "gfx942",
-    "mi350": "gfx950",
-    "mi355": "gfx950",
 }

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from .errors import TargetError, printable
-from .processors import ALIASES, PROCESSORS, PRODUCTS
+from .processors import ALIASES, PROCESSORS
 
 FEATURES = ("sramecc", "xnack")
 
@@ -96,35 +96,14 @@ def parse_gpu(text: str) -> TargetId:
     return gpu
 
 
-def suggest_target(text: str) -> str | None:
-    """The valid target ID that `text` most likely stands for."""
-    import difflib
-
-    lowered = text.lower().strip()
-    word = re.split(r"[:+_, ]|-?(?:xnack|sram)", lowered)[0]
-    product = re.sub(r"(?<=\d)[ax]$", "", word)
-    # Letters that are mistaken for digits, and a dropped or garbled prefix.
-    number = re.sub(r"^(amd)?[gfx]*-?", "", word)
-    number = number if "generic" in number else number.translate(str.maketrans("oli", "011"))
-    guesses = [ALIASES.get(word), PRODUCTS.get(product), f"gfx{number}"]
-    guesses += [f"gfx{close}" for close in difflib.get_close_matches(number, [name[3:] for name in PROCESSORS], 1)]
-    processor = next((PROCESSORS[guess] for guess in guesses if guess in PROCESSORS), None)
-    if processor is None:
-        return None
-    modes = {}
-    for before, name, after in re.findall(r"(\+?)(sram-?e?c*|xna?c?k?)[=_]?(\+|-|on|off)?", lowered):
-        feature = "xnack" if name.startswith("x") else "sramecc"
-        if feature in processor.features:
-            modes[feature] = "-" if after in ("-", "off") and not before else "+"
-    return str(TargetId(processor.name, **modes))
-
-
 def unknown_processor(text: str) -> TargetError:
     """The error for a well-formed ID whose processor nobody knows."""
     return _invalid(text, f"'{printable(text.partition(':')[0])}' is no AMD GPU processor")
 
 
 def _invalid(text: str, cause: str) -> TargetError:
+    from .target_guessing import suggest_target
+
     suggestion = suggest_target(text)
     cure = f"did you mean '{suggestion}'?" if suggestion else "write one like gfx90a or gfx90a:sramecc+:xnack-"
     return TargetError(f"invalid target '{printable(text)}': {cause}; {cure}")

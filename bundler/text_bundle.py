@@ -9,9 +9,8 @@ The comment mark is that of the payload's language: `//`, `#` or `;`.
 import re
 from collections.abc import Sequence
 
-from .binary import decode, encode
+from .binary import Chunks, decode, encode
 from .bundle import MAGIC, MAX_ENTRIES, Entry
-from .elf_writer import Chunks
 from .errors import FormatError
 
 _START = re.compile(rb"(?://|#|;) " + MAGIC + rb"__START__ ([^\r\n]*)\r?\n?")

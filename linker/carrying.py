@@ -6,10 +6,9 @@ The final link may meet such a member again: in its archive, or carried by anoth
 from collections.abc import Iterator, Sequence
 
 from hipcc_py.bundler import elf
-from hipcc_py.bundler.binary import map_file
+from hipcc_py.bundler.binary import Chunks, map_file
 from hipcc_py.bundler.editing.symbol_editing import with_definitions_changed, with_symbols
-from hipcc_py.bundler.elf_writer import Chunks
-from hipcc_py.bundler.host.new_driver import ENTRY_PREFIX
+from hipcc_py.bundler.host.offload_entries import ENTRY_PREFIX
 from hipcc_py.bundler.output import write_chunks
 
 from .host_tools import LinkDriver, compile_for_host, join_objects

@@ -8,14 +8,12 @@ from collections.abc import Iterator, Sequence
 
 from hipcc_py.bundler.binary import encode
 from hipcc_py.bundler.demangle import demangle
-from hipcc_py.bundler.host.new_driver import ENTRY_PREFIX, OLD_SECTION
+from hipcc_py.bundler.host.offload_entries import ENTRY_PREFIX, LAST_LLVM_WITH_OLD_RECORDS, OLD_SECTION
 from hipcc_py.bundler.llvm import bitcode
 
 from .errors import LinkError, report
 from .inputs import InputFile
 from .unit_symbols import FAT_BINARY, HANDLE, MANAGED_POINTER
-
-_OLD_PRODUCERS = ("LLVM17.", "LLVM18.", "LLVM19.")
 
 _CONSTRUCTOR = """
 typedef unsigned long long u64;
@@ -98,7 +96,7 @@ def _rows(file: InputFile) -> Iterator[tuple[str, str | None]]:
         if contents.elf:
             is_old = contents.elf.section(OLD_SECTION) is not None
         else:
-            is_old = bitcode.read_producer(contents.host).startswith(_OLD_PRODUCERS)
+            is_old = (bitcode.read_llvm_major(contents.host) or 0) <= LAST_LLVM_WITH_OLD_RECORDS
     on_device = file.device_definitions()
     for name, _ in file.table_entries:
         if name in undefined:  # an extern managed variable, which the unit that defines it registers

@@ -29,7 +29,7 @@ def examine(name: str, bundle: Bundle) -> Examination:
         with reading(f"{name}, {entry.target or entry.id}", "build it again"):
             code = CodeObject(entry.payload)
             causes += [f"{entry.target}: {fault.cause}" for fault in faults.code_object_faults(entry, code)]
-            needs.update(faults.code_requirements(entry.target, code))
+            needs.update(faults.entry_requirements(entry.target, code.version))
             if entry.target:
                 provided[entry.target] = code.provided
     return Examination(causes, needs, provided)

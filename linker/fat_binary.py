@@ -3,11 +3,13 @@
 from collections.abc import Callable, Sequence
 
 from hipcc_py.bundler import compression
+from hipcc_py.bundler.binary import Chunks
 from hipcc_py.bundler.bundle import Bundle, Entry, entry_id, table_size, write_bundle
-from hipcc_py.bundler.code_object import CodeObject, with_one_note
-from hipcc_py.bundler.elf_writer import Chunks
+from hipcc_py.bundler.code_object import CodeObject
+from hipcc_py.bundler.editing.code_object_writer import with_one_note
 from hipcc_py.bundler.faults import COMPRESSION_SINCE
 from hipcc_py.bundler.llvm.bitcode import is_bitcode
+from hipcc_py.bundler.processors import format_release
 from hipcc_py.bundler.targets import TargetId
 
 from .errors import LinkError, report
@@ -40,7 +42,7 @@ def pack(entries: Sequence[Entry], policy: Policy, warn: Callable[[str], None]) 
     if not policy.compress:
         return bundle
     if policy.runtime and policy.runtime < COMPRESSION_SINCE[2]:
-        has, needs = ("{}.{}".format(*release) for release in (policy.runtime, COMPRESSION_SINCE[2]))
+        has, needs = map(format_release, (policy.runtime, COMPRESSION_SINCE[2]))
         warn(
             f"--offload-compress has no effect: the HIP runtime is {has}, and compressed bundles need {needs}. "
             "Set HIP_LIB_PATH to a newer runtime."

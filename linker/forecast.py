@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from hipcc_py.bundler.host.new_driver import has_other_images
 from hipcc_py.bundler.targets import TargetId
 
 from . import host_line, response_files
@@ -25,7 +24,7 @@ def offloads_other_than_hip(host_command: Sequence[str]) -> bool:
     for files in _named_inputs(host_command):
         for file in files:
             with file.open() as contents:
-                if has_other_images(contents):
+                if not all(image.is_hip for image in contents.offload_images):
                     return True
     return False
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from hipcc_py.bundler.elf_writer import Chunks
+from hipcc_py.bundler.binary import Chunks
 from hipcc_py.bundler.output import write_chunks
 
 from .jobs import Job, JobFailed

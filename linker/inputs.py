@@ -11,16 +11,16 @@ from hipcc_py.bundler.archive import Member
 from hipcc_py.bundler.binary import cut, map_file
 from hipcc_py.bundler.bundle import Entry
 from hipcc_py.bundler.errors import FormatError, printable, reading
-from hipcc_py.bundler.host.new_driver import embedded_code, table_entries
+from hipcc_py.bundler.host.offload_entries import table_entries
 from hipcc_py.bundler.host.registrations import Registration
 from hipcc_py.bundler.host.relocatable import HostSymbols, Relocatable
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.llvm.bitcode import Symbol
+from hipcc_py.bundler.symbol_names import CUID
 from hipcc_py.bundler.targets import TargetId
 
 from .unit_symbols import FAT_BINARY, FAT_BINARY_SYMBOL, WRAPPER, digest
 
-_CUID = "__hip_cuid_"
 _NO_SYMBOLS = HostSymbols(frozenset(), frozenset(), frozenset())
 
 
@@ -33,7 +33,7 @@ class DeviceModule:
         self.file, self.number, self.target = file, number, entry.target
         self.source, self.symbols = _read_symbols(entry.payload)
         self.defined = {symbol.name: symbol for symbol in self.symbols if symbol.defined}
-        self.cuid = next((name.removeprefix(_CUID) for name in self.defined if name.startswith(_CUID)), None)
+        self.cuid = next((name.removeprefix(CUID) for name in self.defined if name.startswith(CUID)), None)
 
     @property
     def needed(self) -> list[str]:
@@ -42,7 +42,7 @@ class DeviceModule:
 
     def payload(self) -> memoryview:
         with self.file.open() as contents:
-            return _unlinked_code(contents)[self.number].payload
+            return contents.unlinked_code[self.number].payload
 
 
 class Unit:
@@ -76,7 +76,7 @@ class Unit:
     def has_device_code(self) -> bool:
         """False for host code compiled as HIP, whose modules hold only the weak helpers of HIP's headers."""
         return self.fat_binary_symbol in self.file.hip_symbols.undefined or any(
-            symbol.kind == "kernel" or not (symbol.weak or name.startswith(_CUID))
+            symbol.kind == "kernel" or not (symbol.weak or name.startswith(CUID))
             for module in self.modules.values()
             for name, symbol in module.defined.items()
         )
@@ -155,7 +155,7 @@ class InputFile:
     def units(self) -> list[Unit]:
         """One, unless the object has no `-fgpu-rdc` code or `ld -r` joined several."""
         with self.open() as contents:
-            modules = [DeviceModule(self, number, entry) for number, entry in enumerate(_unlinked_code(contents))]
+            modules = [DeviceModule(self, number, entry) for number, entry in enumerate(contents.unlinked_code)]
         groups: dict[tuple[str, int], list[DeviceModule]] = {}
         seen: Counter[tuple[str, TargetId]] = Counter()
         for module in modules:
@@ -216,10 +216,6 @@ class Inputs:
 @lru_cache(maxsize=32)
 def _parsed(file: InputFile) -> Relocatable:
     return Relocatable(file.data())
-
-
-def _unlinked_code(contents: Relocatable) -> list[Entry]:
-    return contents.unlinked_code or list(embedded_code(contents.host))
 
 
 def _may_have_hip_symbols(file: elf.Elf) -> bool:

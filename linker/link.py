@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from hipcc_py.bundler.elf_writer import Chunks, size_of
+from hipcc_py.bundler.binary import Chunks, size_of
 from hipcc_py.bundler.errors import printable
 from hipcc_py.bundler.output import staged
 from hipcc_py.bundler.targets import TargetId

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from struct import Struct
 
 from hipcc_py.bundler import elf
-from hipcc_py.bundler.binary import encode
+from hipcc_py.bundler.binary import Chunks, encode, size_of
 from hipcc_py.bundler.bundle import FAT_BINARY_ALIGNMENT
-from hipcc_py.bundler.elf_writer import Chunks, NewSection, NewSymbol, blank_header, size_of, write_object
+from hipcc_py.bundler.elf_writer import NewSection, NewSymbol, blank_header, write_object
 from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
 from hipcc_py.bundler.output import write_chunks
 

@@ -21,6 +21,7 @@ from hipcc_py.bundler.host.registrations import read_registrations
 from hipcc_py.bundler.host.wrappers import Wrapper
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.locate import Binary
+from hipcc_py.bundler.symbol_names import CUID
 from hipcc_py.bundler.targets import TargetId
 
 from .errors import LinkError, report
@@ -169,7 +170,7 @@ class _Program:
 
 
 def _cuid_symbol(unit: Unit) -> str:
-    return f"__hip_cuid_{unit.id}"
+    return CUID + unit.id
 
 
 def _offered(unit: Unit) -> set[str]:

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hipcc_py.bundler.archive import NewMember, write_archive
+from hipcc_py.bundler.binary import Chunks
 from hipcc_py.bundler.bundle import GPU_TRIPLE, read_bundle
-from hipcc_py.bundler.elf_writer import Chunks
 from hipcc_py.bundler.host.relocatable import Relocatable
 from hipcc_py.bundler.output import write_atomically, write_chunks
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from hipcc_py.bundler.demangle import demangle
+from hipcc_py.bundler.symbol_names import CUID
 from hipcc_py.bundler.targets import TargetId
 
 from .errors import report
@@ -24,7 +25,7 @@ def duplicate_definitions(program: Program) -> Iterator[str]:
                 definers.setdefault(name, []).append(unit)
     for name, units in definers.items():
         if len(units) > 1:
-            twins = name.startswith("__hip_cuid_")
+            twins = name.startswith(CUID)
             summary = "one compilation is linked twice:" if twins else f"duplicate device symbol {demangle(name)}, in:"
             cure = "Link it once." if twins else "Keep one definition, or make it inline or static."
             yield report(summary, (unit.with_targets for unit in units), cure)

@@ -9,9 +9,9 @@ leaves clang's link working: both have a fallback in the object, which our link 
 import re
 
 from hipcc_py.bundler import elf
-from hipcc_py.bundler.editing.symbol_editing import SHN_COMMON, with_symbols
-from hipcc_py.bundler.elf_writer import Chunks
-from hipcc_py.bundler.host.new_driver import OLD_SECTION, table_entries
+from hipcc_py.bundler.binary import Chunks
+from hipcc_py.bundler.editing.symbol_editing import with_symbols
+from hipcc_py.bundler.host.offload_entries import OLD_SECTION, table_entries
 from hipcc_py.bundler.host.relocatable import Relocatable
 
 FAT_BINARY, HANDLE, WRAPPER = "__hip_fatbin", "__hip_gpubin_handle", "__hip_fatbin_wrapper"
@@ -44,7 +44,7 @@ def _with_wrapper_and_handle(contents: Relocatable, file: elf.Elf) -> Chunks | N
     old = file.symbols[numbers[WRAPPER]]
     wrapper = old._replace(name=f"{WRAPPER}_{unit}", bind=elf.STB_WEAK, visibility=elf.STV_HIDDEN)
     # Common, because GNU ld then takes the archive member that defines it, and misses nothing if there is none.
-    handle = elf.Symbol(f"{HANDLE}_{unit}", elf.STB_GLOBAL, elf.STT_OBJECT, elf.STV_HIDDEN, SHN_COMMON, 8, 8)
+    handle = elf.Symbol(f"{HANDLE}_{unit}", elf.STB_GLOBAL, elf.STT_OBJECT, elf.STV_HIDDEN, elf.SHN_COMMON, 8, 8)
     taken_over = {number: wrapper.name for number, symbol in enumerate(file.symbols) if symbol.shndx == old.shndx}
     return with_symbols(file, [wrapper, handle], {**taken_over, numbers[HANDLE]: handle.name})
 

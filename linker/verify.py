@@ -9,10 +9,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate
 
 from hipcc_py.bundler import elf
-from hipcc_py.bundler.binary import map_file
+from hipcc_py.bundler.binary import Chunks, map_file
 from hipcc_py.bundler.bundle import Bundle, Entry, read_bundles, table_size
 from hipcc_py.bundler.demangle import demangle
-from hipcc_py.bundler.elf_writer import Chunks
 from hipcc_py.bundler.errors import reading
 from hipcc_py.bundler.host.registrations import Registration, read_registrations
 from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION

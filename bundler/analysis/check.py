@@ -8,20 +8,19 @@ from collections.abc import Iterator, Sequence
 
 from hipcc_py.bundler import faults
 from hipcc_py.bundler.binary import release_pages
-from hipcc_py.bundler.bundle import Entry
+from hipcc_py.bundler.bundle import DEVICE_KINDS, Entry
 from hipcc_py.bundler.code_object import CodeObject
 from hipcc_py.bundler.errors import FormatError, printable
 from hipcc_py.bundler.host.image import runtime_major
 from hipcc_py.bundler.host.kpack import read_reference
-from hipcc_py.bundler.host.relocatable import DEVICE_KINDS
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.locate import Binary, Place, payload_kind
+from hipcc_py.bundler.matching import SPIRV, choose, entry_target, states
 from hipcc_py.bundler.processors import PROCESSORS, Release, format_release
 from hipcc_py.bundler.targets import TargetId
 
 from .findings import Finding, Findings, Severity
 from .gpu_fit import check_gpus, check_same_gpus
-from .matching import SPIRV, choose, entry_target, states
 from .registered_names import Provided, RegisteredNames
 
 

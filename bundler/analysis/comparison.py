@@ -11,10 +11,11 @@ from hipcc_py.bundler.demangle import demangle
 from hipcc_py.bundler.errors import reading
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.llvm.llvm_text import Disassembler, read_definitions
+from hipcc_py.bundler.symbol_names import is_build_mark, stable_name
 from hipcc_py.bundler.targets import target_order
 
 from .device_code import DeviceCode, StrPath, iter_device_code
-from .fingerprints import digest, fingerprints, is_build_mark, stable_name
+from .fingerprints import fingerprint_of, fingerprints
 from .kernels import Kernel, read_kernels
 
 Subject = Literal["target", "kernel", "function", "variable", "payload"]
@@ -107,7 +108,7 @@ def _versions(
     elif code.kind == "bitcode":
         yield from _bitcode_versions(code, kernels, disassemble)
     else:
-        yield "payload", "", _Version(digest(code.data), (len(code.data),))
+        yield "payload", "", _Version(fingerprint_of(code.data), (len(code.data),))
 
 
 def _bitcode_versions(
@@ -120,4 +121,4 @@ def _bitcode_versions(
         is_function = body.startswith("(") or exported.get(name) == "function"
         if not is_build_mark(name):
             subject: Subject = "kernel" if name in kernels else "function" if is_function else "variable"
-            yield subject, name, _Version(digest(encode(body)), ())
+            yield subject, name, _Version(fingerprint_of(encode(body)), ())

@@ -8,8 +8,7 @@ from typing import NamedTuple
 from hipcc_py.bundler.errors import Error, FormatError, reading
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.locate import Binary, PayloadKind, Place, binaries, payload_kind
-
-from .matching import entry_target
+from hipcc_py.bundler.matching import entry_target
 
 StrPath = str | os.PathLike[str]
 

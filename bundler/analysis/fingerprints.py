@@ -16,10 +16,8 @@ from hipcc_py.bundler import elf
 from hipcc_py.bundler.binary import cut, encode
 from hipcc_py.bundler.code_object import CodeObject
 from hipcc_py.bundler.limits import Tally
+from hipcc_py.bundler.symbol_names import is_build_mark, stable_name
 
-# What clang and LTO append to keep the names of static symbols apart: a hash of the unit, or a counter.
-_UNIQUE_SUFFIX = re.compile(r"(?:\.(?:intern|static|anon|llvm)\.|__(?:intern|static)__)[0-9a-f_]+|\.\d+\b")
-_CUID = "__hip_cuid_"
 # The opcode of s_getpc_b64 differs by generation, and newer ones put waits and a sign extension in between.
 _PC_RELATIVE = re.compile(
     rb"\x00[\x1c\x1f\x47].\xbe(?:.{4}){0,3}?"
@@ -30,16 +28,7 @@ _TEXT = re.compile(rb"[\t\n -~]{1,4096}\0")
 _DESCRIPTOR_MODES = 24  # before this lie sizes that are compared by name, and the distance to the code
 
 
-def stable_name(symbol: str) -> str:
-    """A symbol without what differs between two builds of the same source."""
-    return _UNIQUE_SUFFIX.sub("", symbol)
-
-
-def is_build_mark(symbol: str) -> bool:
-    return symbol.startswith(_CUID)
-
-
-def digest(data: bytes | memoryview) -> bytes:
+def fingerprint_of(data: bytes | memoryview) -> bytes:
     return blake2b(data, digest_size=12).digest()
 
 
@@ -50,10 +39,10 @@ def fingerprints(code: CodeObject) -> Iterator[tuple[elf.Symbol, bytes]]:
     for symbol in layout.symbols:
         if symbol.type == elf.STT_OBJECT:
             if not (symbol.name.endswith(".kd") or _is_literal(symbol)):
-                yield symbol, digest(layout.contents(symbol))
+                yield symbol, fingerprint_of(layout.contents(symbol))
         else:
             modes = layout.contents(descriptors[symbol.name])[_DESCRIPTOR_MODES:] if symbol.name in descriptors else b""
-            yield symbol, digest(layout.movable_code(symbol) + modes)
+            yield symbol, fingerprint_of(layout.movable_code(symbol) + modes)
 
 
 def _is_literal(symbol: elf.Symbol) -> bool:
@@ -68,7 +57,7 @@ class _Layout:
         self.symbols = sorted((each for each in sized if not is_build_mark(each.name)), key=lambda each: each.value)
         stored = (each.size for each in self.symbols if len(self.contents(each)))
         Tally("the symbols", len(file.data)).add(sum(stored))
-        self._literals = {each: digest(self.contents(each)).hex() for each in self.symbols if _is_literal(each)}
+        self._literals = {each: fingerprint_of(self.contents(each)).hex() for each in self.symbols if _is_literal(each)}
         self._starts = [symbol.value for symbol in self.symbols]
         tables = [each for each in file.sections if each.type == elf.SHT_RELA and each.flags & elf.SHF_ALLOC]
         self._slots = {relocation.offset: relocation for table in tables for relocation in file.relocations(table)}

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from hipcc_py.bundler.matching import SPIRV, choose, states
 from hipcc_py.bundler.targets import TargetId, target_order
 
 from .findings import Findings
-from .matching import SPIRV, choose, states
 
 _MAX_COMPARED_TARGETS, _MAX_COMPARED_SETS = 128, 64  # the work grows with the square of one, times the other
 

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import BinaryIO
 
 from hipcc_py.bundler.archive import MAGIC
-from hipcc_py.bundler.binary import cut
-from hipcc_py.bundler.elf_writer import Chunks, size_of
+from hipcc_py.bundler.binary import Chunks, cut, size_of
 from hipcc_py.bundler.errors import FormatError
 from hipcc_py.bundler.output import pour_chunks
 

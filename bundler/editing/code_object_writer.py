@@ -8,8 +8,9 @@ the file's.
 from hipcc_py.bundler import elf
 from hipcc_py.bundler.binary import align_up, encode
 from hipcc_py.bundler.bundle import GPU_TRIPLE
-from hipcc_py.bundler.code_object import OSABI_AMDGPU_HSA, CodeObject, Metadata, merge_metadata, metadata_note
+from hipcc_py.bundler.code_object import OSABI_AMDGPU_HSA, CodeObject
 from hipcc_py.bundler.errors import FormatError
+from hipcc_py.bundler.notes import Metadata, merge_metadata, metadata_note, read_notes
 from hipcc_py.bundler.processors import PROCESSORS
 from hipcc_py.bundler.targets import TargetId
 
@@ -118,3 +119,28 @@ class _Image:
 
     def _pad(self, alignment: int) -> None:
         self.data += bytes(align_up(len(self.data), alignment) - len(self.data))
+
+
+def with_one_note(code: CodeObject) -> memoryview:
+    """The code object with its metadata notes merged, in place: one note is always shorter than several."""
+    if sum(note.is_metadata for note in code.notes) < 2:
+        return code.elf.data
+    file = code.elf
+    sections = [section for section in file.sections if section.type == elf.SHT_NOTE]
+    holders = [each for each in sections if any(note.is_metadata for note in read_notes(file.contents(each)))]
+    others = [note for note in read_notes(file.contents(holders[0])) if not note.is_metadata]
+    packed = b"".join(note.pack() for note in (metadata_note(merge_metadata(code.metadata)), *others))
+    section = holders[0]
+    if len(holders) > 1 or len(packed) > section.size:
+        raise FormatError("the metadata notes cannot be merged in place")
+
+    image = bytearray(file.data)
+    image[section.offset : section.offset + section.size] = packed.ljust(section.size, b"\0")
+    row = file.header.shoff + section.number * elf.SECTION.size
+    image[row : row + elf.SECTION.size] = section._replace(size=len(packed)).pack()
+    freed, end = section.size - len(packed), section.offset + section.size
+    for number, segment in enumerate(file.segments):
+        if segment.type == elf.PT_NOTE and segment.offset + segment.filesz == end and segment.memsz >= freed:
+            shrunk = segment._replace(filesz=max(0, segment.filesz - freed), memsz=segment.memsz - freed)
+            elf.SEGMENT.pack_into(image, file.header.phoff + number * elf.SEGMENT.size, *shrunk)
+    return memoryview(image)

@@ -3,11 +3,9 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from hipcc_py.bundler import elf
-from hipcc_py.bundler.binary import encode
-from hipcc_py.bundler.elf_writer import Chunks, with_contents
+from hipcc_py.bundler.binary import Chunks, encode
+from hipcc_py.bundler.elf_writer import with_contents
 from hipcc_py.bundler.errors import FormatError
-
-SHN_COMMON = 0xFFF2
 
 
 def with_symbols(file: elf.Elf, added: Sequence[elf.Symbol], taken_over: Mapping[int, str]) -> Chunks:
@@ -15,7 +13,7 @@ def with_symbols(file: elf.Elf, added: Sequence[elf.Symbol], taken_over: Mapping
     table = _symbol_table(file)
     names, rows, far_sections = bytearray(file.contents(file.section_at(table.link))), bytearray(), bytearray()
     for symbol in added:
-        is_far = symbol.shndx >= elf.SHN_LORESERVE and symbol.shndx != SHN_COMMON
+        is_far = symbol.shndx >= elf.SHN_LORESERVE and symbol.shndx != elf.SHN_COMMON
         place = (elf.SHN_XINDEX if is_far else symbol.shndx, symbol.value, symbol.size)
         rows += elf.SYMBOL.pack(len(names), symbol.bind << 4 | symbol.type, symbol.visibility, *place)
         far_sections += (symbol.shndx if is_far else 0).to_bytes(4, "little")
@@ -39,7 +37,7 @@ def with_definitions_changed(file: elf.Elf, weakened: Collection[str], renamed: 
     table = _symbol_table(file)
     names, rows = bytearray(file.contents(file.section_at(table.link))), bytearray(file.contents(table))
     for number, symbol in enumerate(file.symbols):
-        if symbol.bind == elf.STB_LOCAL or not symbol.defined or symbol.shndx == SHN_COMMON:
+        if symbol.bind == elf.STB_LOCAL or not symbol.defined or symbol.shndx == elf.SHN_COMMON:
             continue
         name, info, visibility, *place = elf.SYMBOL.unpack_from(rows, number * elf.SYMBOL.size)
         if symbol.name in renamed:

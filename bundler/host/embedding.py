@@ -1,22 +1,11 @@
-"""Putting device code into a host object. `relocatable.py` reads it back."""
+"""Putting a fat binary into a host object that was compiled without it. `relocatable.py` reads it back."""
 
-from collections.abc import Sequence
-
-from hipcc_py.bundler import bundle, elf
-from hipcc_py.bundler.binary import decode
-from hipcc_py.bundler.bundle import Entry
-from hipcc_py.bundler.elf_writer import Chunks, NewSection, with_contents, with_sections
+from hipcc_py.bundler import elf
+from hipcc_py.bundler.binary import Chunks
+from hipcc_py.bundler.elf_writer import with_contents
 from hipcc_py.bundler.errors import FormatError
 
 from .relocatable import FAT_BINARY_SECTION
-
-
-def with_unlinked_code(host: elf.Elf, entries: Sequence[Entry]) -> Chunks:
-    """An `-fgpu-rdc` object: one section per entry. The host's holds one zero, as the host's code is the file."""
-    payloads: list[bytes | memoryview] = [b"\0" if entry.kind == "host" else entry.payload for entry in entries]
-    names = (decode(bundle.MAGIC) + entry.id for entry in entries)
-    sections = [NewSection(name, [data], elf.SHF_EXCLUDE) for name, data in zip(names, payloads, strict=True)]
-    return with_sections(host, sections)
 
 
 def with_fat_binary(host: elf.Elf, placeholder: bytes, fat_binary: memoryview) -> Chunks:

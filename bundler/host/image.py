@@ -21,12 +21,9 @@ from hipcc_py.bundler.binary import cut, decode, unpack
 from hipcc_py.bundler.errors import FormatError
 from hipcc_py.bundler.limits import Tally
 
-PT_DYNAMIC = 2
-PF_W = 2
 DT_NEEDED, DT_PLTRELSZ, DT_STRTAB, DT_SYMTAB, DT_RELA, DT_RELASZ = 1, 2, 5, 6, 7, 8
 DT_REL, DT_RELSZ, DT_PLTREL, DT_JMPREL, DT_INIT_ARRAY, DT_INIT_ARRAYSZ, DT_FLAGS_1 = 17, 18, 20, 23, 25, 27, 0x6FFFFFFB
 WORD = Struct("<Q")
-_DYNAMIC = Struct("<qQ")
 _REL = Struct("<QII")
 _ADDEND_FIELD = 16
 _STRING_SIZES = (1 << 9, 1 << 12, 1 << 16, 1 << 20)  # tried in turn
@@ -77,9 +74,9 @@ class Image:
     def dynamic(self) -> list[tuple[int, int]]:
         """The tags and values of the dynamic segment."""
         rows: list[tuple[int, int]] = []
-        for segment in self.elf.segments_of(PT_DYNAMIC)[:1]:
-            size = segment.filesz - segment.filesz % _DYNAMIC.size
-            for row in _DYNAMIC.iter_unpack(cut(self.data, segment.offset, size, "the dynamic segment")):
+        for segment in self.elf.segments_of(elf.PT_DYNAMIC)[:1]:
+            size = segment.filesz - segment.filesz % elf.DYNAMIC.size
+            for row in elf.DYNAMIC.iter_unpack(cut(self.data, segment.offset, size, "the dynamic segment")):
                 if not row[0]:
                     break
                 rows.append(row)

@@ -1,36 +1,78 @@
-"""What a program of the new offload driver registers: a table, which one loop walks at start-up.
+"""What code from the new offload driver registers: a table of records, which one loop walks at start-up.
 
-LLVM 19, `hip_offloading_entries`:  address, name, u64 size, u32 flags, u32 data
-later,   `llvm_offload_entries`:    u64 0, u16 version, u16 language, u32 flags, address, name, u64 size, ...
+An `-fgpu-rdc` object has no constructor. Each kernel and variable has a record in one section, under the weak symbol
+`.offloading.entry.<device name>`, and the link must add the code that registers them.
+
+| LLVM       | section                | record                                                                |
+|------------|------------------------|-----------------------------------------------------------------------|
+| up to 19   | hip_offloading_entries | address, name, u64 size, u32 flags, u32 data                          |
+| from 20 on | llvm_offload_entries   | u64 0, u16 version, u16 kind, u32 flags, address, name, u64 size, ... |
 """
 
 from collections.abc import Iterator
 from struct import Struct
+from typing import TYPE_CHECKING, NamedTuple
 
+from hipcc_py.bundler import elf
+from hipcc_py.bundler.binary import unpack
 from hipcc_py.bundler.offload_binary import HIP_KINDS
 
-from .image import Image
 from .registrations import Registration
+from .relocatable import Relocatable
 
-_OLD, _NEW = Struct("<16xQI4x"), Struct("<10xHI16xQ16x")
-_OLD_NAME, _NEW_NAME = 8, 24
-_KIND_MASK, _EXTERN = 7, 8
+if TYPE_CHECKING:
+    from .image import Image
 
+ENTRY_PREFIX = ".offloading.entry."
+OLD_SECTION, SECTION = "hip_offloading_entries", "llvm_offload_entries"
+LAST_LLVM_WITH_OLD_RECORDS = 19
 
-def registered_by_table(image: Image) -> Iterator[Registration]:
-    rows = [(start + _OLD_NAME, size, flags) for start, (size, flags) in _rows(image, "hip_offloading_entries", _OLD)]
-    for start, (language, flags, size) in _rows(image, "llvm_offload_entries", _NEW):
-        if language in HIP_KINDS:
-            rows.append((start + _NEW_NAME, size, flags))
-    pointers = image.pointers([field for field, _, _ in rows])
-    for field, size, flags in rows:
-        address = pointers[field].address if field in pointers else None
-        if address and not flags & _EXTERN and (name := image.string_at(address)):
-            yield Registration(name, "variable" if size or flags & _KIND_MASK else "kernel")
+_LAYOUTS = {OLD_SECTION: Struct("<16xQI4x"), SECTION: Struct("<10xHI16xQ16x")}
+_NAME_FIELDS = {OLD_SECTION: 8, SECTION: 24}
+_VARIABLE_KINDS, _EXTERN = 7, 8
 
 
-def _rows(image: Image, name: str, layout: Struct) -> Iterator[tuple[int, tuple[int, ...]]]:
-    if section := image.elf.section(name):
-        contents = image.elf.contents(section)
-        for offset in range(0, len(contents) - layout.size + 1, layout.size):
-            yield section.addr + offset, layout.unpack_from(contents, offset)
+class _Record(NamedTuple):
+    size: int
+    flags: int
+
+    @property
+    def kind(self) -> str:
+        return "variable" if self.size or self.flags & _VARIABLE_KINDS else "kernel"
+
+
+def table_entries(contents: Relocatable) -> list[Registration]:
+    """What in an object awaits registration. Upstream's `-r` renames the section of records that it has dealt with."""
+    if contents.elf is None:
+        defined = contents.host_symbols.defined if any(image.is_hip for image in contents.offload_images) else ()
+        names = sorted(name for name in defined if name.startswith(ENTRY_PREFIX))
+        return [Registration(name.removeprefix(ENTRY_PREFIX), "symbol") for name in names]
+    file = contents.elf
+    tables = {section.number: section for section in file.sections if section.name in _LAYOUTS}
+    symbols = (symbol for symbol in (file.symbols if tables else ()) if symbol.name.startswith(ENTRY_PREFIX))
+    return [
+        Registration(symbol.name.removeprefix(ENTRY_PREFIX), record.kind)
+        for symbol in symbols
+        if symbol.shndx in tables and (record := _read_record(file, tables[symbol.shndx], symbol.value))
+    ]
+
+
+def registered_by_table(image: "Image") -> Iterator[Registration]:
+    """What a linked file registers."""
+    records = {}  # by the address of their pointer to the name
+    for table in filter(None, map(image.elf.section, _LAYOUTS)):
+        for start, _ in image.elf.rows_with_offsets(table, _LAYOUTS[table.name]):
+            if (record := _read_record(image.elf, table, start - table.offset)) and not record.flags & _EXTERN:
+                records[table.addr + start - table.offset + _NAME_FIELDS[table.name]] = record
+    for field, pointer in image.pointers(records).items():
+        if pointer.address and (name := image.string_at(pointer.address)):
+            yield Registration(name, records[field].kind)
+
+
+def _read_record(file: elf.Elf, table: elf.Section, offset: int) -> _Record | None:
+    """None for one of OpenMP's, which share the newer section."""
+    fields = unpack(_LAYOUTS[table.name], file.contents(table), offset, "an offloading entry")
+    if table.name == OLD_SECTION:
+        return _Record(*fields)
+    kind, flags, size = fields
+    return _Record(size, flags) if kind in HIP_KINDS else None

@@ -6,20 +6,20 @@
 | -fgpu-rdc                          | ELF                 | bitcode, in one section per bundle entry          |
 | -fgpu-rdc --offload-new-driver     | ELF                 | bitcode, in offload binaries in one section       |
 | -fgpu-rdc -flto                    | a bare bundle       | bitcode, in entries beside the host's own bitcode |
+| the last two together              | bitcode             | bitcode, in offload binaries in a constant        |
 """
 
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from hipcc_py.bundler import bundle, elf, offload_binary
-from hipcc_py.bundler.binary import decode
-from hipcc_py.bundler.bundle import Bundle, Entry
+from hipcc_py.bundler import bundle, elf, offload_binary, section_bundle
+from hipcc_py.bundler.bundle import DEVICE_KINDS, Bundle, Entry
 from hipcc_py.bundler.llvm import bitcode
 
+from . import in_bitcode
+
 FAT_BINARY_SECTION = ".hip_fatbin"
-_ENTRY_PREFIX = decode(bundle.MAGIC)
-DEVICE_KINDS = ("hip", "hipv4", "hcc")
 
 
 class HostSymbols(NamedTuple):
@@ -59,14 +59,17 @@ class Relocatable:
     def _embedded_entries(self) -> Iterator[Entry]:
         if self.bare_bundle:
             yield from self.bare_bundle.entries
+        if self.elf:
+            yield from section_bundle.read_entries(self.elf)
+        yield from (image.entry for image in self.offload_images if image.is_hip)
+
+    @cached_property
+    def offload_images(self) -> list[offload_binary.OffloadImage]:
+        """What the new offload driver embedded, for HIP or for another language."""
         if self.elf is None:
-            return
-        for section in self.elf.sections:
-            if section.name.startswith(_ENTRY_PREFIX):
-                yield Entry(section.name.removeprefix(_ENTRY_PREFIX), self.elf.contents(section))
-            elif section.name == offload_binary.SECTION:
-                images = offload_binary.read_offload_binaries(self.elf.contents(section))
-                yield from (image.entry for image in images if image.is_hip)
+            return list(in_bitcode.find_offload_images(self.host))
+        holders = (self.elf.contents(each) for each in self.elf.sections if each.name == offload_binary.SECTION)
+        return [image for contents in holders for image in offload_binary.read_offload_binaries(contents)]
 
     def fat_binaries(self) -> Iterator[Bundle]:
         """The finished bundles: one, unless `ld -r` joined several objects."""

@@ -10,9 +10,10 @@ import re
 from struct import Struct
 from typing import NamedTuple
 
+from hipcc_py.bundler import elf
 from hipcc_py.bundler.binary import cut, unpack
 
-from .image import PF_W, Image, Pointer
+from .image import Image, Pointer
 
 SECTION = ".hipFatBinSegment"
 HIP_MAGIC, KPACK_MAGIC = b"FPIH", b"HIPK"
@@ -61,7 +62,7 @@ def _search(image: Image) -> list[int]:
     return [
         segment.vaddr + match.start()
         for segment in image.loads
-        if segment.flags & PF_W
+        if segment.flags & elf.PF_W
         for match in _SIGNATURE.finditer(cut(image.data, segment.offset, segment.filesz, "a segment"))
         if (segment.vaddr + match.start()) % _ALIGNMENT == 0
     ]

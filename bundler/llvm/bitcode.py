@@ -6,6 +6,7 @@ from 5 on, and it tells what LLVM's own symbol table does not: which functions a
 """
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from hipcc_py.bundler.binary import cut, decode, skip_zeros, starts_with
@@ -13,11 +14,13 @@ from hipcc_py.bundler.errors import FormatError
 from hipcc_py.bundler.limits import Tally
 from hipcc_py.bundler.targets import TargetId
 
-from .bitstream import Block, Record, read_block, top_block
+from .bitstream import Block, Record, read_block, top_blocks
 
 MAGIC = b"BC\xc0\xde"
+BLOCKINFO, CONSTANTS_BLOCK = 0, 11
 _MODULE_BLOCK, _ATTRIBUTE_GROUP_BLOCK, _FUNCTION_BLOCK, _IDENTIFICATION_BLOCK, _STRTAB_BLOCK = 8, 10, 12, 13, 23
-_TRIPLE, _GLOBALVAR, _FUNCTION, _ALIAS, _SOURCE_FILENAME, _IFUNC = 2, 7, 8, 14, 16, 18
+_TRIPLE, GLOBALVAR, _FUNCTION, _ALIAS, _SOURCE_FILENAME, _IFUNC = 2, 7, 8, 14, 16, 18
+GLOBALS = (GLOBALVAR, _FUNCTION, _ALIAS, _IFUNC)
 _AMDGPU_KERNEL = 91  # a calling convention
 _LDS_ADDRESS_SPACE = 3
 
@@ -54,7 +57,8 @@ def split_files(data: memoryview) -> list[memoryview]:
     """Part bitcode files that lie end to end, as `ld -r` leaves them."""
     files, start = [], 0
     while start < len(data):
-        _, end = _top_blocks(data, start)
+        _require_magic(data, start)
+        end = max((end for _, end in top_blocks(data, start)), default=start + len(MAGIC))
         files.append(data[start:end])
         start = skip_zeros(data, end)
     return files
@@ -62,35 +66,47 @@ def split_files(data: memoryview) -> list[memoryview]:
 
 def read_producer(data: memoryview) -> str:
     """The LLVM that wrote a file. Its first hundred bytes are enough."""
-    first = top_block(data, len(MAGIC)) if is_bitcode(data) else None
+    first = next(top_blocks(data), None) if is_bitcode(data) else None
     if first is None or first[0].id != _IDENTIFICATION_BLOCK:
         return ""
     return next((_text(record) for record in read_block(first[0]) if isinstance(record, Record)), "")
 
 
-def read_module(data: memoryview) -> Module:
-    blocks, _ = _top_blocks(data, 0)
+def read_llvm_major(data: memoryview) -> int | None:
+    match = re.search(r"\d{1,3}", read_producer(data))
+    return int(match[0]) if match else None
+
+
+def open_module(data: memoryview) -> tuple[Iterator[Record | Block], memoryview]:
+    """The module's records and blocks, which are read as they are asked for, and the table of its symbols' names."""
+    _require_magic(data, 0)
+    blocks: dict[int, Block] = {}
+    for block, _ in top_blocks(data):
+        blocks.setdefault(block.id, block)
     if _MODULE_BLOCK not in blocks or _STRTAB_BLOCK not in blocks:
         raise FormatError("the bitcode is cut off: it lacks its module or its string table")
     blobs = (item.blob for item in read_block(blocks[_STRTAB_BLOCK]) if isinstance(item, Record))
-    strings = next(blobs, None) or memoryview(b"")
+    return read_block(blocks[_MODULE_BLOCK]), next(blobs, None) or memoryview(b"")
+
+
+def read_module(data: memoryview) -> Module:
+    items, strings = open_module(data)
     texts = {_TRIPLE: "", _SOURCE_FILENAME: ""}
     symbols, tally = [], Tally("the symbols' names", len(data))
-    for item in read_block(blocks[_MODULE_BLOCK]):
+    for item in items:
         if isinstance(item, Block):
             if item.id == _FUNCTION_BLOCK:  # bodies follow the last global
                 break
         elif item.code in texts:
             texts[item.code] = _text(item)
-        elif item.code in (_GLOBALVAR, _FUNCTION, _ALIAS, _IFUNC) and (symbol := _symbol(item, strings, tally)):
+        elif item.code in GLOBALS and (symbol := _symbol(item, strings, tally)):
             symbols.append(symbol)
     return Module(read_producer(data), texts[_TRIPLE], texts[_SOURCE_FILENAME], symbols)
 
 
 def read_target(data: memoryview) -> TargetId | None:
     """The target that a module's functions are compiled for; None if they name none, as in a device library."""
-    blocks, _ = _top_blocks(data, 0)
-    for item in read_block(blocks[_MODULE_BLOCK]) if _MODULE_BLOCK in blocks else ():
+    for item in open_module(data)[0]:
         if isinstance(item, Block) and item.id == _ATTRIBUTE_GROUP_BLOCK:
             for text in (_text(record) for record in read_block(item) if isinstance(record, Record)):
                 if processor := re.search(r"target-cpu\0(gfx[a-z0-9-]+)\0", text):
@@ -99,25 +115,9 @@ def read_target(data: memoryview) -> TargetId | None:
     return None
 
 
-def find_constant(data: memoryview, start: bytes) -> memoryview | None:
-    """The bytes from the first constant array that begins with `start`. Its bytes lie at any bit offset."""
-    bits = int.from_bytes(data, "little")
-    for shift in range(8):
-        shifted = (bits >> shift).to_bytes(len(data), "little")
-        if (offset := shifted.find(start)) >= 0:
-            return memoryview(shifted)[offset:]
-    return None
-
-
-def _top_blocks(data: memoryview, start: int) -> tuple[dict[int, Block], int]:
-    if not starts_with(data, MAGIC, start):
-        raise FormatError(f"expected LLVM bitcode at offset {start}")
-    blocks: dict[int, Block] = {}
-    end = start + len(MAGIC)
-    while found := top_block(data, end):
-        block, end = found
-        blocks.setdefault(block.id, block)
-    return blocks, end
+def _require_magic(data: memoryview, offset: int) -> None:
+    if not starts_with(data, MAGIC, offset):
+        raise FormatError(f"expected LLVM bitcode at offset {offset}")
 
 
 def _symbol(record: Record, strings: memoryview, tally: Tally) -> Symbol | None:
@@ -130,7 +130,7 @@ def _symbol(record: Record, strings: memoryview, tally: Tally) -> Symbol | None:
         return None
     if record.code == _FUNCTION:
         kind, defined = "kernel" if traits == _AMDGPU_KERNEL else "function", not body
-    elif record.code == _GLOBALVAR:
+    elif record.code == GLOBALVAR:
         kind, defined = "lds" if traits >> 2 == _LDS_ADDRESS_SPACE else "variable", bool(body)
     else:
         kind, defined = "alias", True

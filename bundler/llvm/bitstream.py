@@ -11,6 +11,7 @@ from typing import NamedTuple
 from hipcc_py.bundler.binary import align_up, cut
 from hipcc_py.bundler.errors import FormatError
 
+_MAGIC_SIZE = 4
 _END_BLOCK, _ENTER_SUBBLOCK, _DEFINE_ABBREV, _UNABBREV_RECORD = range(4)
 _LITERAL, _FIXED, _VBR, _ARRAY, _CHAR6, _BLOB = range(6)
 _SETBID = 1
@@ -83,13 +84,15 @@ class _Bits:
         return Block(block_id, width, self.words(4 * int.from_bytes(self.words(4), "little")))
 
 
-def top_block(data: memoryview, offset: int) -> tuple[Block, int] | None:
-    """The top-level block at `offset` and its end, or None if something else is there."""
-    if offset >= len(data) or data[offset] & 3 != _ENTER_SUBBLOCK:
-        return None
-    bits = _Bits(data[offset:])
-    bits.fixed(2)
-    return bits.block(), offset + bits.loaded
+def top_blocks(data: memoryview, start: int = 0) -> Iterator[tuple[Block, int]]:
+    """The blocks that follow the magic number at `start`, each with its end."""
+    offset = start + _MAGIC_SIZE
+    while offset < len(data) and data[offset] & 3 == _ENTER_SUBBLOCK:
+        bits = _Bits(data[offset:])
+        bits.fixed(2)
+        block = bits.block()
+        offset += bits.loaded
+        yield block, offset
 
 
 def shared_abbreviations(block_info: Block, block_id: int) -> list[Abbreviation]:

@@ -12,11 +12,9 @@ from hipcc_py.bundler.errors import FormatError
 
 from . import bitcode
 from .bit_patching import fixed, joined, replacements, vbr6
-from .bitstream import Abbreviation, Block, Record, read_block, shared_abbreviations, top_block
+from .bitstream import Abbreviation, Block, Record, read_block, shared_abbreviations
 
 _ARRAY = b"__clang_gpu_used_external"
-_BLOCKINFO, _MODULE_BLOCK, _CONSTANTS_BLOCK, _STRTAB_BLOCK = 0, 8, 11, 23
-_GLOBALVAR, _GLOBALS = 7, (7, 8, 14, 18)
 _SETTYPE, _AGGREGATE = 1, 7
 _MAX_TRIES = 8
 
@@ -58,24 +56,19 @@ def _sorted_block(place: _Place) -> bytes | None:
 
 
 def _find_array(data: memoryview) -> _Place | None:
-    blocks, offset = {}, len(bitcode.MAGIC)
-    while top := top_block(data, offset):
-        blocks[top[0].id], offset = top
-    if _MODULE_BLOCK not in blocks or _STRTAB_BLOCK not in blocks or _ARRAY not in bytes(blocks[_STRTAB_BLOCK].body):
+    items, strings = bitcode.open_module(data)
+    if _ARRAY not in bytes(strings):
         return None
-    strings = next((item.blob for item in read_block(blocks[_STRTAB_BLOCK]) if isinstance(item, Record)), None) or b""
     abbreviations, count, initialiser = [], 0, 0
-    for item in read_block(blocks[_MODULE_BLOCK]):
+    for item in items:
         if isinstance(item, Record):
-            count += item.code in _GLOBALS
-            if (
-                item.code == _GLOBALVAR
-                and len(item.values) > 4
-                and strings[item.values[0] :][: item.values[1]] == _ARRAY
-            ):
-                initialiser = item.values[4] - 1
-        elif item.id == _BLOCKINFO:
-            abbreviations = shared_abbreviations(item, _CONSTANTS_BLOCK)
-        elif item.id == _CONSTANTS_BLOCK:
+            count += item.code in bitcode.GLOBALS
+            if item.code == bitcode.GLOBALVAR and len(item.values) > 4:
+                name_offset, name_size, _, _, initialiser_id = item.values[:5]
+                if strings[name_offset : name_offset + name_size] == _ARRAY:
+                    initialiser = initialiser_id - 1
+        elif item.id == bitcode.BLOCKINFO:
+            abbreviations = shared_abbreviations(item, bitcode.CONSTANTS_BLOCK)
+        elif item.id == bitcode.CONSTANTS_BLOCK:
             return _Place(item, abbreviations, initialiser - count)  # values are numbered globals first
     return None

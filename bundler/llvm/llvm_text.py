@@ -9,8 +9,8 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from hipcc_py.bundler.analysis.fingerprints import stable_name
 from hipcc_py.bundler.binary import decode, encode
+from hipcc_py.bundler.symbol_names import stable_name
 
 Disassembler = Callable[[memoryview], str | None]
 """The text of a bitcode module, or None if it cannot be had."""
@@ -44,13 +44,13 @@ def read_definitions(text: str) -> dict[str, Definition]:
         return _REFERENCE.sub(lambda it: groups.get(it[0]) or constants.get(it[0]) or stable_name(it[0]), body)
 
     definitions = {
-        _unquote(name): Definition(settled(value)) for name, value in variables.items() if f"@{name}" not in constants
+        unquote(name): Definition(settled(value)) for name, value in variables.items() if f"@{name}" not in constants
     }
     for name, heading, body in _FUNCTION.findall(text):
         attributes = groups.get(_field(r" (#\d+)", heading), "")
         size = _field(r'"amdgpu-flat-work-group-size"="\d+, ?(\d{1,9})"', attributes)
         source = _source(nodes, nodes.get(_field(r"!dbg (!\d+)", heading), ""))
-        definitions[_unquote(name)] = Definition(
+        definitions[unquote(name)] = Definition(
             settled(_NOISE.sub("", heading + body)), int(size) if size else None, source
         )
     return definitions
@@ -60,7 +60,7 @@ def _source(nodes: dict[str, str], subprogram: str) -> tuple[str, int] | None:
     file, line = nodes.get(_field(r"file: (!\d+)", subprogram)), _field(r" line: (\d{1,9})", subprogram)
     if not (file and line):
         return None
-    folder, name = (_unquote(_field(rf'{key}: ("[^"]*")', file)) for key in ("directory", "filename"))
+    folder, name = (unquote(_field(rf'{key}: ("[^"]*")', file)) for key in ("directory", "filename"))
     return posixpath.normpath(posixpath.join(folder, name)), int(line)
 
 
@@ -69,5 +69,10 @@ def _field(pattern: str, text: str) -> str:
     return match[1] if match else ""
 
 
-def _unquote(name: str) -> str:
-    return decode(re.sub(rb"\\([0-9A-F]{2})", lambda match: bytes([int(match[1], 16)]), encode(name.strip('"'))))
+def unquote(name: str) -> str:
+    """A name or a string as LLVM prints it: in quotes and with escapes, if it has more than plain characters."""
+    if not name.startswith('"'):
+        return name
+    parts = re.split(rb"\\([0-9A-F]{2}|\\)", encode(name[1:-1]))
+    parts[1::2] = [escape if escape == b"\\" else bytes([int(escape, 16)]) for escape in parts[1::2]]
+    return decode(b"".join(parts))

@@ -10,15 +10,13 @@ from itertools import islice
 from hipcc_py.bundler.errors import FormatError
 
 from .bit_patching import replacements, vbr6
-from .bitstream import Record, read_block, top_block
+from .bitstream import Record, read_block, top_blocks
 
-_MAGIC_SIZE, _AST_BLOCK, _EAGERLY_DESERIALIZED_DECLS = 4, 8, 6
+_AST_BLOCK, _EAGERLY_DESERIALIZED_DECLS = 8, 6
 
 
 def eager_declarations(image: memoryview) -> list[int]:
-    offset = _MAGIC_SIZE
-    while found := top_block(image, offset):
-        block, offset = found
+    for block, _ in top_blocks(image):
         for item in read_block(block) if block.id == _AST_BLOCK else ():
             if isinstance(item, Record) and item.code == _EAGERLY_DESERIALIZED_DECLS:
                 return item.values

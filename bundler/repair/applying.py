@@ -8,16 +8,15 @@ from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 from hipcc_py.bundler import archive
-from hipcc_py.bundler.binary import map_file
+from hipcc_py.bundler.binary import Chunks, map_file
 from hipcc_py.bundler.editing.archive_rewriter import write_changed_archive
-from hipcc_py.bundler.elf_writer import Chunks
 from hipcc_py.bundler.errors import reading
 from hipcc_py.bundler.locate import Binary
 from hipcc_py.bundler.output import pour_chunks, reporting, staged
 
 from .options import Progress
 from .planning import Part, RepairPlan, part_name
-from .rewriting import Workshop, rewritten
+from .rewriting import Scratch, rewritten
 from .verifying import verify
 
 
@@ -69,9 +68,9 @@ def _write(plan: RepairPlan, file: BinaryIO, folder: str, progress: Progress) ->
         binary = Binary(plan.data[part.offset : part.offset + part.size], part_name(plan.path, part))
         if not part.edits:
             return [binary.data]
-        workshop = Workshop(folder, lambda offset: progress("Writing", part.offset + offset, len(plan.data)))
+        scratch = Scratch(folder, lambda offset: progress("Writing", part.offset + offset, len(plan.data)))
         with reading(binary.name):
-            return rewritten(binary, part.edits, workshop)
+            return rewritten(binary, part.edits, scratch)
 
     if archive.is_archive(plan.data):
         members = [range(part.offset, part.offset + part.size) for part in plan.parts]

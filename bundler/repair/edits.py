@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from hipcc_py.bundler.analysis.matching import entry_target
 from hipcc_py.bundler.bundle import Bundle, Entry, entry_id
 from hipcc_py.bundler.code_object import CodeObject
 from hipcc_py.bundler.compression import Format
 from hipcc_py.bundler.editing.code_object_writer import with_agreeing_note, with_header, with_symbol_table
 from hipcc_py.bundler.errors import printable
+from hipcc_py.bundler.matching import entry_target
 from hipcc_py.bundler.targets import TargetId
 
 

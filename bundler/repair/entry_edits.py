@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from hipcc_py.bundler.analysis.matching import SPIRV, choose, entry_target, states
 from hipcc_py.bundler.binary import release_pages
-from hipcc_py.bundler.bundle import GPU_TRIPLE, Entry, entry_id
+from hipcc_py.bundler.bundle import DEVICE_KINDS, GPU_TRIPLE, Entry, entry_id
 from hipcc_py.bundler.code_object import OSABI_AMDGPU_HSA, CodeObject
 from hipcc_py.bundler.errors import FormatError
 from hipcc_py.bundler.faults import CODE_OBJECT_SINCE, NEVER, SPIRV_SINCE
-from hipcc_py.bundler.host.relocatable import DEVICE_KINDS
 from hipcc_py.bundler.locate import payload_kind
+from hipcc_py.bundler.matching import SPIRV, choose, entry_target, states
+from hipcc_py.bundler.notes import noted_target
 from hipcc_py.bundler.processors import PROCESSORS, Release
 from hipcc_py.bundler.targets import TargetId
 
@@ -149,8 +149,7 @@ def _label_edits(slot: _Slot, code: CodeObject, identity: Identity) -> Iterator[
 def _has_sound_note(code: CodeObject, target: TargetId | None) -> bool:
     if len(code.metadata) != 1 or "amdhsa.version" not in code.metadata[0]:
         return False
-    stated = code.metadata[0].get("amdhsa.target")
-    return target is None or stated is None or Entry(f"hip-{stated}", code.elf.data).target == target
+    return target is None or "amdhsa.target" not in code.metadata[0] or noted_target(code.metadata[0]) == target
 
 
 def _version_for(version: int, rocm: Release | None) -> int:

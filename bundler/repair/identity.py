@@ -10,6 +10,7 @@ from typing import NamedTuple
 from hipcc_py.bundler.bundle import Entry
 from hipcc_py.bundler.code_object import CodeObject
 from hipcc_py.bundler.editing.code_object_writer import METADATA_VERSIONS
+from hipcc_py.bundler.notes import noted_target
 from hipcc_py.bundler.processors import PROCESSORS
 from hipcc_py.bundler.targets import TargetId
 
@@ -54,8 +55,7 @@ def meet(first: TargetId, *others: TargetId) -> TargetId | None:
 
 
 def noted_targets(code: CodeObject) -> set[TargetId]:
-    stated = (Entry(f"hip-{note.get('amdhsa.target', '')}", code.elf.data).target for note in code.metadata)
-    return {target for target in stated if target and target.processor in PROCESSORS}
+    return {target for target in map(noted_target, code.metadata) if target and target.processor in PROCESSORS}
 
 
 def _version(code: CodeObject) -> int:

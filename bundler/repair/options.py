@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from hipcc_py.bundler.analysis.matching import SPIRV
 from hipcc_py.bundler.bundle import Entry
 from hipcc_py.bundler.errors import Error
+from hipcc_py.bundler.matching import SPIRV
 from hipcc_py.bundler.processors import Release, format_release
 from hipcc_py.bundler.targets import TargetId, parse_gpu
 

@@ -9,9 +9,8 @@ from contextlib import ExitStack
 from hipcc_py import environment, messages
 from hipcc_py.bundler import bundle_files, compression
 from hipcc_py.bundler.archive import write_archive
-from hipcc_py.bundler.binary import map_file
+from hipcc_py.bundler.binary import Chunks, map_file, size_of
 from hipcc_py.bundler.bundle import MAX_ENTRIES, Entry
-from hipcc_py.bundler.elf_writer import Chunks, size_of
 from hipcc_py.bundler.entry_ids import EntryId, conflict, parse_entry_id, stored_id
 from hipcc_py.bundler.errors import Error, printable, reading
 from hipcc_py.bundler.output import pour_chunks, reporting, staged

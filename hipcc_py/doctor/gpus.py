@@ -9,6 +9,7 @@ from contextlib import suppress
 from hipcc_py import environment
 from hipcc_py.bundler.analysis.rocminfo import read_gpus
 from hipcc_py.bundler.errors import FormatError
+from hipcc_py.bundler.processors import processor_name
 from hipcc_py.bundler.targets import TargetId
 from hipcc_py.toolchain.gpus import processors_in_topology
 
@@ -32,4 +33,4 @@ def overridden_processor() -> str | None:
         return None
     if (match := re.fullmatch(r"(\d{1,2})\.(\d{1,2})\.(\d{1,2})", value)) is None:
         raise environment.wrong("HSA_OVERRIDE_GFX_VERSION", "is not like 10.3.0, so ROCr will not start")
-    return f"gfx{int(match[1])}{int(match[2]):x}{int(match[3]):x}"
+    return processor_name(*map(int, match.groups()))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from hipcc_py import messages
-from hipcc_py.bundler.elf_writer import Chunks
+from hipcc_py.bundler.binary import Chunks
 from hipcc_py.bundler.errors import printable
 from hipcc_py.bundler.output import write_chunks
 from hipcc_py.bundler.processors import PROCESSORS

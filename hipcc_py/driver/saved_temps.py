@@ -4,9 +4,8 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from hipcc_py.bundler.binary import map_file
+from hipcc_py.bundler.binary import Chunks, map_file
 from hipcc_py.bundler.bundle import GPU_TRIPLE, read_bundle
-from hipcc_py.bundler.elf_writer import Chunks
 from hipcc_py.bundler.output import write_atomically
 from hipcc_py.linker.jobs import Job
 from hipcc_py.linker.request import Driver

@@ -3,10 +3,10 @@
 import re
 from functools import partial
 
-from hipcc_py.bundler import elf
+from hipcc_py.bundler import elf, section_bundle
 from hipcc_py.bundler.binary import map_file
 from hipcc_py.bundler.bundle import Entry
-from hipcc_py.bundler.host.embedding import with_fat_binary, with_unlinked_code
+from hipcc_py.bundler.host.embedding import with_fat_binary
 from hipcc_py.bundler.output import write_chunks
 from hipcc_py.linker.jobs import Job, Outcome, Spawn
 
@@ -76,5 +76,5 @@ def _add_sections(four_fields: bool, job: Job, spawn: Spawn) -> Outcome:
         names = [re.sub(r"(?<=-amdhsa-)(unknown)?-?", "-", name, count=1) for name in names[:-1]] + [f"{names[-1]}-"]
     payloads = (canonical(map_file(path)) for path in job.values_after("-input="))
     entries = list(map(Entry, names, payloads))
-    write_chunks(job.outputs[0], with_unlinked_code(elf.Elf(host), entries))
+    write_chunks(job.outputs[0], section_bundle.with_entries(elf.Elf(host), entries))
     return Outcome()

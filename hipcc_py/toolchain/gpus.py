@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from hipcc_py import environment
+from hipcc_py.bundler.processors import processor_name
 from hipcc_py.linker.jobs import Job, Outcome
 
 from .layouts import listing
@@ -33,7 +34,7 @@ def processors_in_topology() -> list[str]:
     for node in sorted(listing(TOPOLOGY)):
         with suppress(OSError), open(f"{TOPOLOGY}/{node}/properties") as file:  # a container may hide a GPU
             if match := re.search(r"^gfx_target_version ([1-9]\d*)(\d\d)(\d\d)$", file.read(), re.MULTILINE):
-                processors.append(f"gfx{match[1]}{int(match[2]):x}{int(match[3]):x}")
+                processors.append(processor_name(*map(int, match.groups())))
     return processors
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from hipcc_py.bundler.binary import decode
 from hipcc_py.bundler.errors import FormatError
+from hipcc_py.bundler.llvm.llvm_text import unquote
 
 _NAME = rb'@([-\w$.]+|"[^"]*")'
 _REFERENCE = re.compile(_NAME + rb"(\(?)")
@@ -69,11 +70,11 @@ def unpack_outline(packed: bytes) -> Outline:
 
 def read_outline(text: bytes) -> Outline:
     definitions = dict(_functions(text))
-    optional = {_unquote(name) for name in re.findall(rb"\ndeclare [^@\n]*extern_weak [^@\n]*%b" % _NAME, text)}
+    optional = {_symbol(name) for name in re.findall(rb"\ndeclare [^@\n]*extern_weak [^@\n]*%b" % _NAME, text)}
     lists: dict[str, tuple[str, ...]] = {}
     for quoted, prefix, keyword, rest in _VARIABLE.findall(text):
-        name, words = _unquote(quoted), prefix.split()
-        addresses = tuple(dict.fromkeys(_unquote(each) for each, _ in _REFERENCE.findall(_without_strings(rest))))
+        name, words = _symbol(quoted), prefix.split()
+        addresses = tuple(dict.fromkeys(_symbol(each) for each, _ in _REFERENCE.findall(_without_strings(rest))))
         if name.startswith("llvm."):
             lists[name] = addresses
         elif b"extern_weak" in words or (b"external" in words and b"addrspace(3)" in words):
@@ -107,10 +108,10 @@ def _functions(text: bytes) -> list[tuple[str, Global]]:
         traits |= Trait.NEVER_INLINE if {b"noinline", b"optnone", b"cold", b"noreturn"} & set(marks) else 0
         traits |= Trait.CALLS_INDIRECTLY if _INDIRECT_CALL.search(body) else 0
         references = [pair for pair in dict.fromkeys(_REFERENCE.findall(body)) if not pair[0].startswith(b"llvm.")]
-        calls = tuple(_unquote(name) for name, bracket in references if bracket)
-        addresses = tuple(_unquote(name) for name, bracket in references if not bracket)
+        calls = tuple(_symbol(name) for name, bracket in references if bracket)
+        addresses = tuple(_symbol(name) for name, bracket in references if not bracket)
         size = body.count(b"\n  ") - body.count(b"#dbg_") - body.count(b"@llvm.dbg.")
-        functions.append((_unquote(match[2]), Global(int(traits), size, calls, addresses)))
+        functions.append((_symbol(match[2]), Global(int(traits), size, calls, addresses)))
     return functions
 
 
@@ -138,7 +139,5 @@ def _without_strings(initialiser: bytes) -> bytes:
     return re.sub(rb'\bc"[^"]*"', b"", initialiser) if b"@" in initialiser else b""
 
 
-def _unquote(name: bytes) -> str:
-    if name.startswith(b'"'):
-        name = re.sub(rb"\\([0-9A-F]{2}|\\)", lambda m: b"\\" if m[1] == b"\\" else bytes([int(m[1], 16)]), name[1:-1])
-    return decode(name).removeprefix("\x01")
+def _symbol(name: bytes) -> str:
+    return unquote(decode(name)).removeprefix("\x01")

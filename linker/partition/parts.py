@@ -7,7 +7,8 @@ link-time optimisation turns those into declarations, and then drops whatever on
 from collections.abc import Sequence
 
 from hipcc_py.bundler import elf
-from hipcc_py.bundler.elf_writer import Chunks, NewSection, NewSymbol, blank_header, write_object
+from hipcc_py.bundler.binary import Chunks
+from hipcc_py.bundler.elf_writer import NewSection, NewSymbol, blank_header, write_object
 
 
 def stub_object(foreign: Sequence[str]) -> Chunks:

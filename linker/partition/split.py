@@ -1,10 +1,10 @@
 """Device links in parts, which run in parallel and are cached one by one."""
 
 import os
-import re
 from collections.abc import Mapping, Sequence
 
 from hipcc_py.bundler.binary import map_file
+from hipcc_py.bundler.llvm.bitcode import read_llvm_major
 from hipcc_py.bundler.output import write_chunks
 from hipcc_py.linker.bitcode_files import BitcodeFiles
 from hipcc_py.linker.device_link import DeviceLink
@@ -34,7 +34,7 @@ def plan_splits(links: Sequence[DeviceLink], files: BitcodeFiles, driver: Driver
     plans = {}
     for link in (link for link in links if all(module in outlines for module in link.modules)):
         try:
-            old_lds = _llvm_major(link.modules[0]) < _LDS_PER_KERNEL_SINCE
+            old_lds = (read_llvm_major(link.modules[0].payload()) or 0) < _LDS_PER_KERNEL_SINCE
             partitions = plan_partitions([outlines[each] for each in link.modules], workshop.split == "fine", old_lds)
         except Unsplittable as reason:
             workshop.remark(f"{link.target} is linked whole, as {reason}")
@@ -91,10 +91,3 @@ def _part_job(
     write_chunks(stub, stub_object(partition.foreign))
     job = link.job([stub, *map(files.path, modules)], driver.workshop.path(f"{key}.unused"), "generate a partition")
     return job._replace(argv=[*job.argv, *part_options(output, link.level)], outputs=[output])
-
-
-def _llvm_major(module: DeviceModule) -> int:
-    from hipcc_py.bundler.llvm.bitcode import read_producer
-
-    match = re.search(r"\d+", read_producer(module.payload()))
-    return int(match[0]) if match else 0

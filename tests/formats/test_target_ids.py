@@ -6,7 +6,8 @@ from hipcc_py.bundler.bundle import Entry
 from hipcc_py.bundler.code_object import CodeObject
 from hipcc_py.bundler.errors import TargetError
 from hipcc_py.bundler.processors import PROCESSORS
-from hipcc_py.bundler.targets import TargetId, parse_target, suggest_target
+from hipcc_py.bundler.target_guessing import suggest_target
+from hipcc_py.bundler.targets import TargetId, parse_target
 from tests.support.toolchains import CLANG_22
 
 

@@ -18,15 +18,16 @@ from hipcc_py.bundler import archive, bundle, bundle_files, containers, elf, fau
 from hipcc_py.bundler.analysis.fingerprints import fingerprints
 from hipcc_py.bundler.analysis.rocminfo import read_gpus
 from hipcc_py.bundler.analysis.source_lines import source_lines
-from hipcc_py.bundler.code_object import CodeObject, with_one_note
+from hipcc_py.bundler.code_object import CodeObject
 from hipcc_py.bundler.compression import decompress
+from hipcc_py.bundler.editing.code_object_writer import with_one_note
 from hipcc_py.bundler.editing.elf_rewriter import lay_out
 from hipcc_py.bundler.entry_ids import parse_entry_id
 from hipcc_py.bundler.errors import Error
-from hipcc_py.bundler.host import kpack, new_driver
+from hipcc_py.bundler.host import kpack
 from hipcc_py.bundler.host.constructors import registered_by_constructors
 from hipcc_py.bundler.host.image import Image
-from hipcc_py.bundler.host.offload_entries import registered_by_table
+from hipcc_py.bundler.host.offload_entries import registered_by_table, table_entries
 from hipcc_py.bundler.host.registrations import read_registrations
 from hipcc_py.bundler.host.relocatable import Relocatable
 from hipcc_py.bundler.host.wrappers import read_wrappers
@@ -34,7 +35,7 @@ from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.llvm.canonical_bitcode import canonical
 from hipcc_py.bundler.llvm.llvm_text import read_definitions
 from hipcc_py.bundler.llvm.precompiled_header import eager_declarations
-from hipcc_py.bundler.offload_binary import leading_binaries, read_offload_binaries
+from hipcc_py.bundler.offload_binary import read_offload_binaries
 from hipcc_py.bundler.processors import parse_release
 from hipcc_py.bundler.targets import parse_gpu
 from hipcc_py.driver.depfile_format import read_depfile, write_depfile
@@ -120,8 +121,8 @@ def _elf(data: memoryview) -> None:
 def _object(data: memoryview) -> object:
     """All that a link asks of an input."""
     contents = Relocatable(data)
-    registered = contents.elf and read_registrations(contents.elf), new_driver.table_entries(contents)
-    code = contents.unlinked_code, list(contents.fat_binaries()), new_driver.has_other_images(contents)
+    registered = contents.elf and read_registrations(contents.elf), table_entries(contents)
+    code = contents.unlinked_code, list(contents.fat_binaries()), contents.offload_images
     return contents.host_symbols, registered, code
 
 
@@ -165,7 +166,7 @@ TARGETS = {
     "precompiled-headers": Target("*.pch", [eager_declarations]),
     "bundles": Target("*.hipfb *.ii rdc.o lto.o", [bundle_files.unpack, lambda data: list(bundle.read_bundles(data))]),
     "compression": Target("*.ccob", [decompress]),
-    "offload-binaries": Target("*.offload", [leading_binaries, lambda data: list(read_offload_binaries(data))]),
+    "offload-binaries": Target("*.offload", [lambda data: list(read_offload_binaries(data))]),
     "code-objects": Target("*.co", [_code_object]),
     "kpack": Target("*.kpack", [kpack.read_reference]),
     "objects": Target("*.o", [_object]),

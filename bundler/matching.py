@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from hipcc_py.bundler.bundle import Entry
-from hipcc_py.bundler.processors import PROCESSORS
-from hipcc_py.bundler.targets import TargetId
+from .bundle import Entry
+from .processors import PROCESSORS
+from .targets import TargetId
 
 SPIRV = TargetId("amdgcnspirv")
 

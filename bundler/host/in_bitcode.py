@@ -1,0 +1,45 @@
+"""Device code in the host's bitcode. Under `-flto` there are no sections yet, and it is the value of a global.
+
+A constant's bytes start at any bit. Trying all eight shifts is far quicker than decoding the records.
+"""
+
+from collections.abc import Iterator
+
+from hipcc_py.bundler import bundle, compression, offload_binary
+from hipcc_py.bundler.binary import cut
+from hipcc_py.bundler.llvm import bitcode
+from hipcc_py.bundler.llvm.bitstream import Block
+from hipcc_py.bundler.offload_binary import OffloadImage
+
+_BUNDLE_STARTS = (bundle.MAGIC, compression.MAGIC + b"\2\0", compression.MAGIC + b"\3\0")
+_OFFLOAD_BINARY_START = offload_binary.MAGIC + b"\1\0\0\0"
+
+
+def find_fat_binary(host: memoryview) -> memoryview | None:
+    """The bundle of an object without `-fgpu-rdc`, and whatever follows it."""
+    for start in _BUNDLE_STARTS:
+        for constants in _shifted_constants(host, b"__hip_fatbin_wrapper"):
+            if (offset := constants.find(start)) >= 0:
+                return memoryview(constants)[offset:]
+    return None
+
+
+def find_offload_images(host: memoryview) -> Iterator[OffloadImage]:
+    """Those of an `-fgpu-rdc` object from the new offload driver."""
+    for constants in _shifted_constants(host, b"llvm.embedded.object"):
+        data, end = memoryview(constants), 0
+        while (start := constants.find(_OFFLOAD_BINARY_START, end)) >= 0:
+            size = offload_binary.stated_size(data, start)
+            yield from offload_binary.read_offload_binaries(cut(data, start, size, "an offload binary"))
+            end = start + size
+
+
+def _shifted_constants(host: memoryview, global_name: bytes) -> Iterator[bytes]:
+    """The module's constants as seen from each bit of their first byte, if it has a global of this name."""
+    if not bitcode.is_bitcode(host):
+        return
+    items, names = bitcode.open_module(host)
+    blocks = (item.body for item in items if isinstance(item, Block) and item.id == bitcode.CONSTANTS_BLOCK)
+    if global_name in bytes(names) and (constants := next(blocks, None)):
+        bits = int.from_bytes(constants, "little")
+        yield from ((bits >> shift).to_bytes(len(constants), "little") for shift in range(8))
