@@ -1,0 +1,1 @@
+"""The `-fgpu-rdc` link. `link.py` is its outline."""

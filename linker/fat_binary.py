@@ -1,6 +1,6 @@
 """From code objects to the bundle that the runtime reads. Compiles without `-fgpu-rdc` use this too."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from hipcc_py.bundler import compression
 from hipcc_py.bundler.binary import Chunks
@@ -13,14 +13,16 @@ from hipcc_py.bundler.processors import format_release
 from hipcc_py.bundler.targets import TargetId
 
 from .errors import LinkError, report
-from .examine import UNLOADABLE, examine
 from .request import Policy
+from .verification.examine import examine
+from .verification.problems import UNLOADABLE
 
-HOST_ENTRY = Entry("host-x86_64-unknown-linux-gnu-", memoryview(b""))  # the runtime only skips it
+_HOST_ENTRY = Entry("host-x86_64-unknown-linux-gnu-", memoryview(b""))  # the runtime only skips it
 
 
-def entry_for(target: TargetId, image: memoryview) -> Entry:
-    return finished(Entry(entry_id(target, CodeObject(image).version), image))
+def entries_for(code: Mapping[TargetId, memoryview]) -> list[Entry]:
+    entries = (Entry(entry_id(target, CodeObject(image).version), image) for target, image in code.items())
+    return [_HOST_ENTRY, *map(finished, entries)]
 
 
 def finished(entry: Entry) -> Entry:
@@ -32,8 +34,7 @@ def require_loadable(name: str, entries: list[Entry]) -> None:
     """Stop a compile whose code objects no runtime would load. What a given runtime makes of them is for the link."""
     linked = [entry for entry in entries if not is_bitcode(entry.payload)]
     if causes := examine(name, Bundle(linked, 0, table_size(entries))).causes:
-        summary, cure = UNLOADABLE
-        raise LinkError(report(summary, (f"{name}: {cause}" for cause in causes), cure))
+        raise LinkError(report(UNLOADABLE.summary, (f"{name}: {cause}" for cause in causes), UNLOADABLE.cure))
 
 
 def pack(entries: Sequence[Entry], policy: Policy, warn: Callable[[str], None]) -> Chunks:

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from hipcc_py.bundler.targets import TargetId
 
-from . import host_line, response_files
+from . import response_files
+from .host import host_line
 from .inputs import InputFile, Inputs
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from .errors import LinkError, report
-from .inputs import InputFile, Unit
-from .unit_symbols import FAT_BINARY, FAT_BINARY_SYMBOL, LINKED
+from .inputs import InputFile
+from .registration.unit_symbols import FAT_BINARY, FAT_BINARY_SYMBOL, LINKED
+from .units import Unit
 
 
 class Prelinked:

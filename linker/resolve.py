@@ -12,10 +12,11 @@ from typing import NamedTuple
 from hipcc_py.bundler.binary import encode
 from hipcc_py.bundler.targets import TargetId
 
-from .host_linker import HostLinker, HostRun
-from .inputs import DeviceModule, InputFile, Inputs, Unit
+from .host.host_linker import HostLinker
+from .inputs import InputFile
 from .prelinked import Prelinked
-from .unit_symbols import digest
+from .registration.unit_symbols import content_id
+from .units import DeviceModule, Unit
 
 
 class Reason(NamedTuple):
@@ -26,7 +27,8 @@ class Reason(NamedTuple):
 
 
 class Resolution(NamedTuple):
-    probe: HostRun
+    files: list[InputFile]  # the objects and members that the host linker takes, in order
+    read: list[str]  # every file that it opens
     units: list[Unit]  # whose device code is to be linked, in link order
     missing: frozenset[str]  # the symbols of HIP's constructors that no input defines
     reasons: dict[InputFile, Reason]
@@ -34,17 +36,13 @@ class Resolution(NamedTuple):
     aliases: Mapping[str, str] = {}  # missing symbols that another one stands in for
 
     @property
-    def files(self) -> list[InputFile]:
-        return self.probe.files
-
-    @property
     def id(self) -> str:
         """Tells this device link from others in the same program."""
-        return digest(encode(" ".join(["link", *(unit.id for unit in self.units)])))
+        return content_id(encode(" ".join(["link", *(unit.id for unit in self.units)])))
 
     @property
     def needs_device_link(self) -> bool:
-        return bool(self.registering_files)
+        return bool(self.units or self.registering_files)
 
     @property
     def registering_files(self) -> list[InputFile]:
@@ -58,11 +56,15 @@ def resolve(host: HostLinker, output: str, requested: Sequence[TargetId], device
     while True:
         probe = host.probe(output)
         prelinked = Prelinked(probe.files)
-        resolution = Resolution(probe, [], prelinked.missing, reasons, prelinked.holders(), prelinked.aliases)
+        holders = prelinked.holders()
+        resolution = Resolution(probe.files, probe.read, [], prelinked.missing, reasons, holders, prelinked.aliases)
         if not resolution.needs_device_link and not device_only:
             return resolution
-        needed = close_over_device_symbols(prelinked.units, Spares(probe, host.inputs, resolution.holders), requested)
-        joined = {file: reason for file, reason in needed.items() if file not in resolution.holders}
+        # A file in another fat binary is a spare too if it holds only functions: a second copy does no harm.
+        taken = {file for file in probe.files if file.registers or file not in holders}
+        spares = Spares(file for file in host.inputs.all_files_in(probe.read) if file not in taken)
+        needed = close_over_device_symbols(prelinked.units, spares, requested)
+        joined = {file: reason for file, reason in needed.items() if file not in holders}
         if not joined:
             return resolution._replace(units=prelinked.units + [unit for file in needed for unit in file.units])
         reasons |= joined
@@ -70,14 +72,10 @@ def resolve(host: HostLinker, output: str, requested: Sequence[TargetId], device
 
 
 class Spares:
-    """The members that the host linker saw and left out, by the device symbols that they define.
+    """The members that the host linker saw and left out, by the device symbols that they define. Read on first use."""
 
-    Files in another fat binary count too if they hold only functions, of which a second copy does no harm.
-    """
-
-    def __init__(self, probe: HostRun, inputs: Inputs, linked_before: Iterable[InputFile] = ()) -> None:
-        self._probe, self._inputs = probe, inputs
-        self._reusable = {file for file in linked_before if not file.registers}
+    def __init__(self, files: Iterable[InputFile]) -> None:
+        self._files = files
 
     def definer(self, symbol: str, processor: str) -> InputFile | None:
         """The first that has it for this processor, or else for any: a missing target is the better complaint."""
@@ -87,10 +85,8 @@ class Spares:
 
     @cached_property
     def _definitions(self) -> dict[str, list[DeviceModule]]:
-        taken = set(self._probe.files) - self._reusable
-        files = dict.fromkeys(file for path in self._probe.read for file in self._inputs.files_in(path))
         definitions: dict[str, list[DeviceModule]] = {}
-        for module in _modules(unit for file in files if file not in taken for unit in file.units):
+        for module in _modules(unit for file in self._files for unit in file.units):
             for name in module.defined:
                 definitions.setdefault(name, []).append(module)
         return definitions

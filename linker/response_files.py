@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from hipcc_py.bundler.errors import Error, printable
+from hipcc_py.bundler.output import write_chunks
 
 MAX_DEPTH = 64
 MAX_FILES = 10_000  # expansions in all, which bounds files that each name the next one twice
@@ -47,6 +48,13 @@ def expand(arguments: Iterable[str]) -> list[str]:
 def quote(arguments: Iterable[str]) -> bytes:
     """The contents of a response file that holds exactly these arguments."""
     return os.fsencode("".join('"' + re.sub(r'([\\"])', r"\\\1", argument) + '"\n' for argument in arguments))
+
+
+def shortened(argv: Sequence[str], path: str) -> list[str]:
+    """The command with its arguments in a new response file."""
+    kept = 3 if argv[1] == "-flavor" else 1  # lld looks for its flavor before it reads any file
+    write_chunks(path, [quote(argv[kept:])])
+    return [*argv[:kept], f"@{path}"]
 
 
 def _read(path: str) -> bytes:

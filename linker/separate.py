@@ -15,22 +15,23 @@ from hipcc_py.bundler.bundle import GPU_TRIPLE, read_bundle
 from hipcc_py.bundler.host.relocatable import Relocatable
 from hipcc_py.bundler.output import write_atomically, write_chunks
 
-from .carrying import host_part, joined, native_object
 from .errors import LinkError, report
-from .host_linker import HostLinker, HostRun
-from .host_tools import LinkDriver
+from .host.host_linker import HostLinker, HostRun
 from .inputs import InputFile
-from .link import link_device_side
-from .registration import registration_object
+from .link import link_device_code
+from .protocols import LinkDriver
+from .registration.carrying import host_part, joined, native_object
+from .registration.objects import registration_object, write_registration
 from .request import LinkRequest
 from .resolve import Resolution, resolve
+from .verification.verify import Verifier
 
 _SYSTEM_ARCHIVE = re.compile(r"lib(c|c_nonshared|m(-.*|vec)?|pthread.*|gcc.*|(std|sup)?c\+\+.*|unwind|clang_rt.*)\.a")
 
 
 class _Linked(NamedTuple):
     resolution: Resolution
-    bundle: Chunks | None
+    bundle: Chunks
     objects: list[str]  # that hold and register the bundle
     carried: list[InputFile]  # the members that a host link would not take
 
@@ -47,8 +48,7 @@ def static_library(request: LinkRequest, members: Sequence[str], driver: LinkDri
     host = HostLinker(request, driver)
     resolution, _, objects, carried = _link(host, request, driver)
     kept = set(resolution.files) - set(carried)
-    named = dict.fromkeys(file for path in members for file in host.inputs.files_in(path))
-    files = [file for file in named if file in kept and _is_object(file)]
+    files = [file for file in host.inputs.all_files_in(members) if file in kept and _is_object(file)]
     # Nothing in an object of the new driver refers to its fat binary, so only being one member brings that along.
     objects += [native_object(file, driver) for file in files if file.table_entries]
     contents = [(os.path.basename(file.place.name), host_part(file)) for file in files if not file.table_entries]
@@ -88,11 +88,18 @@ def _link(host: HostLinker, request: LinkRequest, driver: LinkDriver, device_onl
         host.force(roots)
         expected = host.probe(scratch)
     resolution = resolve(host, scratch, request.targets, device_only)
-    verifier, bundle, objects = link_device_side(host.output, resolution, request, driver)
+    driver.resolved(resolution)
+
+    policy = request.policy.for_libraries(resolution.read)
+    verifier = Verifier(policy, driver.warn)
+    verifier.check_inputs(resolution, request.targets)
+    bundle = link_device_code(resolution, request.targets, policy, verifier, driver)
+    objects = write_registration(bundle, resolution, driver)
     verifier.conclude()
+
     if not objects:  # a build may run this step whether or not it has any device code
         objects = [driver.scratch_path("hip-fatbin.o")]
-        write_chunks(objects[0], registration_object(None, resolution))
+        write_chunks(objects[0], registration_object([], resolution))
     taken_anyway = set(expected.files)
     extra = (file for file in resolution.files if file not in taken_anyway)
     return _Linked(resolution, bundle, objects, [file for file in extra if not _is_from_system(file)])
@@ -102,7 +109,7 @@ def _members_of_a_lone_library(probe: HostRun, host: HostLinker) -> list[InputFi
     """With no program among the inputs, every member counts that a program could ask for."""
     if any(file.units or "main" in file.host_symbols().strong for file in probe.files):
         return []
-    files = dict.fromkeys(file for path in probe.read for file in host.inputs.files_in(path))
+    files = host.inputs.all_files_in(probe.read)
     return [file for file in files if file.units and file.registers and _serves_the_host(file)]
 
 

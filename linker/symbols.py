@@ -1,14 +1,15 @@
 """The device symbols of one target: who defines each, and what to say if none or several do."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from hipcc_py.bundler.demangle import demangle
 from hipcc_py.bundler.symbol_names import CUID
 from hipcc_py.bundler.targets import TargetId
 
-from .errors import report
-from .inputs import DeviceModule, Unit
+from .errors import LinkError, raise_all, report
+from .inputs import InputFile
+from .units import DeviceModule, Unit
 
 Program = dict[Unit, DeviceModule]  # in link order
 
@@ -17,7 +18,18 @@ def program_for(target: TargetId, units: Sequence[Unit]) -> Program:
     return {unit: module for unit in units if (module := unit.module_for(target))}
 
 
-def duplicate_definitions(program: Program) -> Iterator[str]:
+def refuse_host_only_code(registering: Sequence[InputFile], units: Sequence[Unit]) -> None:
+    if registering and not any(unit.has_device_code for unit in units):
+        summary = "these inputs register kernels or variables, but hold no device code:"
+        cure = "Compile them without --cuda-host-only, and do not strip their __CLANG_OFFLOAD_BUNDLE__ sections."
+        raise LinkError(report(summary, (file.name for file in registering), cure))
+
+
+def refuse_duplicates(programs: Iterable[Program]) -> None:
+    raise_all(problem for program in programs for problem in _duplicate_definitions(program))
+
+
+def _duplicate_definitions(program: Program) -> Iterator[str]:
     definers: dict[str, list[Unit]] = {}
     for unit, module in program.items():
         for name, symbol in module.defined.items():

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from hipcc_py.bundler.targets import FEATURES, TargetId
 
 from .errors import LinkError, raise_all, report
-from .inputs import Unit
 from .resolve import common_processors
+from .units import Unit
 
 
 def choose_targets(units: Sequence[Unit], requested: Sequence[TargetId], warn: Callable[[str], None]) -> list[TargetId]:

@@ -21,6 +21,8 @@ VERSION = 1
 
 _START = Struct("<4sI")
 _SIZE, _ALIGNMENT = 24, 8
+POINTER_OFFSET = _START.size
+BLANK = _START.pack(HIP_MAGIC, VERSION).ljust(_SIZE, b"\0")  # for a relocation to fill in
 _SIGNATURE = re.compile(b"(?:%s|%s)\x01\0\0\0" % (HIP_MAGIC, KPACK_MAGIC))
 
 
@@ -44,11 +46,11 @@ def read_wrappers(image: Image) -> list[Wrapper]:
         addresses = [section.addr + row for row in rows if any(contents[row : row + _SIZE])]
     else:
         addresses = _search(image)
-    pointers = image.pointers([address + _START.size for address in addresses])
+    pointers = image.pointers([address + POINTER_OFFSET for address in addresses])
     wrappers = []
     for address in addresses:
-        if pointer := pointers.get(address + _START.size):
-            magic, version = unpack(_START, image.data, pointer.offset - _START.size, "a fat binary's wrapper")
+        if pointer := pointers.get(address + POINTER_OFFSET):
+            magic, version = unpack(_START, image.data, pointer.offset - POINTER_OFFSET, "a fat binary's wrapper")
             offset = image.offset_of(pointer.address) if pointer.address else None
             if section or offset is not None:  # what a search finds may be any data
                 wrappers.append(Wrapper(address, magic, version, pointer, offset))

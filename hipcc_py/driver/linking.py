@@ -125,7 +125,7 @@ class Linking:
             self._jobs[0] = linker_wrapper.unwrapped(self._jobs[0])
 
     def _device_link_outline(self, targets: Sequence[TargetId]) -> list[Job]:
-        from hipcc_py.linker.device_link import DeviceLink
+        from hipcc_py.linker.codegen.device_link import DeviceLink
 
         commands = self.device_link_commands([target.processor for target in targets]) if targets else {}
         inputs = ["<device code of the objects and members that the link needs>"]

@@ -1,4 +1,4 @@
-"""The last job of an `-fgpu-rdc` compile with an older clang: see `linker/unit_symbols.py`."""
+"""The last job of an `-fgpu-rdc` compile with an older clang: see `linker/registration/unit_symbols.py`."""
 
 from hipcc_py.linker.jobs import Job, Outcome, Spawn
 
@@ -25,7 +25,7 @@ def add_own_symbols(jobs: list[Job], session: Session) -> list[Job]:
 def _rewrite(job: Job, _: Spawn) -> Outcome:
     from hipcc_py.bundler.host.relocatable import Relocatable
     from hipcc_py.bundler.output import write_chunks
-    from hipcc_py.linker.unit_symbols import with_own_symbols
+    from hipcc_py.linker.registration.unit_symbols import with_own_symbols
 
     with open(path := job.outputs[0], "rb") as file:
         contents = Relocatable(memoryview(file.read()))

@@ -8,7 +8,7 @@ from hipcc_py.bundler.binary import Chunks, map_file
 from hipcc_py.bundler.bundle import GPU_TRIPLE, read_bundle
 from hipcc_py.bundler.output import write_atomically
 from hipcc_py.linker.jobs import Job
-from hipcc_py.linker.request import Driver
+from hipcc_py.linker.protocols import Driver
 
 from .command_line import CommandLine
 
@@ -42,7 +42,7 @@ def save_object(path: str, jobs: Sequence[Job], folder: str) -> None:
 def save_device_link(
     resolution: "Resolution", bundle: Chunks, objects: Sequence[str], folder: str, driver: Driver
 ) -> None:
-    from hipcc_py.linker.device_link import DeviceLink
+    from hipcc_py.linker.codegen.device_link import DeviceLink
     from hipcc_py.linker.symbols import program_for
 
     def save(name: str, contents: Chunks) -> str:

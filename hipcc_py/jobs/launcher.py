@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 
 from hipcc_py.bundler.errors import Error
-from hipcc_py.bundler.output import write_chunks
 from hipcc_py.linker import response_files
 from hipcc_py.linker.jobs import Job, Outcome, Spawn
 
@@ -18,8 +17,7 @@ def launched(job: Job, launcher: Sequence[str]) -> Job:
     def perform(job: Job, spawn: Spawn) -> Outcome:
         argv = list(job.argv)
         if sum(map(len, argv)) > _LONGEST_COMMAND:
-            write_chunks(path := f"{job.outputs[0]}.arguments", [response_files.quote(argv[3:])])
-            argv[3:] = [f"@{path}"]  # after lld's `-flavor gnu`
+            argv = response_files.shortened(argv, f"{job.outputs[0]}.arguments")
         try:
             outcome = spawn(job._replace(argv=[*launcher, *argv]))
         except Error as error:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 
 from hipcc_py.bundler.errors import printable
-from hipcc_py.bundler.output import write_chunks
 from hipcc_py.errors import ToolchainError
 from hipcc_py.linker import response_files
 from hipcc_py.linker.jobs import Job, Outcome
@@ -69,7 +68,4 @@ class Processes:
     def _within_limit(self, argv: Sequence[str]) -> list[str]:
         if sum(map(len, argv)) + 9 * len(argv) < _LONGEST_COMMAND:
             return list(argv)
-        kept = 3 if argv[1] == "-flavor" else 1  # lld looks for its flavor before it reads any file
-        path = self._scratch_path("arguments")
-        write_chunks(path, [response_files.quote(argv[kept:])])
-        return [*argv[:kept], f"@{path}"]
+        return response_files.shortened(argv, self._scratch_path("arguments"))

@@ -4,11 +4,11 @@ import marshal
 import os
 from collections.abc import Sequence
 
-from hipcc_py.linker.bitcode_files import BitcodeFiles
+from hipcc_py.linker.codegen.bitcode_files import BitcodeFiles
 from hipcc_py.linker.fingerprints import key_of
-from hipcc_py.linker.inputs import DeviceModule
 from hipcc_py.linker.jobs import Job
-from hipcc_py.linker.request import Driver
+from hipcc_py.linker.protocols import Driver
+from hipcc_py.linker.units import DeviceModule
 
 from .ir import Outline, read_outline, unpack_outline
 

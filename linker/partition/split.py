@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from hipcc_py.bundler.binary import map_file
 from hipcc_py.bundler.llvm.bitcode import read_llvm_major
 from hipcc_py.bundler.output import write_chunks
-from hipcc_py.linker.bitcode_files import BitcodeFiles
-from hipcc_py.linker.device_link import DeviceLink
+from hipcc_py.linker.codegen.bitcode_files import BitcodeFiles
+from hipcc_py.linker.codegen.device_link import DeviceLink
 from hipcc_py.linker.fingerprints import key_of
-from hipcc_py.linker.inputs import DeviceModule
 from hipcc_py.linker.jobs import Job
-from hipcc_py.linker.request import Driver
+from hipcc_py.linker.protocols import Driver
+from hipcc_py.linker.units import DeviceModule
 
 from .graph import Unsplittable
 from .outlines import find_outlines

@@ -6,10 +6,10 @@ import sys
 
 _AT_ANY_SIZE = """
 import sys
-from hipcc_py.linker import codegen
+from hipcc_py.linker.codegen import generate
 from hipcc_py.linker.partition import plan
 from hipcc_py.main import main
-codegen.SMALLEST_WORTH_SPLITTING, plan.SMALLEST_WORTH_A_JOB, plan.LARGEST_WANTED = 0, 0, 1
+generate.SMALLEST_WORTH_SPLITTING, plan.SMALLEST_WORTH_A_JOB, plan.LARGEST_WANTED = 0, 0, 1
 sys.exit(main())
 """
 

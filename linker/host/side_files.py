@@ -5,9 +5,9 @@ import re
 from collections.abc import Mapping, Sequence
 
 from hipcc_py.bundler.output import write_atomically
+from hipcc_py.linker.protocols import Driver
 
 from .host_line import Argument, last_value
-from .request import Driver
 
 
 class SideFile:

@@ -11,11 +11,11 @@ from functools import reduce
 
 from hipcc_py.bundler.binary import encode, map_file
 from hipcc_py.bundler.output import write_chunks
+from hipcc_py.linker.jobs import Job
+from hipcc_py.linker.protocols import Driver
+from hipcc_py.linker.units import DeviceModule
 
 from .bitcode_files import BitcodeFiles
-from .inputs import DeviceModule
-from .jobs import Job
-from .request import Driver
 
 
 def mend_lost_statics(modules: Iterable[DeviceModule], files: BitcodeFiles, tools: str, driver: Driver) -> None:

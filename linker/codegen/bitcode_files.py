@@ -3,10 +3,9 @@
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.llvm.canonical_bitcode import canonical
 from hipcc_py.bundler.output import write_chunks
-
-from .fingerprints import digest
-from .inputs import DeviceModule
-from .request import Workshop
+from hipcc_py.linker.fingerprints import digest
+from hipcc_py.linker.protocols import Workshop
+from hipcc_py.linker.units import DeviceModule
 
 _KIND = "digests"
 _LARGE = 64 << 10

@@ -13,8 +13,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from hipcc_py.linker.inputs import InputFile, Inputs
+
 from .doubts import Doubt
-from .inputs import InputFile, Inputs
 
 _LTO_OBJECT = re.compile(r".*(/lto-llvm-\w+|\.ltrans\d*|\.lto|\.debug\.temp)\.o")
 

@@ -10,9 +10,9 @@ from hipcc_py.bundler.binary import encode
 from hipcc_py.bundler.demangle import demangle
 from hipcc_py.bundler.host.offload_entries import ENTRY_PREFIX, LAST_LLVM_WITH_OLD_RECORDS, OLD_SECTION
 from hipcc_py.bundler.llvm import bitcode
+from hipcc_py.linker.errors import LinkError, report
+from hipcc_py.linker.inputs import InputFile
 
-from .errors import LinkError, report
-from .inputs import InputFile
 from .unit_symbols import FAT_BINARY, HANDLE, MANAGED_POINTER
 
 _CONSTRUCTOR = """

@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from .inputs import InputFile
-from .unit_symbols import HANDLE
+from hipcc_py.linker.inputs import InputFile
+from hipcc_py.linker.registration.unit_symbols import HANDLE
 
 # The first is how mold says it. Its "definition of", like lld's "lazy definition of", includes members not taken.
 _KEPT = re.compile(r"^trace-symbol: .* keeps (.*) for (\S+)$", re.MULTILINE)

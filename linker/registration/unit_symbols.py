@@ -20,8 +20,8 @@ LINKED = "__hip_linked_"  # and a unit's ID: our device link defines one for eac
 MANAGED_POINTER = "__hip_managed_pointer."  # and a static variable's device name
 
 
-def digest(data: bytes | memoryview) -> str:
-    """An ID for what has no cuid."""
+def content_id(data: bytes | memoryview) -> str:
+    """An ID for what has no cuid. Stored objects have it in their symbols, so it must never change."""
     from hashlib import blake2b
 
     return blake2b(data, digest_size=8).hexdigest()
@@ -40,7 +40,7 @@ def _with_wrapper_and_handle(contents: Relocatable, file: elf.Elf) -> Chunks | N
     numbers = {symbol.name: number for number, symbol in enumerate(file.symbols)}
     if WRAPPER not in numbers or HANDLE not in numbers or file.symbols[numbers[WRAPPER]].value:
         return None
-    unit = digest(min(contents.unlinked_code, key=lambda entry: entry.target or ()).payload)
+    unit = content_id(min(contents.unlinked_code, key=lambda entry: entry.target or ()).payload)
     old = file.symbols[numbers[WRAPPER]]
     wrapper = old._replace(name=f"{WRAPPER}_{unit}", bind=elf.STB_WEAK, visibility=elf.STV_HIDDEN)
     # Common, because GNU ld then takes the archive member that defines it, and misses nothing if there is none.

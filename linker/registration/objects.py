@@ -5,30 +5,30 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from struct import Struct
 
 from hipcc_py.bundler import elf
 from hipcc_py.bundler.binary import Chunks, encode, size_of
 from hipcc_py.bundler.bundle import FAT_BINARY_ALIGNMENT
 from hipcc_py.bundler.elf_writer import NewSection, NewSymbol, blank_header, write_object
+from hipcc_py.bundler.host import wrappers
 from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
 from hipcc_py.bundler.output import write_chunks
+from hipcc_py.linker.host import large_code
+from hipcc_py.linker.host.host_tools import compile_for_host
+from hipcc_py.linker.inputs import InputFile
+from hipcc_py.linker.protocols import LinkDriver
+from hipcc_py.linker.resolve import Resolution
 
-from . import large_code
 from .entry_table import constructor_source
-from .host_tools import LinkDriver, compile_for_host
-from .inputs import InputFile
-from .resolve import Resolution
 from .unit_symbols import FAT_BINARY, FAT_BINARY_SYMBOL, HANDLE, LINKED, WRAPPER
 
-_HANDLE_SECTION, _WRAPPER_SECTION = ".hip_gpubin_handle", ".hipFatBinSegment"
-_WRAPPER, _WRAPPER_MAGIC, _WRAPPER_POINTER = Struct("<II16x"), 0x48495046, 8
+_HANDLE_SECTION = ".hip_gpubin_handle"
 _WRITABLE = elf.SHF_ALLOC | elf.SHF_WRITE
-_MACHINES = {"x86_64": elf.EM_X86_64, "aarch64": 183, "ppc64le": 21}
-_ADDRESS_RELOCATIONS = {elf.EM_X86_64: 1, 183: 257, 21: 38}
+_MACHINES = {"x86_64": elf.EM_X86_64, "aarch64": elf.EM_AARCH64, "ppc64le": elf.EM_PPC64}
+_ADDRESS_RELOCATIONS = {elf.EM_X86_64: 1, elf.EM_AARCH64: 257, elf.EM_PPC64: 38}
 
 
-def write_registration(bundle: Chunks | None, resolution: Resolution, driver: LinkDriver) -> list[str]:
+def write_registration(bundle: Chunks, resolution: Resolution, driver: LinkDriver) -> list[str]:
     """The paths of the objects that the host link lacks. Without a bundle that is seldom any."""
     paths = []
     if bundle or any(_stray_handles(resolution)):
@@ -36,19 +36,22 @@ def write_registration(bundle: Chunks | None, resolution: Resolution, driver: Li
         write_chunks(paths[0], registration_object(bundle, resolution))
     if bundle and (source := constructor_source(resolution.registering_files, resolution.id)):
         paths.append(compile_for_host("hip-entries.c", [encode(source)], driver))
+    if bundle:
+        driver.linked(resolution, bundle, paths)
     return paths
 
 
-def options_for_prelinked(resolution: Resolution) -> Iterator[str]:
+def options_for_prelinked(resolution: Resolution) -> list[str]:
     """Host linker options that keep units with the fat binaries that they have already."""
-    yield from (f"--defsym={alias}={name}" for alias, name in resolution.aliases.items())
+    options = [f"--defsym={alias}={name}" for alias, name in resolution.aliases.items()]
     for holder in dict.fromkeys(resolution.holders.values()) if resolution.needs_device_link else ():
         marks = [name for name in holder.hip_symbols.defined if name.startswith(LINKED)]
         if marks and holder.archive_path:  # it may have been taken for `__hip_fatbin`, which we now define too
-            yield f"--undefined={min(marks)}"
+            options.append(f"--undefined={min(marks)}")
+    return options
 
 
-def registration_object(bundle: Chunks | None, resolution: Resolution) -> Chunks:
+def registration_object(bundle: Chunks, resolution: Resolution) -> Chunks:
     header = _host_header(resolution.files)
     sections = [NewSection(".note.GNU-stack", [])]  # without it, linkers make the stack executable
     symbols: list[NewSymbol] = []
@@ -60,7 +63,7 @@ def registration_object(bundle: Chunks | None, resolution: Resolution) -> Chunks
     for name in _stray_handles(resolution):
         sections.append(NewSection(f".data.{name}", [bytes(8)], _WRITABLE, 8))
         symbols.append(_weak(name, sections[-1].name))
-    if any(symbol.section == _WRAPPER_SECTION for symbol in symbols):
+    if any(symbol.section == wrappers.SECTION for symbol in symbols):
         sections += _wrapper_sections(header.machine, len(sections) + 1)
     return write_object(header, sections, symbols)
 
@@ -76,7 +79,7 @@ def _symbols(resolution: Resolution) -> Iterator[NewSymbol]:
         yield _weak(name, FAT_BINARY_SECTION)
         yield _weak(name.replace(FAT_BINARY, HANDLE), _HANDLE_SECTION)
     for name in sorted({unit.id for unit in resolution.units if unit.has_own_wrapper}):
-        yield NewSymbol(f"{WRAPPER}_{name}", _WRAPPER_SECTION, elf.STV_HIDDEN)
+        yield NewSymbol(f"{WRAPPER}_{name}", wrappers.SECTION, elf.STV_HIDDEN)
         yield NewSymbol(f"{HANDLE}_{name}", _HANDLE_SECTION, elf.STV_HIDDEN)
     if any(file.needs_shared_names for file in resolution.registering_files):
         yield NewSymbol(FAT_BINARY, FAT_BINARY_SECTION, elf.STV_HIDDEN)  # strong: a second such link must clash
@@ -96,10 +99,10 @@ def _stray_handles(resolution: Resolution) -> Iterator[str]:
 
 def _wrapper_sections(machine: int, number: int) -> list[NewSection]:
     """The last two sections of the object, of which the first gets `number`. The symbol table follows them."""
-    pointer = elf.RELOCATION.pack(_WRAPPER_POINTER, _ADDRESS_RELOCATIONS.get(machine, 1), 1, 0)
+    pointer = elf.RELOCATION.pack(wrappers.POINTER_OFFSET, _ADDRESS_RELOCATIONS.get(machine, 1), 1, 0)
     return [
-        NewSection(_WRAPPER_SECTION, [_WRAPPER.pack(_WRAPPER_MAGIC, 1)], _WRITABLE, 8),
-        NewSection(f".rela{_WRAPPER_SECTION}", [pointer], 0, 8, elf.SHT_RELA, number + 2, number, len(pointer)),
+        NewSection(wrappers.SECTION, [wrappers.BLANK], _WRITABLE, 8),
+        NewSection(f".rela{wrappers.SECTION}", [pointer], 0, 8, elf.SHT_RELA, number + 2, number, len(pointer)),
     ]
 
 

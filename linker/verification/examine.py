@@ -10,8 +10,6 @@ from hipcc_py.bundler.targets import TargetId
 
 Provided = dict[TargetId, set[str]]  # the kernels and variables of a bundle's code objects
 
-UNLOADABLE = ("the runtime could not load this device code:", "Build it again, or see `hipcc-py repair`.")
-
 
 class Examination(NamedTuple):
     causes: list[str]  # of failure to load

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from hipcc_py.bundler.archive import NewMember, write_archive
 from hipcc_py.bundler.output import write_chunks
+from hipcc_py.linker.errors import LinkError, report
+from hipcc_py.linker.inputs import InputFile, Inputs
+from hipcc_py.linker.protocols import Driver
 
-from .errors import LinkError, report
 from .host_line import Argument, input_argument, named_files
-from .inputs import InputFile, Inputs
-from .request import Driver
 
 
 def replace_bare_bundles(

@@ -10,9 +10,10 @@ from hipcc_py.bundler.binary import Chunks, map_file
 from hipcc_py.bundler.editing.symbol_editing import with_definitions_changed, with_symbols
 from hipcc_py.bundler.host.offload_entries import ENTRY_PREFIX
 from hipcc_py.bundler.output import write_chunks
+from hipcc_py.linker.host.host_tools import compile_for_host, join_objects
+from hipcc_py.linker.inputs import InputFile
+from hipcc_py.linker.protocols import LinkDriver
 
-from .host_tools import LinkDriver, compile_for_host, join_objects
-from .inputs import InputFile
 from .unit_symbols import FAT_BINARY, HANDLE, MANAGED_POINTER, WRAPPER
 
 _CONSTRUCTOR_SECTIONS = (".init_array", ".ctors")

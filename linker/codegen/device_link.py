@@ -5,10 +5,9 @@ import re
 from collections.abc import Sequence
 
 from hipcc_py.bundler.targets import TargetId
-
-from .fingerprints import key_of, tool_identity
-from .jobs import Job
-from .symbols import Program
+from hipcc_py.linker.fingerprints import key_of, tool_identity
+from hipcc_py.linker.jobs import Job
+from hipcc_py.linker.symbols import Program
 
 # Options that neither read nor write other files, and say nothing. With any other, a link is whole and never cached.
 _PLAIN_OPTION = re.compile(

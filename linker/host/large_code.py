@@ -9,9 +9,8 @@ from collections.abc import Sequence
 from hipcc_py.bundler import elf
 from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
 from hipcc_py.bundler.output import write_chunks
-
-from .inputs import InputFile
-from .request import Driver
+from hipcc_py.linker.inputs import InputFile
+from hipcc_py.linker.protocols import Driver
 
 LARGE = 1 << 30  # half of what the distances span, which leaves the other half to the host
 _SHF_X86_64_LARGE = 0x10000000

@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 
 from hipcc_py.bundler.binary import map_file
 from hipcc_py.bundler.targets import TargetId
+from hipcc_py.linker.errors import LinkError, raise_all, report
+from hipcc_py.linker.fingerprints import key_of
+from hipcc_py.linker.jobs import Job, JobFailed, Outcome
+from hipcc_py.linker.protocols import Driver
+from hipcc_py.linker.symbols import Program, undefined_symbols
 
 from .bitcode_files import BitcodeFiles
 from .device_link import DeviceLink
-from .errors import LinkError, raise_all, report
-from .fingerprints import key_of
-from .jobs import Job, JobFailed, Outcome
 from .lost_statics import mend_lost_statics
-from .request import Driver
-from .symbols import Program, undefined_symbols
 
 SMALLEST_WORTH_SPLITTING = 128 << 10  # bytes of bitcode
 _KIND = "links"
@@ -54,7 +54,7 @@ def _link_in_parts(links: Sequence[DeviceLink], files: BitcodeFiles, driver: Dri
     ]
     if not links or driver.workshop.split == "whole":
         return {}
-    from .partition import split
+    from hipcc_py.linker.partition import split
 
     with driver.workshop.step("plan partitions"):
         plans = split.plan_splits(links, files, driver)

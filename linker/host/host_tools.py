@@ -1,27 +1,11 @@
 """The host compiler and `ld -r`, as a link needs them."""
 
 from collections.abc import Sequence
-from typing import Protocol
 
 from hipcc_py.bundler.binary import Chunks
 from hipcc_py.bundler.output import write_chunks
-
-from .jobs import Job, JobFailed
-from .request import Driver
-from .resolve import Resolution
-
-
-class LinkDriver(Driver, Protocol):
-    """What a whole link needs, beyond what generating code does."""
-
-    def host_compiler(self) -> list[str]:
-        """Clang, with the options that choose the host's machine."""
-
-    def resolved(self, resolution: Resolution) -> None:
-        """Told what is in the link, before anything can go wrong with it."""
-
-    def linked(self, resolution: Resolution, bundle: Chunks, objects: Sequence[str]) -> None:
-        """Told what the device link made."""
+from hipcc_py.linker.jobs import Job, JobFailed
+from hipcc_py.linker.protocols import Driver, LinkDriver
 
 
 def compile_for_host(name: str, contents: Chunks, driver: LinkDriver) -> str:

@@ -1,0 +1,1 @@
+"""From each target's bitcode to its code object."""

@@ -1,0 +1,1 @@
+"""The host linker: its command line, running it, and learning what it took."""

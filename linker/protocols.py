@@ -1,0 +1,78 @@
+"""What the linker needs from whoever calls it: a toolchain, a way to run jobs, and a cache."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Protocol
+
+from hipcc_py.bundler.binary import Chunks
+
+from .jobs import Job, Outcome
+
+if TYPE_CHECKING:
+    from .resolve import Resolution
+
+
+class Cache(Protocol):
+    """Stored work. It may forget anything at any time, but never returns other bytes than it was given."""
+
+    def get(self, kind: str, key: str) -> bytes | None: ...
+
+    def put(self, kind: str, key: str, data: bytes | memoryview) -> bool: ...
+
+
+class Workshop(Protocol):
+    """Where the costly part of a link is done, remembered and timed."""
+
+    @property
+    def cache(self) -> Cache | None: ...
+
+    @property
+    def split(self) -> str:
+        """How far to split a device link: "whole", "safe" or "fine"."""
+
+    def path(self, name: str) -> str:
+        """A place for a file that `generate`'s jobs read or write. They may run on other machines."""
+
+    def generate(self, jobs: Sequence[Job]) -> list[Outcome]:
+        """Run long, independent jobs, and show nothing but progress."""
+
+    def step(self, name: str) -> AbstractContextManager[None]: ...
+
+    def count(self, things: str, reused: bool) -> None: ...
+
+    def remark(self, text: str) -> None:
+        """Add a line to the report on time."""
+
+
+class Driver(Protocol):
+    """The toolchain and the scheduler, as far as a link needs them."""
+
+    @property
+    def workshop(self) -> Workshop: ...
+
+    def scratch_path(self, name: str) -> str:
+        """A new path that ends in `name`, in a folder that is removed afterwards."""
+
+    def run(self, jobs: Sequence[Job]) -> list[Outcome]:
+        """Run independent jobs in parallel, and show nothing."""
+
+    def show(self, outcomes: Sequence[Outcome]) -> None:
+        """Pass on what programs said; what several of them repeat, once."""
+
+    def warn(self, message: str) -> None: ...
+
+    def device_link_commands(self, processors: Sequence[str]) -> dict[str, list[str]]:
+        """For each processor, the lld line that clang would use, without inputs and output."""
+
+
+class LinkDriver(Driver, Protocol):
+    """What a whole link needs, beyond what generating code does."""
+
+    def host_compiler(self) -> list[str]:
+        """Clang, with the options that choose the host's machine."""
+
+    def resolved(self, resolution: "Resolution") -> None:
+        """Told what is in the link, before anything can go wrong with it."""
+
+    def linked(self, resolution: "Resolution", bundle: Chunks, objects: Sequence[str]) -> None:
+        """Told what the device link made."""

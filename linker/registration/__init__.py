@@ -1,0 +1,1 @@
+"""What leads the host code to its fat binary."""

@@ -1,0 +1,1 @@
+"""Holding a compile or a link to the promise."""
