@@ -1,14 +1,19 @@
 """What hipcc-py itself says on standard error, in clang's style."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 
 STDOUT, STDERR = 1, 2
 _COLOURS = {"error": "\033[0;1;31m", "warning": "\033[0;1;35m"}
 
 
+def on_terminal() -> bool:
+    return os.isatty(STDERR) and os.environ.get("TERM", "dumb") != "dumb"
+
+
 def terminal_has_colour() -> bool:
-    return os.isatty(STDERR) and os.environ.get("TERM", "dumb") != "dumb" and not os.environ.get("NO_COLOR")
+    return on_terminal() and not os.environ.get("NO_COLOR")
 
 
 def write(descriptor: int, data: bytes | str) -> None:
@@ -23,6 +28,11 @@ def write(descriptor: int, data: bytes | str) -> None:
             select.select([], [descriptor], [])
 
 
+def note(message: str) -> None:
+    with suppress(OSError):  # with standard error closed, the exit status must still be right
+        write(STDERR, f"hipcc-py: {message}\n")
+
+
 def warn(message: str) -> None:
     _say("warning", message)
 
@@ -33,5 +43,10 @@ def error(message: str) -> None:
 
 def _say(severity: str, message: str) -> None:
     label = f"{_COLOURS[severity]}{severity}:\033[0m" if terminal_has_colour() else f"{severity}:"
-    with suppress(OSError):  # with standard error closed, the exit status must still be right
-        write(STDERR, f"hipcc-py: {label} {message}\n")
+    note(f"{label} {message}")
+
+
+def as_shell_text(words: Sequence[str]) -> str:
+    import shlex
+
+    return shlex.join(words)

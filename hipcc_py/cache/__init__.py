@@ -1,0 +1,1 @@
+"""The cache of preambles and generated code."""

@@ -9,27 +9,26 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from hipcc_py import messages
-from hipcc_py.bundler.analysis import rocminfo
 from hipcc_py.bundler.analysis.findings import Finding
 from hipcc_py.bundler.analysis.verdict import Verdict, check_path
-from hipcc_py.bundler.errors import Error, printable, reading
+from hipcc_py.bundler.errors import Error, printable
 from hipcc_py.bundler.processors import format_release, parse_release
-from hipcc_py.bundler.targets import TargetId, parse_gpu
+from hipcc_py.bundler.targets import TargetId
 
 from . import report
-from .report import Styled, counted, some_of
-from .selection import ANY_FILE, split_lists
+from .json_report import print_json
+from .report import Styled
+from .selection import ANY_FILE, add_gpu_options, named_gpus
+from .wording import counted, some_of
 
 _SHOWN_OF_A_KIND = 20
-_STYLES = {"error": "bold red", "warning": "bold magenta"}
 
 
 def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="hipcc-py check", description=__doc__)
     add = parser.add_argument
     add("files", nargs="+", metavar="FILE", help=ANY_FILE)
-    add("--gpu", action="append", default=[], metavar="ID", help="a GPU that it must serve, such as gfx90a:xnack-")
-    add("--rocminfo", action="append", default=[], metavar="FILE", help="take GPUs from rocminfo's output; - is stdin")
+    add_gpu_options(parser, "a GPU that it must serve, such as gfx90a:xnack-")
     add("--rocm", metavar="X.Y", help="the release of ROCm that must load it")
     add("--json", action="store_true", help="write JSON")
     return parser
@@ -37,8 +36,7 @@ def parser() -> argparse.ArgumentParser:
 
 def main(arguments: list[str]) -> int:
     options = parser().parse_intermixed_args(arguments)
-    named = map(parse_gpu, split_lists(options.gpu))
-    gpus = list(dict.fromkeys([*named, *(gpu for path in options.rocminfo for gpu in gpus_in_file(path))]))
+    gpus = named_gpus(options)
     rocm = None if options.rocm is None else format_release(parse_release(options.rocm))
     verdicts, errors = [], []
     for path in options.files:
@@ -54,16 +52,10 @@ def main(arguments: list[str]) -> int:
             sys.stdout.flush()
     ok = not errors and all(verdict.ok for verdict in verdicts)
     if options.json:
-        report.print_json("check", ok=ok, gpus=list(map(str, gpus)), rocm=rocm, paths=verdicts, errors=errors)
+        print_json("check", ok=ok, gpus=list(map(str, gpus)), rocm=rocm, paths=verdicts, errors=errors)
     if errors or any(finding.kind == "unreadable" for verdict in verdicts for finding in verdict.findings):
         return 2
     return 0 if ok else 1
-
-
-def gpus_in_file(path: str) -> list[TargetId]:
-    """The GPUs in a saved output of rocminfo, which may also be a pipe, or `-` for standard input."""
-    with reading(path), open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
-        return rocminfo.read_gpus(file.read(rocminfo.MAX_SIZE + 1))
 
 
 def _print_findings(verdict: Verdict) -> None:
@@ -73,11 +65,8 @@ def _print_findings(verdict: Verdict) -> None:
         groups.setdefault((finding.file, finding.severity, finding.kind, finding.cure), []).append(finding)
     for (file, severity, kind, cure), findings in groups.items():
         for finding in findings[:_SHOWN_OF_A_KIND]:
-            label = Styled(f"{severity}: ", _STYLES[severity])
-            place = _place(finding, verdict)
-            report.line(
-                Styled(f"{printable(file)}: ", "bold"), label, place, finding.cause, Styled(f" [{kind}]", "dim")
-            )
+            name, place = Styled(f"{printable(file)}: ", "bold"), _place(finding, verdict)
+            report.line(name, report.severity(severity), place, finding.cause, Styled(f" [{kind}]", "dim"))
         if len(findings) > _SHOWN_OF_A_KIND:
             report.line(f"  and {len(findings) - _SHOWN_OF_A_KIND} more like these, which --json lists")
         report.line(Styled(f"  {cure}", "green"))

@@ -11,11 +11,14 @@ from itertools import groupby
 from hipcc_py.bundler.analysis.comparison import Difference, compare_code
 from hipcc_py.bundler.analysis.device_code import DeviceCode, iter_device_code
 from hipcc_py.bundler.errors import Error, printable
+from hipcc_py.progress import progress
 
 from . import report
+from .json_report import print_json
 from .llvm_child import LlvmChild
 from .report import Styled
 from .selection import ANY_FILE, add_target_option, require_match, target_filter
+from .wording import counted
 
 _MARKS = {"added": Styled("+", "green"), "removed": Styled("-", "red"), "changed": Styled("~", "yellow")}
 _LABELS = {"vgprs": "VGPRs", "agprs": "AGPRs", "sgprs": "SGPRs", "lds": "LDS"}
@@ -46,12 +49,12 @@ def main(arguments: list[str]) -> int:
         differences = compare_code(old, new, disassemble)
     require_match([options.old, options.new], options.target, targets)
     if options.json:
-        report.print_json("diff", old=options.old, new=options.new, same=not differences, differences=differences)
+        print_json("diff", old=options.old, new=options.new, same=not differences, differences=differences)
     elif differences:
         _print(differences, printable(options.old), printable(options.new))
     else:
         report.line(
-            f"The device code is the same, on {report.counted(sum(map(is_wanted, targets)), 'target')}."
+            f"The device code is the same, on {counted(sum(map(is_wanted, targets)), 'target')}."
             if targets
             else "Neither has device code."
         )
@@ -59,8 +62,8 @@ def main(arguments: list[str]) -> int:
 
 
 def _pieces(path: str, is_wanted: Callable[[str], bool], targets: set[str]) -> Iterator[DeviceCode]:
-    with report.progress(iter_device_code(path), f"Reading {printable(path)}") as pieces:
-        for code in pieces:
+    with progress(f"Reading {printable(path)}") as meter:
+        for code in meter.counting(iter_device_code(path)):
             targets.add(code.target)
             if is_wanted(code.target):
                 yield code

@@ -12,22 +12,21 @@ from hipcc_py import environment
 from hipcc_py.bundler.analysis.findings import Severity
 from hipcc_py.bundler.errors import Error, printable
 from hipcc_py.bundler.processors import Release
-from hipcc_py.bundler.targets import TargetId, parse_gpu
+from hipcc_py.bundler.targets import TargetId
 from hipcc_py.doctor import diagnosis
 from hipcc_py.doctor.diagnosis import Remark
 from hipcc_py.doctor.gpus import machine_gpus
-from hipcc_py.doctor.loader import RUNTIME, Library, Loader
-from hipcc_py.doctor.stack import Component, find_stack, loaded
+from hipcc_py.doctor.loader import Loader
+from hipcc_py.doctor.stack import Component, find_stack, load_libraries
 from hipcc_py.toolchain.discovery import find_toolchain
-from hipcc_py.toolchain.installation import Toolchain
+from hipcc_py.toolchain.installation import Toolchain, device_library_llvm
 
 from . import report
-from .check import gpus_in_file
-from .report import Column, Styled, counted, some_of
-from .selection import split_lists
+from .report import Column, Styled
+from .selection import add_gpu_options, named_gpus
+from .wording import counted, some_of
 
 _VARIABLES = ("HSA_XNACK", "HSA_OVERRIDE_GFX_VERSION", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
-_STYLES = {"error": "bold red", "warning": "bold magenta"}
 _MAX_SHOWN = 40
 
 Row = tuple[str, str]
@@ -35,10 +34,10 @@ Row = tuple[str, str]
 
 def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="hipcc-py doctor", description=__doc__)
-    add = parser.add_argument
-    add("program", nargs="?", metavar="PROGRAM", help="a program or shared library; it is read, and never run")
-    add("--gpu", action="append", default=[], metavar="ID", help="a GPU to assume in place of this machine's")
-    add("--rocminfo", action="append", default=[], metavar="FILE", help="take GPUs from rocminfo's output; - is stdin")
+    parser.add_argument(
+        "program", nargs="?", metavar="PROGRAM", help="a program or shared library; it is read, and never run"
+    )
+    add_gpu_options(parser, "a GPU to assume in place of this machine's")
     return parser
 
 
@@ -53,14 +52,11 @@ def main(arguments: list[str]) -> int:
     except Error as error:
         toolchain = None
         remarks.append(Remark(for_builds, f"no toolchain: {error}", ""))
-    gpus = [
-        *map(parse_gpu, split_lists(options.gpu)),
-        *(gpu for path in options.rocminfo for gpu in gpus_in_file(path)),
-    ]
+    gpus = named_gpus(options)
     if not gpus:
         gpus = machine_gpus(toolchain.rocm_path if toolchain else None)
         remarks += diagnosis.examine_driver(gpus)
-    loader = _load(program, toolchain)
+    loader = load_libraries(program, toolchain)
     stack = find_stack(loader)
     runtime = stack[0].releases[0] if stack and stack[0].releases else None
 
@@ -78,22 +74,6 @@ def main(arguments: list[str]) -> int:
 
 def _located(program: str) -> str:
     return os.path.abspath(program if os.path.exists(program) else shutil.which(program) or program)
-
-
-def _load(program: str | None, toolchain: Toolchain | None) -> Loader:
-    if program:
-        loader = Loader()
-        loader.load(Library(program, program, ""))
-        if loaded(loader, RUNTIME):
-            return loader
-    # Without a program, or for one that opens the runtime itself: what the toolchain would link.
-    folder = toolchain.runtime_folder if toolchain else None
-    loader = loader if program else Loader(folder)
-    linked = os.path.basename(os.path.realpath(os.path.join(folder, RUNTIME))) if folder else RUNTIME
-    name = ".".join(linked.split(".")[:3])
-    if not program or loader.find(name, None).path:
-        loader.open(name, None)
-    return loader
 
 
 def _examine_device_code(
@@ -115,7 +95,7 @@ def _toolchain_rows(toolchain: Toolchain | None) -> Iterator[Row]:
         yield "clang", f"{toolchain.clang_major or 'unknown version'}, {toolchain.clang}"
         yield "HIP headers", f"{toolchain.version}, {toolchain.hip_path}"
         if toolchain.device_libraries:
-            llvm = diagnosis.device_library_llvm(toolchain)
+            llvm = device_library_llvm(toolchain.device_libraries)
             yield "device libraries", f"LLVM {llvm or 'of unknown version'}, {', '.join(toolchain.device_libraries)}"
 
 
@@ -142,7 +122,7 @@ def _conclude(remarks: list[Remark], gpus: Sequence[TargetId]) -> int:
     report.line()
     remarks = sorted(dict.fromkeys(remarks), key=lambda remark: remark.severity)
     for severity, cause, cure in remarks[:_MAX_SHOWN]:
-        report.line(Styled(f"{severity}: ", _STYLES[severity]), cause)
+        report.line(report.severity(severity), cause)
         if cure:
             report.line(Styled(f"  {cure}", "green"))
     if len(remarks) > _MAX_SHOWN:

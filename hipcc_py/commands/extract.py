@@ -9,11 +9,13 @@ from contextlib import contextmanager, suppress
 from hipcc_py.bundler.analysis.device_code import DeviceCode, iter_device_code
 from hipcc_py.bundler.errors import Error, printable
 from hipcc_py.bundler.output import staged, write_chunks
+from hipcc_py.progress import progress
 
 from . import report
 from .disassembly import Disassembly
 from .llvm_child import LlvmChild
 from .selection import ANY_FILE, add_target_option, require_match, target_filter
+from .wording import some_of
 
 _SUFFIXES = {"code-object": ".co", "bitcode": ".bc", "spirv": ".spv", "other": ".bin"}
 _MAX_STEM, _MAX_TARGET = 150, 64  # so that a name stays within the 255 bytes that file systems allow
@@ -37,8 +39,8 @@ def main(arguments: list[str]) -> int:
     # All files appear together, once the last has been written.
     with _folder(options.output), staged(os.path.join(options.output, "extract")) as anchor, LlvmChild() as llvm:
         texts = Disassembly(llvm)
-        with report.progress(pieces, "Extracting") as counted:
-            for code in counted:
+        with progress("Extracting") as meter:
+            for code in meter.counting(pieces):
                 path = os.path.join(os.path.dirname(anchor), names.choose(code))
                 write_chunks(path, [code.data])
                 if options.disassemble:
@@ -61,7 +63,7 @@ def _pieces(paths: Sequence[str], named: Sequence[str]) -> Iterator[DeviceCode]:
             yield code
     require_match(paths, named, targets)
     if not targets:
-        raise Error(f"{printable(report.some_of(paths, 3))}: there is no device code to extract")
+        raise Error(f"{printable(some_of(paths, 3))}: there is no device code to extract")
 
 
 class _Names:

@@ -9,6 +9,7 @@ from hipcc_py.bundler.analysis.summary import FileSummary, summarize
 from hipcc_py.bundler.errors import Error, printable
 
 from . import report
+from .json_report import print_json
 from .overview import print_overview
 from .selection import ANY_FILE, add_target_option, require_match, target_filter
 
@@ -54,7 +55,7 @@ def main(arguments: list[str]) -> int:
         else:
             _print(path, files, kernels, is_first=not number)
     if options.json:
-        report.print_json("inspect", files=documents, errors=errors)
+        print_json("inspect", files=documents, errors=errors)
     print(end="", flush=True)  # errors come after the report, also where both go to one file
     for text in errors:
         messages.error(text)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from hipcc_py.bundler.analysis.device_code import readable_device_code
 from hipcc_py.bundler.analysis.kernels import Kernel, read_kernels, with_sources
 from hipcc_py.bundler.targets import target_order
+from hipcc_py.progress import progress
 
-from . import report
 from .llvm_child import LlvmChild
 
 
@@ -25,8 +25,8 @@ def find_kernels(path: str, is_wanted: Callable[[str], bool], query: Query) -> l
     """The kernels asked for, by target and then in the order asked for."""
     matches = _name_test(query.pattern)
     by_target: dict[str, list[tuple[int, Kernel]]] = {}  # each with the number of the piece that it is in
-    with report.progress(readable_device_code(path), "Reading code objects") as pieces:
-        for number, code in enumerate(pieces):
+    with progress("Reading code objects") as meter:
+        for number, code in enumerate(meter.counting(readable_device_code(path))):
             for kernel in read_kernels(code) if is_wanted(code.target) else ():
                 if (matches(kernel.name) or matches(kernel.mangled)) and (spills(kernel) or not query.only_spilling):
                     by_target.setdefault(kernel.target, []).append((number, kernel))
@@ -64,8 +64,8 @@ def _with_sources(path: str, chosen: list[tuple[int, Kernel]]) -> list[Kernel]:
     places: dict[int, list[int]] = {}
     for place, (number, _) in enumerate(chosen):
         places.setdefault(number, []).append(place)
-    with LlvmChild() as llvm, report.progress(readable_device_code(path), "Looking up source lines") as pieces:
-        for number, code in enumerate(pieces):
+    with LlvmChild() as llvm, progress("Looking up source lines") as meter:
+        for number, code in enumerate(meter.counting(readable_device_code(path))):
             own = places.get(number, [])
             for place, kernel in zip(own, with_sources(code, [kernels[each] for each in own], llvm), strict=True):
                 kernels[place] = kernel

@@ -13,7 +13,8 @@ from hipcc_py.bundler.errors import printable
 from . import report
 from .kernel_list import spills
 from .overview import member_name, print_heading
-from .report import Cell, Column, Styled, counted
+from .report import Cell, Column, Styled
+from .wording import counted
 
 
 def _number(value: int | None) -> str:

@@ -7,7 +7,8 @@ from hipcc_py.bundler.analysis.summary import BundleSummary, FileSummary, Target
 from hipcc_py.bundler.errors import printable
 
 from . import report
-from .report import Cell, Column, Styled, counted
+from .report import Cell, Column, Styled
+from .wording import byte_size, counted
 
 _FILES_ON_A_SCREEN = 10
 _KINDS = {"shared-library": "shared library", "code-object": "code object", "spirv": "SPIR-V", "unknown": "file"}
@@ -26,7 +27,7 @@ def print_heading(path: str, files: Sequence[FileSummary]) -> None:
         what = _KINDS.get(files[0].kind, files[0].kind)
     else:
         what = "folder" if os.path.isdir(path) else "wheel" if path.endswith(".whl") else "archive"
-    facts = [what] if os.path.isdir(path) else [what, report.size(os.path.getsize(path))]
+    facts = [what] if os.path.isdir(path) else [what, byte_size(os.path.getsize(path))]
     if not any(file.bundles or file.errors for file in files):
         facts.append("no device code")
     elif not _is_lone(path, files):
@@ -66,11 +67,11 @@ def _facts(
     files: Sequence[FileSummary], bundles: Sequence[BundleSummary], targets: Sequence[TargetSummary]
 ) -> dict[str, str]:
     stored, whole = sum(file.device_size for file in files), sum(file.size for file in files)
-    amount = f"{report.size(stored)} in {counted(len(bundles), 'bundle')}"
+    amount = f"{byte_size(stored)} in {counted(len(bundles), 'bundle')}"
     if 0 < stored < whole:
         amount += f", {stored / whole:.0%} of the {'file' if len(files) == 1 else 'files'}"
     if any(bundle.compression for bundle in bundles):
-        amount += f"; {report.size(sum(target.size for target in targets))} unpacked"
+        amount += f"; {byte_size(sum(target.size for target in targets))} unpacked"
     contents = sorted({entry.format for bundle in bundles for entry in bundle.entries})
     forms = sorted({_form(bundle) for bundle in bundles})
     release, reason = newest_need(targets)
@@ -100,10 +101,10 @@ def _print_targets(targets: Sequence[TargetSummary], bundle_count: int) -> None:
         bar = report.bar(target.size / largest, length // 2 if is_noted else length)._replace(
             aside=f"  {_note(target, bundle_count)}".rstrip()
         )
-        rows.append([name, target.oldest_rocm or "-", _count(target.kernel_count), report.size(target.size), bar])
+        rows.append([name, target.oldest_rocm or "-", _count(target.kernel_count), byte_size(target.size), bar])
     if len(targets) > 1:
         total = [f"Total of {len(targets)}", "", _count(sum(each.kernel_count or 0 for each in targets))]
-        rows.append([Styled(text, "bold") for text in (*total, report.size(sum(t.size for t in targets)), "")])
+        rows.append([Styled(text, "bold") for text in (*total, byte_size(sum(t.size for t in targets)), "")])
     numbers = [Column(title, numeric=True) for title in ("ROCm", "Kernels", "Size")]
     report.table([Column("Target"), *numbers, Column("")], rows)
 
@@ -119,7 +120,7 @@ def _print_files(path: str, files: Sequence[FileSummary]) -> None:
     shown = largest_first[:_FILES_ON_A_SCREEN] if report.on_terminal() else largest_first
     rows = [
         [
-            report.size(file.device_size),
+            byte_size(file.device_size),
             file.oldest_rocm or "-",
             file.targets[0].target if len(file.targets) == 1 and file.targets[0].known else str(len(file.targets)),
             member_name(path, file.file),

@@ -12,11 +12,12 @@ from hipcc_py.bundler.processors import format_release, parse_release
 from hipcc_py.bundler.repair import RepairPlan, apply_repair, plan_repair
 from hipcc_py.bundler.repair.options import parse_kept
 from hipcc_py.bundler.targets import TargetId
+from hipcc_py.progress import progress
 
 from . import report
-from .progress import byte_progress
-from .report import Styled, counted, some_of
+from .report import Styled
 from .selection import split_lists
+from .wording import byte_size, counted, some_of
 
 
 def parser() -> argparse.ArgumentParser:
@@ -46,7 +47,7 @@ def main(arguments: list[str]) -> int:
     replacements = _relinked(options.file, options.relink, keep, output) if options.relink else None
     runtime = _runtime_of(options.file) if options.compress and not rocm else None
 
-    with byte_progress() as progress:
+    with progress("Reading", in_logs=True) as meter:
         plan = plan_repair(
             options.file,
             keep=keep,
@@ -54,9 +55,9 @@ def main(arguments: list[str]) -> int:
             rocm=rocm,
             runtime=runtime,
             replacements=replacements,
-            progress=progress,
+            progress=meter.move_to,
         )
-        size = apply_repair(plan, None if options.dry_run else output, progress)
+        size = apply_repair(plan, None if options.dry_run else output, meter.move_to)
     for warning in plan.warnings:
         messages.warn(f"{printable(options.file)}: {warning}")
     if not _is_standard_output(output):
@@ -67,9 +68,8 @@ def main(arguments: list[str]) -> int:
 
 def _relinked(path: str, words: Sequence[str], keep: Sequence[TargetId], output: str | None) -> dict[int, list[Entry]]:
     from hipcc_py.driver.command_line import CommandLine
-    from hipcc_py.driver.linking import Linking
-    from hipcc_py.driver.session import Session
-    from hipcc_py.jobs.runner import Runner
+    from hipcc_py.driver.link_services import LinkServices
+    from hipcc_py.driver.session import open_session
     from hipcc_py.linker.relink import Relink
     from hipcc_py.linker.response_files import expand
     from hipcc_py.toolchain.discovery import find_toolchain
@@ -78,25 +78,16 @@ def _relinked(path: str, words: Sequence[str], keep: Sequence[TargetId], output:
     relink = Relink(open_binary(path), inputs)
     if output and os.path.isfile(output) and any(os.path.samefile(output, each) for each in inputs):
         raise Error(f"{printable(output)}: the output is also an input of --relink; give -o another name")
-    with Runner() as runner:
-        # The line only chooses the device linker's flags; the host is not linked again.
-        line = CommandLine(["-fgpu-rdc", os.devnull, *environment.words("HIPCC_LINK_FLAGS_APPEND")])
-        return relink.run(keep, Linking(Session(line, find_toolchain(), runner)))
+    # The line only chooses the device linker's flags; the host is not linked again.
+    line = CommandLine(["-fgpu-rdc", os.devnull, *environment.words("HIPCC_LINK_FLAGS_APPEND")])
+    with open_session(line, find_toolchain()) as session:
+        return relink.run(keep, LinkServices(session))
 
 
 def _runtime_of(path: str) -> str | None:
-    """The release of the libamdhip64 that the file would load here."""
-    from hipcc_py.doctor.loader import RUNTIME, Library, Loader
-    from hipcc_py.linker.runtime import runtime_release
+    from hipcc_py.doctor.stack import runtime_loaded_by
 
-    try:
-        image = open_binary(path).image
-        name = next((name for name in image.needed if name.startswith(RUNTIME)), None) if image else None
-        loader = Loader(environment.text("HIP_LIB_PATH"))
-        found = loader.find(name, Library(path, os.path.abspath(path), "")).path if name else None
-    except Error:
-        return None  # planning names the damage
-    release = runtime_release([found]) if found else None
+    release = runtime_loaded_by(path)
     return release and format_release(release)
 
 
@@ -121,6 +112,6 @@ def _print_conclusion(plan: RepairPlan, size: int, output: str | None) -> None:
     if not plan.changes:
         report.line(name, "nothing to change; it passes `check`")
         return
-    change = f"{report.size(plan.size)} to {report.size(size)}"
+    change = f"{byte_size(plan.size)} to {byte_size(size)}"
     done = Styled("verified", "bold green") if output else "verified, but not written (dry run)"
     report.line(name, f"{counted(len(plan.changes), 'edit')}, from {change}, ", done)

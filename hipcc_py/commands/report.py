@@ -1,23 +1,16 @@
 """Writing reports to standard output: plain in a pipe, and fitted and coloured on a terminal."""
 
-import os
 import sys
-import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
 from functools import cache
-from itertools import islice
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-SCHEMA_VERSION = 1
 
-_Item = TypeVar("_Item")
 _MAX_STYLED_ROWS = 2000  # rich takes about a second for that many
 _LEAST_ROOM = 40
-_PATIENCE_SECONDS = 0.4
 
 
 class Styled(NamedTuple):
@@ -78,6 +71,10 @@ def line(*cells: Cell) -> None:
         _plain_line(*cells)
 
 
+def severity(word: str) -> Styled:
+    return Styled(f"{word}: ", {"error": "bold red", "warning": "bold magenta"}[word])
+
+
 def _plain_line(*cells: Cell) -> None:
     print(_encodable("".join(map(_text, cells)).rstrip()))
 
@@ -128,62 +125,3 @@ def bar(fraction: float, length: int) -> Styled:
     if sys.stdout.encoding.lower().startswith("utf"):
         return Styled("█" * (eighths // 8) + " ▏▎▍▌▋▊▉"[eighths % 8].strip(), "cyan")
     return Styled("#" * -(-eighths // 8), "cyan")
-
-
-def size(count: int) -> str:
-    """A number of bytes, in decimal units."""
-    value = float(count)
-    for unit in ("B", "kB", "MB", "GB"):
-        if value < 999.95 or unit == "GB":
-            break
-        value /= 1000
-    return f"{count} B" if unit == "B" else f"{value:.1f} {unit}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def some_of(names: Sequence[str], limit: int) -> str:
-    """A list for people, cut short if it is long."""
-    if len(names) <= limit + 1:
-        return ", ".join(names)
-    return f"{', '.join(names[:limit])} and {len(names) - limit} more"
-
-
-def print_json(command: str, **fields: object) -> None:
-    """The library's records become objects with the same field names."""
-    import json
-
-    document = {"schema": f"hipcc-py/{command}", "schema_version": SCHEMA_VERSION, **fields}
-    pieces = json.JSONEncoder(indent=1).iterencode(_plain(document))
-    while text := "".join(islice(pieces, 10_000)):
-        sys.stdout.write(text)
-    print()
-
-
-def _plain(value: object) -> object:
-    if hasattr(value, "_asdict"):
-        value = value._asdict()
-    if isinstance(value, Mapping):
-        return {key: _plain(each) for key, each in value.items()}
-    return [_plain(each) for each in value] if isinstance(value, list | tuple) else value
-
-
-@contextmanager
-def progress(items: Iterable[_Item], description: str) -> Iterator[Iterator[_Item]]:
-    """The same items. If they take a while, they are counted on standard error, provided that is a terminal."""
-
-    def count(stack: ExitStack) -> Iterator[_Item]:
-        status, start = None, time.monotonic()
-        for number, item in enumerate(items):
-            if status is None and time.monotonic() - start > _PATIENCE_SECONDS:
-                from rich.console import Console
-
-                status = stack.enter_context(Console(stderr=True).status(""))
-            if status:
-                status.update(_rich(f"{description}: {number:,} done"))
-            yield item
-
-    with ExitStack() as stack:
-        yield count(stack) if os.isatty(2) else iter(items)

@@ -1,13 +1,13 @@
-"""The options by which `inspect`, `diff` and `extract` narrow what they look at."""
+"""The options by which subcommands are told of targets and GPUs."""
 
 import argparse
 from collections.abc import Callable, Collection, Sequence
 
-from hipcc_py.bundler.errors import TargetError, printable
-from hipcc_py.bundler.targets import TargetId, parse_target, target_order
+from hipcc_py.bundler.errors import TargetError, printable, reading
+from hipcc_py.bundler.targets import TargetId, parse_gpu, parse_target, target_order
 from hipcc_py.errors import UsageError
 
-from .report import some_of
+from .wording import some_of
 
 ANY_FILE = "a program, library, object, archive, bundle, wheel or folder"
 
@@ -15,6 +15,22 @@ ANY_FILE = "a program, library, object, archive, bundle, wheel or folder"
 def add_target_option(parser: argparse.ArgumentParser) -> None:
     text = "only this target; gfx90a stands for gfx90a:xnack- too (repeat it, or use commas)"
     parser.add_argument("--target", action="append", default=[], metavar="ID", help=text)
+
+
+def add_gpu_options(parser: argparse.ArgumentParser, meaning: str) -> None:
+    add = parser.add_argument
+    add("--gpu", action="append", default=[], metavar="ID", help=meaning)
+    add("--rocminfo", action="append", default=[], metavar="FILE", help="take GPUs from rocminfo's output; - is stdin")
+
+
+def named_gpus(options: argparse.Namespace) -> list[TargetId]:
+    from hipcc_py.bundler.analysis import rocminfo
+
+    gpus = list(map(parse_gpu, split_lists(options.gpu)))
+    for path in options.rocminfo:
+        with reading(path), open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
+            gpus += rocminfo.read_gpus(file.read(rocminfo.MAX_SIZE + 1))
+    return list(dict.fromkeys(gpus))
 
 
 def split_lists(values: Sequence[str]) -> list[str]:

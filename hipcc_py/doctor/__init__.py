@@ -1,0 +1,1 @@
+"""What `hipcc-py doctor` examines."""

@@ -3,18 +3,15 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from hipcc_py.bundler.analysis.check import Check
 from hipcc_py.bundler.analysis.findings import Finding, Severity
-from hipcc_py.bundler.binary import map_file
-from hipcc_py.bundler.errors import Error, printable
-from hipcc_py.bundler.llvm.bitcode import read_producer
+from hipcc_py.bundler.errors import printable
 from hipcc_py.bundler.locate import open_binary
 from hipcc_py.bundler.processors import PROCESSORS, Release, format_release
 from hipcc_py.bundler.targets import TargetId
-from hipcc_py.toolchain.installation import Toolchain
+from hipcc_py.toolchain.installation import Toolchain, device_library_llvm
 
 from .loader import RUNTIME, Library
 from .stack import Component
@@ -81,7 +78,7 @@ def examine_toolchain(
     toolchain: Toolchain, runtime: Release | None, gpus: Sequence[TargetId], severity: Severity
 ) -> Iterator[Remark]:
     """`severity` is for what breaks a build, which matters less once there is a program."""
-    headers, llvm = toolchain.version.release, device_library_llvm(toolchain)
+    headers, llvm = toolchain.version.release, device_library_llvm(toolchain.device_libraries)
     if runtime and headers != runtime:
         cause = f"the headers are of HIP {format_release(headers)}, but the runtime is {format_release(runtime)}"
         # A runtime keeps the entry points of older headers, but cannot have those of newer ones.
@@ -100,14 +97,6 @@ def examine_toolchain(
         if not any(os.path.exists(os.path.join(folder, name)) for folder in toolchain.device_libraries):
             cause = f"the device libraries do not know {processor}, so nothing can be compiled for it"
             yield Remark(severity, cause, "Install a newer ROCm.")
-
-
-def device_library_llvm(toolchain: Toolchain) -> int | None:
-    for folder in toolchain.device_libraries:
-        with suppress(Error):
-            if match := re.match(r"LLVM(\d+)", read_producer(map_file(os.path.join(folder, "ocml.bc")))):
-                return int(match[1])
-    return None
 
 
 def examine_file(path: str, gpus: Sequence[TargetId], runtime: Release | None) -> tuple[list[TargetId], list[Remark]]:

@@ -7,11 +7,16 @@ Each has version numbers of its own. AMD's packages also put the release in the 
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
+from hipcc_py import environment
 from hipcc_py.bundler.binary import map_file
+from hipcc_py.bundler.errors import Error
+from hipcc_py.bundler.locate import open_binary
 from hipcc_py.bundler.processors import Release, format_release
 from hipcc_py.linker.runtime import runtime_release
+from hipcc_py.toolchain.installation import Toolchain
 
 from .comgr import ask_comgr
 from .loader import RUNTIME, Library, Loader
@@ -58,6 +63,32 @@ class Component(NamedTuple):
             return "an unknown ROCm release"
         first, last = map(format_release, self.releases)
         return f"ROCm {first}" + (" or later" if self.releases[1] == _LATEST else f" to {last}" * (first != last))
+
+
+def load_libraries(program: str | None, toolchain: Toolchain | None) -> Loader:
+    if program:
+        loader = Loader()
+        loader.load(Library(program, program, ""))
+        if loaded(loader, RUNTIME):
+            return loader
+    # Without a program, or for one that opens the runtime itself: what the toolchain would link.
+    folder = toolchain.runtime_folder if toolchain else None
+    loader = loader if program else Loader(folder)
+    linked = os.path.basename(os.path.realpath(os.path.join(folder, RUNTIME))) if folder else RUNTIME
+    name = ".".join(linked.split(".")[:3])
+    if not program or loader.find(name, None).path:
+        loader.open(name, None)
+    return loader
+
+
+def runtime_loaded_by(path: str) -> Release | None:
+    """The release of the libamdhip64 that a file would load here. None also if the file is damaged."""
+    with suppress(Error):
+        image = open_binary(path).image
+        if name := next((name for name in (image.needed if image else ()) if name.startswith(RUNTIME)), None):
+            found = Loader(environment.text("HIP_LIB_PATH")).find(name, Library(path, os.path.abspath(path), ""))
+            return runtime_release([found.path]) if found.path else None
+    return None
 
 
 def find_stack(loader: Loader) -> list[Component]:

@@ -1,0 +1,1 @@
+"""The compiler driver. `drive.py` is its outline."""

@@ -37,6 +37,8 @@ class CommandLine:
         self.sources = [argument for argument in self.arguments if argument.is_source]
         inputs = self.with_role(Role.INPUT, Role.LINKER_INPUT)
         self.has_inputs = bool(inputs)
+        self.is_rdc = self.is_on("-fgpu-rdc", "-fno-gpu-rdc")
+        self.compiles_hip = any((source.language or "").startswith("hip") for source in self.sources)
         stages = {argument.name for argument in self.with_role(Role.STAGE)}
         self.links_device_only = stages == {"--cuda-device-only"} and self._has_unlinked_code()
         self.links = (not stages or self.links_device_only or self.has("--device-link")) and any(
@@ -46,7 +48,7 @@ class CommandLine:
     def _has_unlinked_code(self) -> bool:
         if self.has("-emit-llvm", "-fhip-emit-relocatable") or any(each.language != "hip" for each in self.sources):
             return False
-        return self.is_on("-fgpu-rdc", "-fno-gpu-rdc") or not self.sources
+        return self.is_rdc or not self.sources
 
     def extended(self, before: Sequence[str], after: Sequence[str]) -> "CommandLine":
         return CommandLine([*before, *self._words, *after]) if before or after else self

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 
 from hipcc_py.bundler.binary import map_file
-from hipcc_py.bundler.output import write_atomically
+from hipcc_py.bundler.output import write_chunks
 from hipcc_py.linker.jobs import Job, JobFailed
 
 from .session import Session
@@ -27,4 +27,4 @@ def write_database(commands: Sequence[Sequence[str]], session: Session) -> None:
             session.runner.show([outcome])
             raise JobFailed(job, outcome)
     if destination:
-        write_atomically(destination, [map_file(part) for part in parts if os.path.exists(part)])
+        write_chunks(session.stage(destination), [map_file(part) for part in parts if os.path.exists(part)])

@@ -1,30 +1,27 @@
-"""From source files to jobs. Each source is planned on its own, with the defaults of its language."""
+"""From source files to jobs. Each source is planned on its own."""
 
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack
 from typing import NamedTuple
 
 from hipcc_py import messages
 from hipcc_py.bundler.errors import printable
-from hipcc_py.bundler.output import staged, write_chunks
+from hipcc_py.bundler.output import write_chunks
 from hipcc_py.bundler.targets import TargetId
 from hipcc_py.errors import UsageError
 from hipcc_py.linker.jobs import Job
 
-from . import defaults
 from .bundling import take_over_bundling
-from .command_line import Argument, CommandLine
+from .command_line import Argument
+from .compile_line import compile_command
 from .depfiles import merge_depfiles, with_depfile_per_pass
-from .options import Role
 from .own_symbols import add_own_symbols
 from .plan import final_outputs, is_device_pass, is_frontend
 from .saved_temps import save_object, temps_folder
 from .session import Session
 from .shortcuts import take_shortcuts
 
-_DUMPDIR_SINCE, _NEW_DRIVER_SINCE = 17, 19
 _COLOUR_FLAGS = ("-fcolor-diagnostics", "-fno-color-diagnostics", "-fdiagnostics-color", "-fdiagnostics-color=")
 
 
@@ -44,11 +41,10 @@ def plan_compilations(session: Session, targets: Sequence[TargetId]) -> list[Com
     sources: Sequence[Argument | None] = line.sources or [None]
     if len(sources) > 1 and line.has("-o") and not line.links and not line.has("-fsyntax-only"):
         raise UsageError("-o cannot name the outputs of several source files; compile them one at a time, or drop -o")
-    commands = [_command(source, session, targets) for source in sources]
-    plans = zip(sources, session.plan(commands, targets), strict=True)
+    commands = [compile_command(source, session, targets) for source in sources]
+    plans = zip(sources, session.planner.plan(commands, targets), strict=True)
     compilations = [
-        Compilation(source, with_depfile_per_pass(plan.jobs, source.value if source else "", line))
-        for source, plan in plans
+        Compilation(source, with_depfile_per_pass(jobs, source.value if source else "", line)) for source, jobs in plans
     ]
     if line.has("-MJ", "-gen-cdb-fragment-path"):
         from .compilation_database import write_database
@@ -61,16 +57,12 @@ def plan_compilations(session: Session, targets: Sequence[TargetId]) -> list[Com
 
 def compile_to_outputs(compilations: Sequence[Compilation], session: Session) -> None:
     """Run the jobs. Their outputs appear only when all of them have succeeded."""
-    inputs = {os.path.realpath(argument.value) for argument in session.line.with_role(Role.INPUT)}
-    with ExitStack() as stack:
-        redirected = []
-        for compilation in compilations:
-            for output in () if session.dry_run else final_outputs(compilation.jobs):
-                if os.path.realpath(output) in inputs and os.path.isfile(output):
-                    raise UsageError(f"the output {printable(output)} is also an input; give -o another name")
-                compilation = _redirected(compilation, output, stack.enter_context(staged(output)))
-            redirected.append(compilation)
-        _run(redirected, session)
+    redirected = []
+    for compilation in compilations:
+        for output in final_outputs(compilation.jobs):
+            compilation = _redirected(compilation, output, session.stage(output))
+        redirected.append(compilation)
+    _run(redirected, session)
 
 
 def compile_to_scratch(compilations: Sequence[Compilation], objects: Sequence[str], session: Session) -> None:
@@ -80,50 +72,6 @@ def compile_to_scratch(compilations: Sequence[Compilation], objects: Sequence[st
     if (folder := temps_folder(session.line)) is not None and not session.dry_run:
         for compilation, path in zip(compilations, objects, strict=True):
             save_object(path, compilation.jobs, folder)
-
-
-def _command(source: Argument | None, session: Session, targets: Sequence[TargetId]) -> list[str]:
-    line = session.line
-    language = source.language or "" if source else ""
-    command = [*session.clang, *defaults.if_needed(defaults.compile_flags(language, line, session.toolchain))]
-    if language.startswith("hip") or not source or line.has("-fopenmp-targets="):
-        named = targets if language.startswith("hip") else session.flag_targets
-        command += [f"--offload-arch={target}" for target in named]
-    for argument in line.arguments:
-        if argument is source:
-            command += ["-x", language, *argument.words]
-        elif _is_forwarded(argument, language, line):
-            after_source = argument.role is Role.INPUT and "-x" in command
-            command += ["-x", "none", *argument.words] if after_source else argument.words
-    if line.has("--cuda-device-only") and line.has("-MF"):
-        command.append("-Qunused-arguments")  # clang 22 would warn of the -MF that `depfiles` honours
-    return command + (_flags_before_link(line, session.toolchain.clang_major or 0) if line.links else [])
-
-
-def _is_forwarded(argument: Argument, language: str, line: CommandLine) -> bool:
-    if argument.is_source or argument.role in (Role.OURS, Role.TARGET, Role.NO_TARGET):
-        return False
-    if line.links and argument.role in (Role.INPUT, Role.LINKER_INPUT, Role.OUTPUT):
-        return False
-    if argument.name == "-std=" and ("++" in argument.value) == (language == "c"):
-        # A standard for the other language, in a call that mixes C and C++.
-        return len({source.language == "c" for source in line.sources}) == 1
-    return not (line.links and argument.name in ("--emit-static-lib", "--hip-link"))
-
-
-def _flags_before_link(line: CommandLine, clang_major: int) -> list[str]:
-    """Turn a call that compiles and links into its first half."""
-    flags = ["-c", "-Qunused-arguments"]
-    if line.links_device_only:  # only the classic driver puts all targets' bitcode into one file
-        flags += ["--gpu-bundle-output", *(["--no-offload-new-driver"] if clang_major >= _NEW_DRIVER_SINCE else [])]
-    if clang_major >= _DUMPDIR_SINCE and not line.has("-dumpdir"):  # where .dwo and .gcno files go
-        flags += ["-dumpdir", f"{line.value('-o') or 'a'}-"]
-    if folder := temps_folder(line):  # clang puts them beside the output, which goes to scratch in the end
-        flags += ["-o", os.path.join(folder, "object.o")]
-    if line.has("-MD", "-MMD") and (output := line.value("-o")):
-        flags += [] if line.has("-MF") else ["-MF", os.path.splitext(output)[0] + ".d"]
-        flags += [] if line.has("-MT", "-MQ") else ["-MQ", output]
-    return flags
 
 
 def _warn_of_fallback(compilations: Sequence[Compilation], session: Session) -> None:
@@ -145,7 +93,7 @@ def _run(compilations: Sequence[Compilation], session: Session) -> None:
     for number, compilation in enumerate(compilations):
         stdin = _saved_input(compilation, session)
         jobs = take_shortcuts(add_own_symbols(compilation.jobs, session), session)
-        jobs = merge_depfiles(jobs, session.runner.scratch_path)
+        jobs = merge_depfiles(jobs, session.runner.scratch_path, session.stage)
         for job in jobs:
             # Not asked of clang's driver, which hashes its arguments into the names of static kernels.
             if coloured and is_frontend(job):

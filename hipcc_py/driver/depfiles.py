@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 
-from hipcc_py.bundler.output import write_atomically
+from hipcc_py.bundler.output import write_chunks
 from hipcc_py.linker.jobs import Job, Outcome, Spawn
 
 from .command_line import CommandLine
@@ -42,7 +42,7 @@ def _without_bundling(jobs: list[Job], is_named: bool) -> list[Job]:
     return [job._replace(inputs=[]) for job in passes]
 
 
-def merge_depfiles(jobs: list[Job], scratch_path: Callable[[str], str]) -> list[Job]:
+def merge_depfiles(jobs: list[Job], scratch_path: Callable[[str], str], stage: Callable[[str], str]) -> list[Job]:
     """Send each pass's depfile to scratch, and add a job that writes their union."""
     passes = {number: path for number, job in enumerate(jobs) if (path := job.value_of("-dependency-file"))}
     if not passes:
@@ -52,7 +52,7 @@ def merge_depfiles(jobs: list[Job], scratch_path: Callable[[str], str]) -> list[
         parts.append(scratch_path("pass.d"))
         argv = _with_depfile(jobs[number], parts[-1])
         jobs[number] = jobs[number]._replace(argv=argv, outputs=[*jobs[number].outputs, parts[-1]])
-    destination = passes[max(passes)]
+    destination = stage(passes[max(passes)])
     after = [path for job in jobs for path in job.outputs]
     return [*jobs, Job(["hipcc-py", "(merge depfiles)", *parts, destination], after, [destination], perform=_merge)]
 
@@ -73,7 +73,7 @@ def _merge(job: Job, _: Spawn) -> Outcome:
         return Outcome()
     if destination == "-":
         return Outcome(stdout=union(texts))
-    write_atomically(destination, [union(texts)])
+    write_chunks(destination, [union(texts)])
     return Outcome()
 
 

@@ -28,14 +28,13 @@ class Product(Enum):
 
 
 def product_of(line: CommandLine) -> Product:
-    is_rdc = line.is_on("-fgpu-rdc", "-fno-gpu-rdc")
     if line.has("--device-link"):
         return Product.DEVICE_LINK
     if line.links_device_only:
         return Product.CODE_OBJECTS if line.is_on("--no-gpu-bundle-output", "--gpu-bundle-output") else Product.BUNDLE
     if line.has("--emit-static-lib"):
-        return Product.STATIC_LIBRARY if is_rdc else Product.LEFT_TO_CLANG
-    is_for_clang = line.has("-fopenmp-targets=") or (line.has("-r") and not is_rdc)
+        return Product.STATIC_LIBRARY if line.is_rdc else Product.LEFT_TO_CLANG
+    is_for_clang = line.has("-fopenmp-targets=") or (line.has("-r") and not line.is_rdc)
     return Product.LEFT_TO_CLANG if is_for_clang else Product.PROGRAM
 
 
@@ -52,7 +51,7 @@ def host_command(session: Session, product: Product, objects: Sequence[str]) -> 
         elif argument.role not in _NOT_FORWARDED and argument.name not in dropped:
             command += argument.words
     if line.has("-fopenmp-targets="):
-        command += [f"--offload-arch={target}" for target in session.flag_targets]
+        command += [f"--offload-arch={target}" for target in session.targets.by_flag]
     if line.sources or line.with_role(Role.DEVICE_LINK) or line.has("--hip-link") or not product.has_host_link:
         command.append("-Qunused-arguments")  # they are for the steps that this command no longer has
     return command + after

@@ -1,34 +1,31 @@
-"""Handing a link to `linker`, along with the toolchain and a way to run jobs."""
+"""One call's link: planned by clang before anything is compiled, and then handed to `linker`."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from hipcc_py import messages
-from hipcc_py.bundler.binary import Chunks
 from hipcc_py.bundler.errors import printable
 from hipcc_py.bundler.output import write_chunks
 from hipcc_py.bundler.processors import PROCESSORS
 from hipcc_py.bundler.targets import TargetId
 from hipcc_py.errors import UsageError
-from hipcc_py.linker.jobs import Job, Outcome
+from hipcc_py.linker.jobs import Job
 from hipcc_py.linker.request import LinkRequest
 
 from . import linker_wrapper
 from .link_line import Product, host_command, product_of
-from .lld_line import lld_commands, sample_link
+from .link_services import LinkServices
+from .lld_line import sample_link
 from .options import Role
-from .saved_temps import save_device_link, stem, temps_folder
+from .saved_temps import stem
 from .session import Session
 
 if TYPE_CHECKING:
-    from hipcc_py.linker.resolve import Resolution
+    pass
 
 
 class Linking:
-    """One call's link. To `linker` it is the `LinkDriver`."""
-
     def __init__(self, session: Session) -> None:
-        self._session, self.workshop = session, session.workshop
+        self._session, self._services = session, LinkServices(session)
         sources = session.line.sources
         if sources and session.line.has("--device-link"):
             name = printable(sources[0].value)
@@ -36,13 +33,14 @@ class Linking:
         if "" in session.line.values("--hipcc-why="):
             raise UsageError("--hipcc-why= needs the name of a member, a kernel or a symbol")
         self._product = product_of(session.line)
-        self.objects = [self.scratch_path(f"{stem(each.value)}.o") for each in sources]
+        self.objects = [session.runner.scratch_path(f"{stem(each.value)}.o") for each in sources]
         """Where the call's sources are to be compiled to."""
         for path in self.objects:
             write_chunks(path, [])  # clang plans only for inputs that exist
-        processors = [target.processor for target in session.flag_targets]
-        ahead = [sample_link(session, processors)] if processors and session.line.has("-fgpu-rdc") else []
-        self._jobs = session.plan([host_command(session, self._product, self.objects)], ahead=ahead)[0].jobs
+        command = host_command(session, self._product, self.objects)
+        if session.line.is_rdc and (processors := [target.processor for target in session.targets.by_flag]):
+            session.planner.ask([command, sample_link(session, processors)])  # the device link will want the second
+        (self._jobs,) = session.planner.plan([command])
         if self._jobs and linker_wrapper.is_wrapped(self._jobs[0]):
             self._bypass_linker_wrapper()
 
@@ -54,9 +52,11 @@ class Linking:
     def link(self, targets: Sequence[TargetId]) -> None:
         session, line = self._session, self._session.line
         if unknown := [target.processor for target in targets if target.processor not in PROCESSORS]:
-            self.device_link_commands(unknown)  # only clang can tell a typo from a processor newer than our table
+            self._services.device_link_commands(
+                unknown
+            )  # only clang can tell a typo from a processor newer than our table
         if session.dry_run:
-            links_device_code = line.is_on("-fgpu-rdc", "-fno-gpu-rdc") or not self._product.has_host_link
+            links_device_code = line.is_rdc or not self._product.has_host_link
             session.execute(self._device_link_outline(targets) if links_device_code else [])
             session.execute(self._jobs if self._product.has_host_link else [])
         elif self._product is Product.LEFT_TO_CLANG:
@@ -66,55 +66,25 @@ class Linking:
             request = LinkRequest(self._jobs[0].argv, targets, session.policy, session.toolchain.lto_plugin, names)
             self._link_objects(request)
 
-    def host_compiler(self) -> list[str]:
-        machine = self._session.line.with_role(Role.MACHINE)
-        return [self._session.toolchain.clang, *(word for argument in machine for word in argument.words)]
-
-    def resolved(self, resolution: "Resolution") -> None:
-        if names := self._session.line.values("--hipcc-why="):
-            from hipcc_py.linker.why import explain
-
-            messages.write(messages.STDOUT, explain(names, resolution))
-
-    def linked(self, resolution: "Resolution", bundle: Chunks, objects: Sequence[str]) -> None:
-        if (folder := temps_folder(self._session.line)) is not None:
-            save_device_link(resolution, bundle, objects, folder, self)
-
-    def scratch_path(self, name: str) -> str:
-        return self._session.runner.scratch_path(name)
-
-    def run(self, jobs: Sequence[Job]) -> list[Outcome]:
-        self._session.runner.announce([job for job in jobs if job.outputs])
-        return self._session.runner.run(jobs)
-
-    def show(self, outcomes: Sequence[Outcome]) -> None:
-        self._session.runner.show(outcomes)
-
-    def warn(self, message: str) -> None:
-        self._session.warn(message)
-
-    def device_link_commands(self, processors: Sequence[str]) -> dict[str, list[str]]:
-        return lld_commands(self._session, processors)
-
     def _link_objects(self, request: LinkRequest) -> None:
         line = self._session.line
         if self._product is Product.PROGRAM:
             from hipcc_py.linker.link import link
 
-            link(request, self)
+            link(request, self._services)
             self._session.execute(self._jobs[1:])
             return
         from hipcc_py.linker import separate
 
         if self._product is Product.DEVICE_LINK:
-            separate.device_link(request, self)
+            separate.device_link(request, self._services)
         elif self._product is Product.STATIC_LIBRARY:
             inputs = [each.value for each in line.with_role(Role.INPUT) if not each.is_source]
-            separate.static_library(request, [*self.objects, *inputs], self)
+            separate.static_library(request, [*self.objects, *inputs], self._services)
         elif self._product is Product.CODE_OBJECTS:
-            separate.code_objects(request, line.value("-o"), self)
+            separate.code_objects(request, line.value("-o"), self._services)
         else:
-            separate.bare_bundle(request, self)
+            separate.bare_bundle(request, self._services)
 
     def _bypass_linker_wrapper(self) -> None:
         from hipcc_py.linker.forecast import offloads_other_than_hip
@@ -127,7 +97,7 @@ class Linking:
     def _device_link_outline(self, targets: Sequence[TargetId]) -> list[Job]:
         from hipcc_py.linker.codegen.device_link import DeviceLink
 
-        commands = self.device_link_commands([target.processor for target in targets]) if targets else {}
+        commands = self._services.device_link_commands([target.processor for target in targets]) if targets else {}
         inputs = ["<device code of the objects and members that the link needs>"]
         return [
             DeviceLink(commands[each.processor], each, {}).job(inputs, f"<code object for {each}>") for each in targets

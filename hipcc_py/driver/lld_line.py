@@ -38,9 +38,11 @@ def sample_link(session: Session, processors: Sequence[str]) -> list[str]:
 def lld_commands(session: Session, processors: Sequence[str]) -> dict[str, list[str]]:
     """The lld lines in clang's plan for that link, without their inputs and outputs."""
     line, clang_major = session.line, session.toolchain.clang_major or 0
-    (plan,) = session.plan([sample_link(session, processors)], [TargetId(name) for name in processors], quiet=True)
+    (jobs,) = session.planner.plan(
+        [sample_link(session, processors)], [TargetId(name) for name in processors], quiet=True
+    )
     commands = {}
-    for job in plan.jobs:
+    for job in jobs:
         if "-flavor" in job.argv and (processor := job.values_after("-plugin-opt=mcpu=")):
             dropped = {"-o", *job.inputs, *job.outputs}
             # Clang 22's default of eight partitions would use eight threads for one job slot.

@@ -10,7 +10,7 @@ _CUID_SYMBOLS_SINCE, _MANAGED_POINTERS_SINCE = 19, 20
 
 def add_own_symbols(jobs: list[Job], session: Session) -> list[Job]:
     line = session.line
-    makes_code = line.is_on("-fgpu-rdc", "-fno-gpu-rdc") and any(map(is_device_pass, jobs))
+    makes_code = line.is_rdc and any(map(is_device_pass, jobs))
     if session.dry_run or not makes_code or line.has("-E", "-S", "--cuda-device-only"):
         return jobs
     is_new_driver = line.is_on("--offload-new-driver", "--no-offload-new-driver")

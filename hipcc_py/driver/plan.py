@@ -1,4 +1,4 @@
-"""Clang plans, we schedule: `clang -###` lists the exact jobs of any command line."""
+"""Reading what `clang -###` prints, the exact jobs of a command line, as a graph."""
 
 import os
 import re
@@ -20,10 +20,6 @@ class Plan(NamedTuple):
     banner: str  # clang's version and, under -v, the installations that it found
     diagnostics: str
     failed: bool
-
-
-def planning_job(command: Sequence[str], temporary_folder: str) -> Job:
-    return Job([*command, "-###"], environment=[("TMPDIR", temporary_folder)])
 
 
 def read_plan(outcome: Outcome) -> Plan:

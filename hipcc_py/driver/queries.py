@@ -7,14 +7,14 @@ from typing import NoReturn
 from hipcc_py import environment
 from hipcc_py.bundler.errors import printable
 from hipcc_py.errors import ToolchainError
-from hipcc_py.messages import STDOUT, warn, write
+from hipcc_py.messages import STDOUT, as_shell_text, warn, write
 from hipcc_py.toolchain.discovery import find_toolchain
 from hipcc_py.toolchain.installation import Toolchain
 
 from . import defaults
 from .command_line import CommandLine
 from .options import OPTIONS, Role
-from .session import VERBOSE_ARGUMENTS, VERBOSE_PATHS, as_shell_text, verbosity
+from .settings import VERBOSE_ARGUMENTS, VERBOSE_PATHS, verbosity
 
 
 def print_help(line: CommandLine) -> int:

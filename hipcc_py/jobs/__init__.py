@@ -1,0 +1,1 @@
+"""Running programs, in parallel and within make's jobserver."""

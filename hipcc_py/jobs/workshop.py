@@ -9,8 +9,8 @@ from hipcc_py import environment
 from hipcc_py.bundler.errors import Error, printable
 from hipcc_py.cache.store import Store
 from hipcc_py.linker.jobs import Job, Outcome, Spawn
+from hipcc_py.progress import progress
 
-from .progress import progress
 from .runner import Runner
 
 _LAUNCHER = "HIPCC_PY_LAUNCHER"
@@ -55,12 +55,12 @@ class Workshop:
         return outcomes
 
     def _run(self, jobs: Sequence[Job], elsewhere: bool) -> list[Outcome]:
-        with progress("Generating device code", len(jobs)) as advance:
+        with progress("Generating device code", len(jobs)) as meter:
 
             def counted(job: Job) -> Job:
                 def perform(_: Job, spawn: Spawn) -> Outcome:
                     outcome = job.perform(job, spawn) if job.perform else spawn(job)
-                    advance()
+                    meter.advance()
                     return outcome
 
                 return job._replace(perform=perform)

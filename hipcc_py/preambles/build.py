@@ -13,8 +13,9 @@ from hipcc_py.linker.fingerprints import stamp
 from hipcc_py.linker.jobs import Job, Outcome, Spawn
 
 from . import hazards
+from .directives import without_comments
 from .freshness import take_snapshot
-from .openings import Opening, without_comments
+from .openings import Opening
 from .passes import Pass
 from .preamble import KIND, Preamble, source_name
 from .source_order import in_source_order

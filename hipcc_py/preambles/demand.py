@@ -5,39 +5,15 @@ parsed for as long as it would take to make it, with bytes of headers standing i
 """
 
 import os
-import re
-from collections.abc import Sequence
 
 from hipcc_py.cache.store import Store
 from hipcc_py.linker.fingerprints import key_of
 
+from .include_graph import IncludeGraph
 from .openings import Opening
 from .preamble import Preamble
 
 _KIND = "demand"
-
-
-class IncludeGraph:
-    """The includes of one pass, from `-dependency-dot`, which drops the slash that a path starts with."""
-
-    def __init__(self, dot: str) -> None:
-        labels = dict(re.findall(r'(header_\d+) \[ shape="box", label="(.*)"\]', dot))
-        self._includes: dict[str, list[str]] = {re.sub(r"\\(.)", r"\1", label): [] for label in labels.values()}
-        names = dict(zip(labels, self._includes, strict=False))
-        for includer, included in re.findall(r"(header_\d+) -> (header_\d+)", dot):
-            self._includes[names[includer]].append(names[included])
-
-    def has(self, path: str) -> bool:
-        return path.lstrip("/") in self._includes
-
-    def reached_from(self, paths: Sequence[str]) -> set[str]:
-        reached: set[str] = set()
-        pending = [path.lstrip("/") for path in paths]
-        while pending:
-            if (path := pending.pop()) not in reached:
-                reached.add(path)
-                pending += self._includes.get(path, ())
-        return reached
 
 
 def is_due(key: str, base: Preamble | None, store: Store) -> bool:

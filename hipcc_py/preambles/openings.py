@@ -10,28 +10,14 @@ Clang is told to skip the source's own directives. Those seen through a header a
 """
 
 import os
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from .directives import Directive, guards_whole_file, leading_directives, split_guard
 from .passes import Pass
 
 MAX_OPENINGS = 24
 _MAX_DEPTH = 4
-_MAX_DIRECTIVES = 1000
-
-# Only plain comments: clang warns of, or reads otherwise, a nested `/*`, a line splice or a bidirectional mark.
-_PLAIN = rb"(?!\xe2\x80[\xaa-\xae]|\xe2\x81[\xa6-\xa9]|\\[ \t]*\r?\n|\?\?/|\r(?!\n)|\0)"
-_BLOCK_COMMENT = rb"/\*(?:(?!\*/|/\*)" + _PLAIN + rb"[\s\S])*\*/"
-_LINE_COMMENT = rb"//(?:" + _PLAIN + rb"[^\n])*"
-_DIRECTIVE = re.compile(
-    rb"(?:[ \t\n]|\r\n|%b|%b\n)*" % (_BLOCK_COMMENT, _LINE_COMMENT)
-    + rb"#[ \t]*(include|define|undef|pragma|ifndef)\b[ \t]*(?![ \t])"
-    + rb'(<[^<>\n\\]+>|"[^"\n\\]+"|[ \t!#-&(-.0-\[\]-~]*(?![ \t]))'
-    + rb"[ \t]*(?:%b[ \t]*)?(?:%b)?\r?\n" % (_BLOCK_COMMENT, _LINE_COMMENT)
-)
-_COMMENT_OR_LITERAL = rb"(?s)//[^\n]*|/\*.*?(?:\*/|\Z)|(\"(?:[^\"\\\n]|\\.)*\"?|'(?:[^'\\\n]|\\.){1,4}')"
-_CONDITIONAL = rb"(?m)^[ \t]*#[ \t]*(if|el|endif)"
 
 
 class Line(NamedTuple):
@@ -66,13 +52,6 @@ class Opening(NamedTuple):
         return next((line.beside for line in self.lines if line.beside), None)
 
 
-class _Directive(NamedTuple):
-    name: str
-    operand: str
-    line_number: int
-    end: int
-
-
 def find_openings(each_pass: Pass) -> list[Opening]:
     openings: list[Opening] = []
     for opening in _walk(each_pass):
@@ -82,17 +61,13 @@ def find_openings(each_pass: Pass) -> list[Opening]:
     return openings
 
 
-def without_comments(text: bytes) -> bytes:
-    return re.sub(_COMMENT_OR_LITERAL, rb"\1 ", text)
-
-
 def _walk(each_pass: Pass) -> Iterator[Opening]:
     opening = Opening(tuple(each_pass.forced[:1]))
     yield opening
     if len(each_pass.forced) > 1:
         opening = Opening(tuple(each_pass.forced), is_standard=False)
         yield opening
-    for directive in _leading_directives(_read(each_pass.source)):
+    for directive in leading_directives(_read(each_pass.source)):
         origin = f"In file included from {each_pass.source}:{directive.line_number}:"
         if directive.name in ("define", "undef"):
             line = Line(f"#{directive.name} {directive.operand}", origin)
@@ -113,7 +88,7 @@ def _look_through(outer: Line, opening: Opening, each_pass: Pass) -> Iterator[Op
         return
     if len(_candidates(outer.text[10:-1], each_pass)) > 1 and not outer.beside:
         return  # we might be looking through the wrong file
-    guard, directives = _split_guard(list(_leading_directives(_read(outer.header))))
+    guard, directives = split_guard(list(leading_directives(_read(outer.header))))
     opening = opening._replace(veils=(*opening.veils, Veil(outer.header, guard)))
     for directive in directives:
         origin = f"{outer.origin}\nIn file included from {outer.header}:{directive.line_number}:"
@@ -128,7 +103,7 @@ def _look_through(outer: Line, opening: Opening, each_pass: Pass) -> Iterator[Op
         yield opening
 
 
-def _include(directive: _Directive, includer: str, origin: str, each_pass: Pass) -> Line | None:
+def _include(directive: Directive, includer: str, origin: str, each_pass: Pass) -> Line | None:
     if directive.name != "include" or directive.operand[:1] not in ('"', "<"):
         return None
     name, quoted = directive.operand[1:-1], directive.operand.startswith('"')
@@ -157,37 +132,11 @@ def _may_repeat(line: Line, each_pass: Pass) -> bool:
     if _is_standard(line, each_pass) and "/" not in line.text:
         return True
     text = _read(line.header or "")
-    directives = list(_leading_directives(text))
-    guard, rest = _split_guard(directives)
+    directives = list(leading_directives(text))
+    guard, rest = split_guard(directives)
     if guard is None:
         return len(rest) < len(directives)
-    code, depth = without_comments(text), 0
-    for match in re.finditer(_CONDITIONAL, code):
-        if depth == 1 and match[1] != b"if":
-            undone = re.search(rb"#\s*undef\s+%b\b" % guard.encode(), code)
-            return match[1] == b"endif" and not code[match.end() :].strip() and not undone
-        depth += {b"if": 1, b"el": 0, b"endif": -1}[match[1]]
-    return False
-
-
-def _split_guard(directives: list[_Directive]) -> tuple[str | None, list[_Directive]]:
-    """A header's guard macro, and the directives that follow its guard, of either kind or both."""
-    rest = [each for number, each in enumerate(directives) if number > 2 or each[:2] != ("pragma", "once")]
-    if len(rest) > 1 and (rest[0].name, rest[1].name) == ("ifndef", "define"):
-        guard = rest[0].operand
-        if guard.isidentifier() and rest[1].operand in (guard, f"{guard} 1"):
-            return guard, rest[2:]
-    return None, rest
-
-
-def _leading_directives(text: bytes) -> Iterator[_Directive]:
-    position = 3 if text.startswith(b"\xef\xbb\xbf") else 0
-    for _ in range(_MAX_DIRECTIVES):
-        if (match := _DIRECTIVE.match(text, position)) is None:
-            return
-        position = match.end()
-        line_number = text.count(b"\n", 0, match.start(1)) + 1
-        yield _Directive(match[1].decode(), os.fsdecode(match[2].strip()), line_number, position)
+    return guards_whole_file(guard, text)
 
 
 def _read(path: str) -> bytes:

@@ -10,6 +10,7 @@ from hipcc_py.linker.fingerprints import key_of
 from hipcc_py.linker.jobs import Job, Outcome, Spawn
 
 from . import aftermath, demand
+from .include_graph import IncludeGraph
 from .openings import Opening, find_openings
 from .passes import Pass
 from .preamble import KIND, Preamble, key_for, load, source_name
@@ -89,7 +90,7 @@ class Preambles:
             return outcome if outcome.status < 0 and not outcome.stderr else None  # killed, and not by its own fault
 
         with open(dot, errors="surrogateescape") as graph, open(job.value_of("-o") or "", "rb") as file:
-            includes, output = demand.IncludeGraph(graph.read()), file.read()
+            includes, output = IncludeGraph(graph.read()), file.read()
         source = store.path(KIND, source_name(preamble.key))
         stderr = aftermath.restore_diagnostics(outcome.stderr, source, opening, preamble, each_pass)
         unsure = (key_of(preamble.file_name, name) for name in aftermath.suspect_symbols(output, each_pass, preamble))

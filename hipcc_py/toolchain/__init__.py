@@ -1,0 +1,1 @@
+"""Finding ROCm's parts."""

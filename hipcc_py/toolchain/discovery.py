@@ -3,34 +3,16 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from itertools import filterfalse
-from typing import NamedTuple
 
 from hipcc_py import environment
-from hipcc_py.bundler.errors import Error, printable
+from hipcc_py.bundler.errors import printable
 from hipcc_py.errors import ToolchainError
 
 from . import layouts
-from .installation import Toolchain, read_version
-from .prefix_marker import StalePrefix, is_prefix, read_marker
-
-_PLATFORM = {"HIP_PLATFORM": ("amd", "hcc"), "HIP_COMPILER": ("clang",), "HIP_RUNTIME": ("rocclr", "ROCclr")}
-_NVIDIA = ("nvidia", "nvcc", "cuda")
-
-
-class Setting(NamedTuple):
-    """A folder that the user named, by a flag or a variable, or that a prefix remembers."""
-
-    name: str
-    value: str
-    prefix: str | None = None
-
-    def wrong(self, cause: str) -> ToolchainError:
-        cause = cause if os.path.isdir(self.value) else "is not a folder"
-        if self.prefix:
-            return StalePrefix.of(self.prefix, f"stands for {printable(self.value)}, which {cause}")
-        return ToolchainError(f"{self.name}={printable(self.value)} {cause}; correct or remove that setting")
+from .installation import Toolchain, device_library_llvm, read_version
+from .prefix_marker import is_prefix
+from .settings import Setting, remembered_by_prefix, require_amd_platform, unless_prefix, variable
 
 
 def find_toolchain(
@@ -40,17 +22,17 @@ def find_toolchain(
 
     A prefix is never taken for ROCm. Naming one names the toolchain that it remembers, or without `follow_prefix` none.
     """
-    _require_amd_platform()
+    require_amd_platform()
     hip = Setting("--hip-path", hip_path) if hip_path else None
-    rocm = Setting("--rocm-path", rocm_path) if rocm_path else _variable("ROCM_PATH")
+    rocm = Setting("--rocm-path", rocm_path) if rocm_path else variable("ROCM_PATH")
     if not (hip or (rocm_path and _hip_in(rocm_path))):
-        hip = _variable("HIP_PATH") or _variable("HIP_ROCCLR_HOME")
-    remembered = _remembered(hip, rocm) if follow_prefix else {}
-    hip, rocm = _unless_prefix(hip, remembered.get("HIP_PATH")), _unless_prefix(rocm, remembered.get("ROCM_PATH"))
+        hip = variable("HIP_PATH") or variable("HIP_ROCCLR_HOME")
+    remembered = remembered_by_prefix(hip, rocm) if follow_prefix else {}
+    hip, rocm = unless_prefix(hip, remembered.get("HIP_PATH")), unless_prefix(rocm, remembered.get("ROCM_PATH"))
     hip_root = _find_hip(hip or rocm or remembered.get("HIP_PATH"), system_root)
     if remembered and os.path.realpath(hip_root) != os.path.realpath(remembered["HIP_PATH"].value):
         remembered = {}  # the user named another HIP, which the prefix's clang and runtime may not fit
-    rocm, hsa = rocm or remembered.get("ROCM_PATH"), _variable("HSA_PATH")
+    rocm, hsa = rocm or remembered.get("ROCM_PATH"), variable("HSA_PATH")
     for setting in (rocm, hsa):
         if setting and not os.path.isdir(setting.value):
             raise setting.wrong("is not a folder")
@@ -76,29 +58,6 @@ def missing_device_libraries(toolchain: Toolchain) -> ToolchainError:
 def missing_runtime(toolchain: Toolchain) -> ToolchainError:
     looked = _places([toolchain.hip_path, toolchain.rocm_path], layouts.RUNTIME_FOLDERS)
     return _not_found("the HIP runtime (libamdhip64.so)", looked, "Install it, or set HIP_LIB_PATH to its folder.")
-
-
-def _require_amd_platform() -> None:
-    for name, known in _PLATFORM.items():
-        value = environment.text(name)
-        if value in _NVIDIA:
-            cure = f"Unset {name} to build for AMD, or use nvcc for NVIDIA GPUs."
-            raise ToolchainError(f"{name}={value} is not supported: hipcc-py builds for AMD GPUs only. {cure}")
-        if value and value not in known:
-            raise environment.wrong(name, f"is not known, as only '{known[0]}' is")
-
-
-def _remembered(hip: Setting | None, rocm: Setting | None) -> dict[str, Setting]:
-    """The settings of the prefix that is named, or else of the one whose bin/hipcc started us."""
-    named = (setting.value for setting in (hip, rocm) if setting and is_prefix(setting.value))
-    if not (prefix := next(named, None) or environment.text("HIPCC_PY_PREFIX")):
-        return {}
-    prefix = os.path.dirname(os.path.dirname(os.path.realpath(os.path.join(prefix, "share/hipcc-py"))))
-    return {name: Setting(name, value, prefix) for name, value in read_marker(prefix).items()}
-
-
-def _unless_prefix(setting: Setting | None, remembered: Setting | None) -> Setting | None:
-    return remembered if setting and is_prefix(setting.value) else setting
 
 
 def _find_hip(setting: Setting | None, system_root: str) -> str:
@@ -134,7 +93,7 @@ def _hip_in(root: str) -> str | None:
 
 def _find_device_libraries(roots: Sequence[str], remembered: Setting | None) -> tuple[str, ...]:
     holds_libraries = _holding("ocml.bc", "ocml.amdgcn.bc")
-    settings = [setting for name in ("HIP_DEVICE_LIB_PATH", "DEVICE_LIB_PATH") if (setting := _variable(name))]
+    settings = [setting for name in ("HIP_DEVICE_LIB_PATH", "DEVICE_LIB_PATH") if (setting := variable(name))]
     settings = settings or ([remembered] if remembered else [])
     for setting in settings:
         if not any(map(holds_libraries, setting.value.split(os.pathsep))):
@@ -147,7 +106,7 @@ def _find_device_libraries(roots: Sequence[str], remembered: Setting | None) -> 
 
 def _find_clang(roots: Sequence[str], device_libraries: Sequence[str], remembered: Setting | None) -> str:
     """Of several clangs, the one that fits is the one that wrote the device libraries, not the newest."""
-    llvm = _producer_of(device_libraries)
+    llvm = str(device_library_llvm(device_libraries) or "[0-9]*")
 
     def clangs(folders: Iterable[str]) -> Iterator[str]:
         for folder in folders:
@@ -155,7 +114,7 @@ def _find_clang(roots: Sequence[str], device_libraries: Sequence[str], remembere
                 paths = layouts.expand(folder, name.format(llvm=llvm))
                 yield from (path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK))
 
-    if setting := _variable("HIP_CLANG_PATH") or remembered:
+    if setting := variable("HIP_CLANG_PATH") or remembered:
         if found := next(clangs([os.path.abspath(setting.value)]), None):
             return found
         raise setting.wrong("holds no clang++")
@@ -165,19 +124,9 @@ def _find_clang(roots: Sequence[str], device_libraries: Sequence[str], remembere
     raise _not_found("clang++", _places(roots, layouts.CLANG_FOLDERS, llvm), cure)
 
 
-def _producer_of(device_libraries: Sequence[str]) -> str:
-    from hipcc_py.bundler.llvm.bitcode import read_producer
-
-    for folder in device_libraries:
-        with suppress(OSError, Error), open(os.path.join(folder, "ocml.bc"), "rb") as file:
-            if match := re.match(r"LLVM(\d+)", read_producer(memoryview(file.read(256)))):
-                return match[1]
-    return "[0-9]*"
-
-
 def _find_runtime(roots: Sequence[str], remembered: Setting | None) -> str | None:
     holds_runtime = _holding("libamdhip64.so", "libamdhip64.a")
-    setting = _variable("HIP_LIB_PATH")
+    setting = variable("HIP_LIB_PATH")
     # A prefix's lib only links to the runtime, and programs must not come to depend on the prefix.
     if setting is None or is_prefix(os.path.dirname(os.path.abspath(setting.value))):
         setting = remembered
@@ -187,11 +136,6 @@ def _find_runtime(roots: Sequence[str], remembered: Setting | None) -> str | Non
             return found
         raise setting.wrong("holds no libamdhip64.so")
     return next(filter(holds_runtime, _existing(roots[::-1], layouts.RUNTIME_FOLDERS)), None)
-
-
-def _variable(name: str) -> Setting | None:
-    value = environment.text(name)
-    return Setting(name, value) if value else None
 
 
 def _holding(*names: str) -> Callable[[str], bool]:

@@ -2,8 +2,12 @@
 
 import os
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
+from hipcc_py.bundler.binary import map_file
+from hipcc_py.bundler.errors import Error
 from hipcc_py.bundler.processors import Release
 from hipcc_py.linker.runtime import runtime_release
 
@@ -73,4 +77,15 @@ def read_version(hip_path: str) -> HipVersion | None:
             )
         except (OSError, KeyError, ValueError):
             continue
+    return None
+
+
+def device_library_llvm(folders: Sequence[str]) -> int | None:
+    """The major version of the LLVM that wrote the device libraries."""
+    from hipcc_py.bundler.llvm.bitcode import read_llvm_major
+
+    for folder in folders:
+        with suppress(Error):
+            if major := read_llvm_major(map_file(os.path.join(folder, "ocml.bc"))):
+                return major
     return None

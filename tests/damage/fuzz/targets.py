@@ -43,7 +43,8 @@ from hipcc_py.jobs.diagnostics import Deduplicator
 from hipcc_py.linker.jobs import Job
 from hipcc_py.linker.partition.ir import read_outline
 from hipcc_py.linker.response_files import expand
-from hipcc_py.preambles.openings import find_openings, without_comments
+from hipcc_py.preambles.directives import without_comments
+from hipcc_py.preambles.openings import find_openings
 from hipcc_py.preambles.passes import Pass
 from tests.support.reports import ID
 

@@ -1,0 +1,58 @@
+"""The clang command for one source of a call, with the defaults of its language."""
+
+import os
+from collections.abc import Sequence
+
+from hipcc_py.bundler.targets import TargetId
+
+from . import defaults
+from .command_line import Argument, CommandLine
+from .options import Role
+from .saved_temps import temps_folder
+from .session import Session
+
+_DUMPDIR_SINCE, _NEW_DRIVER_SINCE = 17, 19
+
+
+def compile_command(source: Argument | None, session: Session, targets: Sequence[TargetId]) -> list[str]:
+    line = session.line
+    language = source.language or "" if source else ""
+    command = [*session.clang, *defaults.if_needed(defaults.compile_flags(language, line, session.toolchain))]
+    if language.startswith("hip") or not source or line.has("-fopenmp-targets="):
+        named = targets if language.startswith("hip") else session.targets.by_flag
+        command += [f"--offload-arch={target}" for target in named]
+    for argument in line.arguments:
+        if argument is source:
+            command += ["-x", language, *argument.words]
+        elif _is_forwarded(argument, language, line):
+            after_source = argument.role is Role.INPUT and "-x" in command
+            command += ["-x", "none", *argument.words] if after_source else argument.words
+    if line.has("--cuda-device-only") and line.has("-MF"):
+        command.append("-Qunused-arguments")  # clang 22 would warn of the -MF that `depfiles` honours
+    return command + (_flags_before_link(line, session.toolchain.clang_major or 0) if line.links else [])
+
+
+def _is_forwarded(argument: Argument, language: str, line: CommandLine) -> bool:
+    if argument.is_source or argument.role in (Role.OURS, Role.TARGET, Role.NO_TARGET):
+        return False
+    if line.links and argument.role in (Role.INPUT, Role.LINKER_INPUT, Role.OUTPUT):
+        return False
+    if argument.name == "-std=" and ("++" in argument.value) == (language == "c"):
+        # A standard for the other language, in a call that mixes C and C++.
+        return len({source.language == "c" for source in line.sources}) == 1
+    return not (line.links and argument.name in ("--emit-static-lib", "--hip-link"))
+
+
+def _flags_before_link(line: CommandLine, clang_major: int) -> list[str]:
+    """Turn a call that compiles and links into its first half."""
+    flags = ["-c", "-Qunused-arguments"]
+    if line.links_device_only:  # only the classic driver puts all targets' bitcode into one file
+        flags += ["--gpu-bundle-output", *(["--no-offload-new-driver"] if clang_major >= _NEW_DRIVER_SINCE else [])]
+    if clang_major >= _DUMPDIR_SINCE and not line.has("-dumpdir"):  # where .dwo and .gcno files go
+        flags += ["-dumpdir", f"{line.value('-o') or 'a'}-"]
+    if folder := temps_folder(line):  # clang puts them beside the output, which goes to scratch in the end
+        flags += ["-o", os.path.join(folder, "object.o")]
+    if line.has("-MD", "-MMD") and (output := line.value("-o")):
+        flags += [] if line.has("-MF") else ["-MF", os.path.splitext(output)[0] + ".d"]
+        flags += [] if line.has("-MT", "-MQ") else ["-MQ", output]
+    return flags

@@ -1,0 +1,56 @@
+"""What we lend the linker: the toolchain, a way to run jobs, and the user's ear."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from hipcc_py import messages
+from hipcc_py.bundler.binary import Chunks
+from hipcc_py.jobs.workshop import Workshop
+from hipcc_py.linker.jobs import Job, Outcome
+
+from . import settings
+from .lld_line import lld_commands
+from .options import Role
+from .saved_temps import save_device_link, temps_folder
+from .session import Session
+
+if TYPE_CHECKING:
+    from hipcc_py.linker.resolve import Resolution
+
+
+class LinkServices:
+    """The linker's `LinkDriver`."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self.workshop = Workshop(session.runner, session.cache, settings.split(session.line), session.warn)
+
+    def host_compiler(self) -> list[str]:
+        machine = self._session.line.with_role(Role.MACHINE)
+        return [self._session.toolchain.clang, *(word for argument in machine for word in argument.words)]
+
+    def resolved(self, resolution: "Resolution") -> None:
+        if names := self._session.line.values("--hipcc-why="):
+            from hipcc_py.linker.why import explain
+
+            messages.write(messages.STDOUT, explain(names, resolution))
+
+    def linked(self, resolution: "Resolution", bundle: Chunks, objects: Sequence[str]) -> None:
+        if (folder := temps_folder(self._session.line)) is not None:
+            save_device_link(resolution, bundle, objects, folder, self)
+
+    def scratch_path(self, name: str) -> str:
+        return self._session.runner.scratch_path(name)
+
+    def run(self, jobs: Sequence[Job]) -> list[Outcome]:
+        self._session.runner.announce([job for job in jobs if job.outputs])
+        return self._session.runner.run(jobs)
+
+    def show(self, outcomes: Sequence[Outcome]) -> None:
+        self._session.runner.show(outcomes)
+
+    def warn(self, message: str) -> None:
+        self._session.warn(message)
+
+    def device_link_commands(self, processors: Sequence[str]) -> dict[str, list[str]]:
+        return lld_commands(self._session, processors)

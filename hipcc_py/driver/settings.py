@@ -1,0 +1,51 @@
+"""The values of the options that we act on ourselves, checked."""
+
+import os
+
+from hipcc_py import environment
+from hipcc_py.bundler.errors import printable
+from hipcc_py.errors import UsageError
+from hipcc_py.linker.request import Policy
+from hipcc_py.toolchain.installation import Toolchain
+
+from .command_line import CommandLine
+
+VERBOSE_COMMAND, VERBOSE_PATHS, VERBOSE_ARGUMENTS = 1, 2, 4
+
+
+def verbosity(line: CommandLine) -> int:
+    flag = _number(line, "--hipcc-verbose=")
+    return environment.number("HIPCC_VERBOSE", least=0) or 0 if flag is None else flag
+
+
+def limit_jobs(line: CommandLine) -> None:
+    """`-parallel-jobs`, an option of AMD's clang, is another way to set `HIPCC_PY_JOBS`."""
+    if line.value("-parallel-jobs=") != "jobserver" and (count := _number(line, "-parallel-jobs=")):
+        os.environ["HIPCC_PY_JOBS"] = environment.text("HIPCC_PY_JOBS") or str(count)
+
+
+def policy(line: CommandLine, toolchain: Toolchain) -> Policy:
+    level = _number(line, "--offload-compression-level=")
+    compress = line.is_on("--offload-compress", "--no-offload-compress")
+    return Policy(
+        toolchain.runtime, compress, level and min(level, 22), _choice(line, "--hipcc-verify=", "on", "strict", "off")
+    )
+
+
+def split(line: CommandLine) -> str:
+    return _choice(line, "--hipcc-link=", "safe", "fine", "whole")
+
+
+def _choice(line: CommandLine, option: str, *choices: str) -> str:
+    """The first is the default."""
+    value = line.value(option)
+    if value is not None and value not in choices:
+        raise UsageError(f"{option}{printable(value)} is none of {', '.join(choices[:-1])} and {choices[-1]}")
+    return value or choices[0]
+
+
+def _number(line: CommandLine, option: str) -> int | None:
+    value = line.value(option)
+    if value is not None and not (value.isdecimal() and len(value) < 19):
+        raise UsageError(f"{option}{printable(value)} is not a whole number")
+    return None if value is None else int(value)

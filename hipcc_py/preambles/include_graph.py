@@ -1,0 +1,25 @@
+"""The includes of one pass, from `-dependency-dot`, which drops the slash that a path starts with."""
+
+import re
+from collections.abc import Sequence
+
+
+class IncludeGraph:
+    def __init__(self, dot: str) -> None:
+        labels = dict(re.findall(r'(header_\d+) \[ shape="box", label="(.*)"\]', dot))
+        self._includes: dict[str, list[str]] = {re.sub(r"\\(.)", r"\1", label): [] for label in labels.values()}
+        names = dict(zip(labels, self._includes, strict=False))
+        for includer, included in re.findall(r"(header_\d+) -> (header_\d+)", dot):
+            self._includes[names[includer]].append(names[included])
+
+    def has(self, path: str) -> bool:
+        return path.lstrip("/") in self._includes
+
+    def reached_from(self, paths: Sequence[str]) -> set[str]:
+        reached: set[str] = set()
+        pending = [path.lstrip("/") for path in paths]
+        while pending:
+            if (path := pending.pop()) not in reached:
+                reached.add(path)
+                pending += self._includes.get(path, ())
+        return reached
