@@ -48,6 +48,7 @@ class Bundle(NamedTuple):
     size: int  # as stored, so after compression
     table_size: int
     compressed: compression.Format | None = None
+    unpacked: compression.Unpacked | None = None
 
 
 def target_in(text: str) -> TargetId | None:
@@ -70,8 +71,10 @@ def read_bundle(data: memoryview, allowance: Allowance | None = None) -> Bundle:
     """Read the bundle, plain or compressed, that `data` starts with."""
     if not compression.is_compressed(data):
         return _read_plain(data)
-    contents, compressed, size = compression.decompress(data, allowance)
-    return _read_plain(contents)._replace(size=size, compressed=compressed)
+    unpacked = compression.decompress(data, allowance)
+    return _read_plain(unpacked.contents)._replace(
+        size=unpacked.stored_size, compressed=unpacked.form, unpacked=unpacked
+    )
 
 
 def read_bundles(data: memoryview) -> Iterator[tuple[int, Bundle]]:

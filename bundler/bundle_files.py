@@ -31,7 +31,7 @@ def pack(
 def unpack(data: memoryview, allowance: Allowance | None = None) -> list[Entry]:
     """The entries of a file in any form; none if it is no bundle."""
     if compression.is_compressed(data):
-        data = compression.decompress(data, allowance)[0]
+        data = compression.decompress(data, allowance).contents
     if starts_with(data, bundle.MAGIC):
         return bundle.read_bundle(data).entries
     if text_bundle.is_text_bundle(data):

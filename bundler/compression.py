@@ -26,16 +26,28 @@ class Format(NamedTuple):
     method: str = "zstd"
 
 
+class Unpacked(NamedTuple):
+    contents: memoryview
+    form: Format
+    stored_size: int
+    stated_hash: bytes
+
+    @property
+    def is_intact(self) -> bool:
+        """No runtime checks this. A hash of zeros counts as none."""
+        return not any(self.stated_hash) or self.stated_hash == _hash([self.contents])
+
+
 def is_compressed(data: memoryview) -> bool:
     return starts_with(data, MAGIC)
 
 
-def decompress(data: memoryview, allowance: Allowance | None = None) -> tuple[memoryview, Format, int]:
-    """The bundle inside, the format it was in, and the number of bytes that it took up."""
+def decompress(data: memoryview, allowance: Allowance | None = None) -> Unpacked:
+    """Unpack the compressed bundle that `data` starts with."""
     _, version, method = unpack(_START, data, 0, "the compressed bundle's header")
     if version not in _SIZES or method >= len(METHODS):
         raise FormatError(f"the compressed bundle has version {version} and method {method}, which is not known")
-    *total, size, _ = unpack(_SIZES[version], data, _START.size, "the compressed bundle's header")
+    *total, size, stated_hash = unpack(_SIZES[version], data, _START.size, "the compressed bundle's header")
     start = _START.size + _SIZES[version].size
     stream = cut(data, start, total[0] - start, "the compressed bundle") if total else data[start:]
     allowance = allowance or Allowance()
@@ -44,7 +56,7 @@ def decompress(data: memoryview, allowance: Allowance | None = None) -> tuple[me
     if total and used != len(stream):
         raise FormatError(f"the compressed bundle states {total[0]} bytes, but its stream ends at {start + used}")
     allowance.earn(used)
-    return memoryview(contents), Format(version, METHODS[method]), start + used
+    return Unpacked(memoryview(contents), Format(version, METHODS[method]), start + used, stated_hash)
 
 
 def _inflate(stream: memoryview, method: str, size: int, allowance: Allowance) -> tuple[bytearray, int]:
@@ -90,20 +102,25 @@ def _zstd_blocks(stream: memoryview) -> Iterator[memoryview]:
 
 def compress(bundle: Chunks, form: Format | None = None, level: int | None = None) -> Chunks:
     """Compress a plain bundle: by default as version 2, or as 3 if it is too large for that."""
-    import hashlib
-
     size = size_of(bundle)
     form = form or Format(2 if size < 0xF000_0000 else 3)
-    digest = hashlib.md5(usedforsecurity=False)  # newer COMGRs key a cache on it
-    for chunk in bundle:
-        digest.update(chunk)
     stream = _deflate(bundle, form.method, level)
     layout = _SIZES[form.version]
     total = [_START.size + layout.size + size_of(stream)] if form.version > 1 else []
     if form.version < 3 and max([size, *total]) >= 1 << 32:
         raise FormatError(f"a bundle of {size} bytes is too large for compression format {form.version}")
     start = _START.pack(MAGIC, form.version, METHODS.index(form.method))
-    return [start + layout.pack(*total, size, digest.digest()[:8]), *stream]
+    return [start + layout.pack(*total, size, _hash(bundle)), *stream]
+
+
+def _hash(bundle: Chunks) -> bytes:
+    """The first half of its MD5, on which newer COMGRs key a cache."""
+    import hashlib
+
+    digest = hashlib.md5(usedforsecurity=False)
+    for chunk in bundle:
+        digest.update(chunk)
+    return digest.digest()[:8]
 
 
 def _deflate(bundle: Chunks, method: str, level: int | None) -> Chunks:

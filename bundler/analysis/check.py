@@ -67,6 +67,9 @@ class Check:
             if not entries:
                 self._add("empty", "the bundle holds no device code", number)
             self._check_release(number, None, faults.compression_requirements(place.bundle))
+        if place.bundle.unpacked and not place.bundle.unpacked.is_intact:
+            cause = "the compressed bundle does not match its hash, so it was changed after it was made"
+            self._add("damaged", cause, number, severity="warning")
         if targets and self._must_serve:
             check_gpus(targets, self._gpus, self._findings, number)
         chosen = {choose(targets, state) for gpu in self._gpus for state in states(gpu)}

@@ -66,6 +66,7 @@ OPTIONS: dict[str, Option] = {
     **_each("--rocm-path= --hip-path=", Option(Role.OURS, joined=True)),
     **_each("--hipcc-why= --hipcc-link= --hipcc-time=", Option(Role.OURS, joined=True)),
     "--hipcc-time": Option(Role.OURS),
+    "-MJ": Option(Role.OURS, separate=True, joined=True),  # clang would delete the file even while it only plans
     "--device-link": Option(Role.OURS),
     **_each("-parallel-jobs= --offload-jobs=", Option(Role.OURS, joined=True, means="-parallel-jobs=")),
     "-parallel-jobs": Option(Role.OURS, separate=True, means="-parallel-jobs="),
@@ -74,7 +75,7 @@ OPTIONS: dict[str, Option] = {
     # Forwarded, but the driver looks for them.
     **_each("-std= -fopenmp-targets= -flto-partitions= -save-temps= --save-temps=", Option(joined=True)),
     **_each("--rocm-device-lib-path= --hip-device-lib-path= -fdiagnostics-color=", Option(joined=True)),
-    **_each("-MF -MT -MQ -MJ -L", Option(separate=True, joined=True)),
+    **_each("-MF -MT -MQ -L", Option(separate=True, joined=True)),
     # Listed only so that their values are not taken for inputs.
     **_each(
         "-A -B -D -F -G -I -T -U -b -e -u -z -arch -rpath -dumpdir -dumpbase -mllvm -mmlir -meabi "

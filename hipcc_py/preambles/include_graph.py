@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 class IncludeGraph:
     def __init__(self, dot: str) -> None:
-        labels = dict(re.findall(r'(header_\d+) \[ shape="box", label="(.*)"\]', dot))
-        self._includes: dict[str, list[str]] = {re.sub(r"\\(.)", r"\1", label): [] for label in labels.values()}
-        names = dict(zip(labels, self._includes, strict=False))
+        labels = re.findall(r'(header_\d+) \[ shape="box", label="(.*)"\]', dot)
+        paths = {node: re.sub(r"\\(.)", r"\1", label) for node, label in labels}
+        self._includes: dict[str, list[str]] = {path: [] for path in paths.values()}
         for includer, included in re.findall(r"(header_\d+) -> (header_\d+)", dot):
-            self._includes[names[includer]].append(names[included])
+            if includer in paths and included in paths:
+                self._includes[paths[includer]].append(paths[included])
 
     def has(self, path: str) -> bool:
         return path.lstrip("/") in self._includes

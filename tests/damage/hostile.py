@@ -80,3 +80,30 @@ def doubling_name(levels: int) -> str:
     digits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
     numbers = ((digits[level // 36] if level >= 36 else "") + digits[level % 36] for level in range(levels))
     return "_Z1f1AIiiE" + "".join(f"S_IS{number}_S{number}_E" for number in numbers)
+
+
+def with_loads_repeated(data: bytes, count: int) -> bytes:
+    file = elf.Elf(memoryview(data))
+    rows = [elf.SEGMENT.pack(*each) for each in file.segments + file.segments_of(elf.PT_LOAD)[:1] * count]
+    return patched(data, 0, elf.HEADER.pack(*file.header._replace(phoff=len(data), phnum=len(rows)))) + b"".join(rows)
+
+
+def with_nested_metadata(code_object: bytes) -> bytes:
+    """Its note is a list in a list, 100,000 times."""
+    packed = b"\x91" * 99_999 + b"\0"
+    note = struct.pack("<III", 7, len(packed), 32) + b"AMDGPU\0\0" + packed
+    return with_section_field(code_object, ".note", offset=len(code_object), size=len(note)) + note
+
+
+def bitcode_of_free_operands() -> bytes:
+    """Its module has an abbreviation of 64 literals, so each record of 3 bits stands for 64 numbers."""
+
+    def bits(*fields: tuple[int, int]) -> bytes:
+        text = "".join(f"{value:0{width}b}" for value, width in reversed(fields))
+        return int(text, 2).to_bytes(-(-len(text) // 32) * 4, "little")
+
+    def block(number: int, body: bytes) -> bytes:
+        return bits((1, 2), (number, 8), (3, 4)) + struct.pack("<I", len(body) // 4) + body
+
+    abbreviation = [(2, 3), (16, 5), (4, 5), *[(1, 1), (99, 8)] * 64]
+    return b"BC\xc0\xde" + block(8, bits(*abbreviation, *[(4, 3)] * 1000, (0, 3))) + block(23, bits((0, 3)))

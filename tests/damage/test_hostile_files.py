@@ -1,10 +1,13 @@
 """With 2 GB of address space, a damaged or hostile file gets a clear error from each subcommand and from a link."""
 
+import hashlib
 import resource
 import struct
 import zipfile
+import zlib
 
 import pytest
+import zstandard
 
 from tests.damage import hostile
 from tests.damage.fuzz.seeds import build_seeds
@@ -79,6 +82,13 @@ CASES = {
         "more notes than the limit",
         READERS[:2],
     ),
+    "many-segments.so": (lambda seed: hostile.with_loads_repeated(seed("plain.exe"), 300), "the limit is 256", READERS),
+    "nested-metadata.o": (
+        lambda seed: hostile.with_nested_metadata(seed("plain.co")),
+        "nested too deeply",
+        READERS[:2],
+    ),
+    "free-operands.o": (lambda _: hostile.bitcode_of_free_operands(), "more operands than bits", READERS[:2]),
     "self.a": (lambda _: thin_archive_of("self.a/"), "a thin archive inside another file", (*READERS, LINK)),
     "nested.a": (
         lambda _: thin_archive_of("/0:8").replace(b">\n", b">\n" + archive_of([("//", b"nested.a/\n")])[8:]),
@@ -203,3 +213,15 @@ def test_metadata_that_claims_endless_lists_is_damaged(box, seed):
     added = struct.pack("<III8s", 7, len(note), 32, b"AMDGPU") + note
     (box / "lists.co").write_bytes(with_section_field(code, ".note", offset=len(code), size=len(added)) + added)
     assert "the metadata note is damaged" in refusal(box, "check lists.co")
+
+
+@pytest.mark.parametrize("method", [zlib.compress, zstandard.compress], ids=["zlib", "zstd"])
+def test_changed_contents_of_a_compressed_bundle_are_noticed(box, seed, method):
+    plain = seed("plain.hipfb")
+    stated = hashlib.md5(plain).digest()[:8]
+    for contents in (plain, patched(plain, len(plain) - len(seed("plain.co")) + 15, b"\1")):
+        stream = method(contents)
+        head = struct.pack("<HHII", 2, method is not zlib.compress, 24 + len(stream), len(plain))
+        (box / "packed").write_bytes(b"CCOB" + head + stated + stream)
+        status, said = capped(box, "check packed")
+        assert (status, "does not match its hash" in said) == (0, contents != plain)

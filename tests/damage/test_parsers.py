@@ -13,7 +13,7 @@ from tests.damage.fuzz.targets import TARGETS, overwritten
 from tests.damage.seeded import seeded
 
 SOUND = "plain.exe plain.o rdc.o lto.o new.o both.a plain.co rdc.bc plain.hipfb 1-zlib.ccob 2-zstd.ccob new.offload"
-SOUND += " bsd.a plain.ii plain.whl"
+SOUND += " bsd.a plain.ii plain.whl new-lto.o plain-lto.o"
 EMPTY_ARCHIVE_SIZE = 8
 LONG = 200_000
 

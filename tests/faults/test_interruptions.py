@@ -140,7 +140,10 @@ def test_closed_pipe_ends_the_command_quietly(box, arguments):
     assert not list(box.temporary_folder.iterdir())
 
 
-@pytest.mark.parametrize("arguments", ["main.o -o main.o", f"{TINY} {GFX90A} -c main.hip -o ./main.hip"])
+@pytest.mark.parametrize(
+    "arguments",
+    ["main.o -o main.o", *(f"{TINY} {GFX90A} -c main.hip {each} ./main.hip" for each in ("-o", "-MD -MF", "-MJ"))],
+)
 def test_input_is_never_overwritten(box, arguments):
     box.compile(RDC, main="KERNEL(k) {} int main() {}")
     before = [(box / name).read_bytes() for name in ("main.o", "main.hip")]
@@ -168,3 +171,10 @@ def test_compile_gives_the_same_bytes_at_any_number_of_jobs(box):
         box.hipcc(f"-fgpu-rdc {COMPILE}", {"HIPCC_PY_JOBS": jobs})
         objects.add((box / "k.o").read_bytes())
     assert len(objects) == 1
+
+
+@pytest.mark.parametrize("rest", ["-c bad.hip", "-c bad.hip -MJ all.json", "-o prog"], ids=["compile", "-MJ", "link"])
+def test_call_that_fails_late_leaves_no_depfile(box, rest):
+    box.write("good.hip", "void nowhere(); int main() { nowhere(); }")
+    box.write("bad.hip", "#error bad")
+    assert "error" in box.hipcc_error(f"{TINY} {GFX90A} -MD good.hip {rest}")

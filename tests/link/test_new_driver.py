@@ -3,6 +3,7 @@
 import pytest
 from elftools.elf.elffile import ELFFile
 
+from hipcc_py import bundler
 from tests.support.messages import assert_mentions
 from tests.support.sandbox import GFX90A, RDC, TINY, Sandbox
 from tests.support.toolchains import CLANG_19, CLANG_22, on_toolchains
@@ -113,3 +114,9 @@ def test_compile_and_link_in_one_call(box, flags):
 def test_host_only_object_is_an_error(box):
     box.compile(f"{NEW} --cuda-host-only", main="KERNEL(k) {} int main() { LAUNCH(k); }")
     assert_mentions(box.hipcc_error("main.o -o prog"), "main.o", "--cuda-host-only")
+
+
+def test_inspect_sees_the_kernels_in_an_lto_object(box, prebuilt):
+    prebuilt(build_objects)
+    kernels = [sorted(each.name for each in bundler.list_kernels(box / name)) for name in ("main.o", "lto_main.o")]
+    assert kernels == [["first", "void both<int>(int*)"]] * 2

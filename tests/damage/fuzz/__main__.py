@@ -23,11 +23,11 @@ def main() -> int:
     options = parser.parse_args()
     if unknown := set(options.targets) - set(TARGETS):
         parser.error(f"no such target: {', '.join(sorted(unknown))}")
-    if not SEEDS.exists():
-        shutil.rmtree(HOME / "building", ignore_errors=True)
-        box = Sandbox(HOME / "building", CLANG_15, HOME / "building")
-        build_seeds(box)
-        box.folder.rename(SEEDS)
+    for folder in (HOME / "building", SEEDS):
+        shutil.rmtree(folder, ignore_errors=True)
+    box = Sandbox(HOME / "building", CLANG_15, HOME / "building")
+    build_seeds(box)
+    box.folder.rename(SEEDS)
     passed = [fuzz(name, options.seconds) for name in options.targets or TARGETS]
     return 0 if all(passed) else 1
 
@@ -40,6 +40,9 @@ def fuzz(name: str, seconds: int) -> bool:
         old.rename(corpus / old.name)
     for seed in TARGETS[name].seeds_in(SEEDS):
         shutil.copy(seed, corpus)
+    (work := HOME / name / "work").mkdir(exist_ok=True)
+    for seed in TARGETS[name].beside:
+        shutil.copy(SEEDS / seed, work)
     limits = [f"-max_total_time={seconds}", "-timeout=10", "-rss_limit_mb=2048", "-print_final_stats=1"]
     command = [sys.executable, "-m", "tests.damage.fuzz.engine", name, faults, corpus, f"-artifact_prefix={faults}/"]
     with open(log, "wb") as output:

@@ -19,7 +19,6 @@ with atheris.instrument_imports(include=["hipcc_py"], enable_loader_override=Fal
 
 name, faults, *flags = sys.argv[1:]
 target, work = TARGETS[name], Path(faults).with_name("work")
-work.mkdir(exist_ok=True)
 os.chdir(work)
 
 

@@ -22,6 +22,14 @@ TEXTS = {
     "words.rsp": '-c \'a b.hip\' "-DX=\\"y\\"" \\\r\n c\\ d @absent\n',
     "rule.d": "a.o: a.hip my\\ file.h \\\n  cost$$.h \\#.h\n\nmy\\ file.h:\n",
     "opening.h": '// a\n#ifndef A\n#define A\n/* b */ #include <map>\n#include "input"\n#if 1\n#endif\n#endif\n',
+    "names.symbol": "_ZN3app5lightIfNS_4pairIS_IiiES1_EEEEvPT_.intern.1f2e",
+    "make.flags": "sk -j2 --jobserver-auth=fifo:input\\ x --jobserver-fds=3,4 -- A=b",
+    "hipcc.line": "-O2 -x hip a.cc -MF a.d -Xarch_gfx90a -g --offload-arch=gfx90a:xnack-,gfx906 -Wl,-z,now -lk -- -b.o",
+    "linker.line": "-m elf_x86_64 -o prog crtbegin.o -L. --push-state -Bstatic -l:both.a --pop-state -Map=m plain.o",
+    "linker.trace": "plain.o\n(both.a)rdc.o\nboth.a(plain.o)\ntrace: both.a(rdc.o)\n-lk (both.a)\nboth.a:\n",
+    "prefix.marker": "hipcc-py prefix, format 1\nHIP_PATH=/usr\nROCM_PATH=/usr\n",
+    "own.code": '# 1 "a.h"\n#pragma pack(push)\n__attribute__((device)) alignas(8) int x[2], (*p)(int); '
+    "__attribute__((host)) __attribute__((device)) int f(int a) { return x[a]; }",
     "clang.log": "In file included from a.hip:1:\n./a.h:2:3: \x1b[1mwarning: \x1b[0mx\n  2 | y\n1 warning generated.\n",
 }
 
@@ -35,6 +43,11 @@ def build_seeds(box: Sandbox) -> None:
     box.run([str(box.toolchain.clang_folder / "clang"), "-x", "c-header", "eager.c", "-o", "eager.pch"])
     box.compile(f"{RDC} -flto", lto=SOURCE)
     box.hipcc(f"{TINY} {RDC} -nogpulib --offload-new-driver -c rdc.hip -o new.o", CLANG_19.build_variables)
+    box.hipcc(f"{TINY} {RDC} -nogpulib --offload-new-driver -flto -c rdc.hip -o new-lto.o", CLANG_19.build_variables)
+    box.hipcc(f"{TINY} {GFX90A} -flto -c plain.hip -o plain-lto.o")
+    clang = [str(box.toolchain.clang_folder / "clang"), "-x", "c", "-include", "stddef.h", "-c", "eager.c"]
+    box.write("clang.plan", box.run([*clang, "-###", "-save-temps", "-lunused"]).stderr)
+    box.run([*clang, "-fsyntax-only", "-Xclang", "-dependency-dot", "-Xclang", "includes.dot"])
     box.hipcc("plain.o -o plain.exe")
     box.hipcc("repair plain.exe --compress --rocm 6.3 -o packed.exe")
     box.run("ar rcs both.a plain.o rdc.o")

@@ -20,6 +20,7 @@ from hipcc_py.bundler.analysis.rocminfo import read_gpus
 from hipcc_py.bundler.analysis.source_lines import source_lines
 from hipcc_py.bundler.code_object import CodeObject
 from hipcc_py.bundler.compression import decompress
+from hipcc_py.bundler.demangle import brief, demangle
 from hipcc_py.bundler.editing.code_object_writer import with_one_note
 from hipcc_py.bundler.editing.elf_rewriter import lay_out
 from hipcc_py.bundler.entry_ids import parse_entry_id
@@ -38,14 +39,24 @@ from hipcc_py.bundler.llvm.precompiled_header import eager_declarations
 from hipcc_py.bundler.offload_binary import read_offload_binaries
 from hipcc_py.bundler.processors import parse_release
 from hipcc_py.bundler.targets import parse_gpu
+from hipcc_py.driver.command_line import CommandLine
 from hipcc_py.driver.depfile_format import read_depfile, write_depfile
+from hipcc_py.driver.plan import final_outputs, read_plan
+from hipcc_py.jobs import jobserver
 from hipcc_py.jobs.diagnostics import Deduplicator
-from hipcc_py.linker.jobs import Job
+from hipcc_py.linker.host import host_line
+from hipcc_py.linker.host.trace import Trace
+from hipcc_py.linker.inputs import Inputs
+from hipcc_py.linker.jobs import Job, Outcome
 from hipcc_py.linker.partition.ir import read_outline
+from hipcc_py.linker.registration.entry_table import constructor_source
 from hipcc_py.linker.response_files import expand
+from hipcc_py.preambles import hazards
 from hipcc_py.preambles.directives import without_comments
+from hipcc_py.preambles.include_graph import IncludeGraph
 from hipcc_py.preambles.openings import find_openings
 from hipcc_py.preambles.passes import Pass
+from hipcc_py.toolchain.prefix_marker import MARKER, read_marker
 from tests.support.reports import ID
 
 INPUT = "input"
@@ -59,6 +70,7 @@ class Target(NamedTuple):
     seeds: str  # patterns for the files of `seeds.py`
     steps: list[Step]  # each is given the input, which is also the file INPUT in the working folder
     is_binary: bool = True
+    beside: tuple[str, ...] = ()  # the seeds that the input may name
 
     def seeds_in(self, folder: Path) -> list[Path]:
         return [path for pattern in self.seeds.split() for path in sorted(folder.glob(pattern))]
@@ -156,6 +168,57 @@ def _text(data: memoryview) -> str:
     return str(data, "utf-8", "surrogateescape")
 
 
+def _words(data: memoryview) -> list[str]:
+    return _text(data).replace("\0", "").split()  # no argument or variable can hold a NUL
+
+
+def _units(_: memoryview) -> object:
+    files = Inputs().files_in(INPUT)
+    units = [
+        (unit.id, unit.with_targets, unit.has_device_code, unit.has_own_wrapper) for f in files for unit in f.units
+    ]
+    return units, [(file.registers, file.needs_shared_names) for file in files], constructor_source(files, "1")
+
+
+def _hipcc_line(data: memoryview) -> object:
+    return CommandLine([word for word in _words(data) if not word.startswith("@")])  # it could name any file
+
+
+def _linker_line(data: memoryview) -> object:
+    arguments = host_line.parse(_words(data))
+    assert [word for argument in arguments for word in argument.words] == _words(data)
+    return host_line.front_of_inputs(arguments), list(host_line.named_files(arguments))
+
+
+def _linker_trace(data: memoryview) -> object:
+    text = _text(data).replace("/", "")  # so that it names only files beside it
+    trace = Trace(Inputs(), mold_map=text)
+    for line in text.split("\n"):
+        trace.add_line(line)
+    trace.add_dependency_file(text)
+    return list(trace.taken), list(trace.unreported(is_gold=True))
+
+
+def _plan(data: memoryview) -> object:
+    return final_outputs(read_plan(Outcome(stderr=bytes(data))).jobs)
+
+
+def _makeflags(data: memoryview) -> None:
+    server = jobserver.connect(" ".join(_words(data)).replace("/", "").replace(",", ",9999"))  # no pipe that exists
+    assert server in (None, 1)
+
+
+def _prefix_marker(data: memoryview) -> object:
+    Path("prefix", MARKER).parent.mkdir(parents=True, exist_ok=True)
+    Path("prefix", MARKER).write_bytes(data)
+    return read_marker("prefix")
+
+
+def _hazards(data: memoryview) -> object:
+    code = hazards.own_code(bytes(data), lambda _: True)
+    return list(hazards.in_own_code(code)), hazards.device_names(code), list(hazards.in_emitted_code(bytes(data)))
+
+
 def _openings(data: memoryview) -> object:
     return without_comments(bytes(data)), find_openings(Pass(Job(["clang", "-I", ".", "-x", "hip", INPUT])))
 
@@ -172,6 +235,7 @@ TARGETS = {
     "kpack": Target("*.kpack", [kpack.read_reference]),
     "objects": Target("*.o", [_object]),
     "programs": Target("*.exe", [_program]),
+    "link-inputs": Target("*.o *.a", [_units]),
     "dwarf-lines": Target("lines.co", [_lines]),
     "wheels": Target("*.whl", [lambda _: list(containers.walk(INPUT))]),
     "rocminfo": Target("*.rocminfo", [lambda data: read_gpus(bytes(data))], is_binary=False),
@@ -187,8 +251,20 @@ TARGETS = {
     "llvm-text": Target(
         "*.ll", [lambda data: read_outline(bytes(data)), lambda data: read_definitions(_text(data))], is_binary=False
     ),
+    "symbols": Target("*.symbol", [lambda data: _require_printable(brief(demangle(_text(data))))], is_binary=False),
+    "hipcc-lines": Target("hipcc.line", [_hipcc_line], is_binary=False),
+    "linker-lines": Target("linker.line", [_linker_line], is_binary=False),
+    "linker-traces": Target("*.trace", [_linker_trace], is_binary=False, beside=("plain.o", "both.a")),
+    "plans": Target("*.plan", [_plan], is_binary=False),
+    "makeflags": Target("*.flags", [_makeflags], is_binary=False),
+    "prefix-markers": Target("*.marker", [_prefix_marker], is_binary=False),
+    "include-graphs": Target(
+        "*.dot", [lambda data: IncludeGraph(_text(data)).reached_from(["eager.c"])], is_binary=False
+    ),
+    "hazards": Target("*.code", [_hazards], is_binary=False),
     "check": Target(ANY_FILE, [_command(f"check {INPUT} --gpu gfx90a --rocm 6.3")]),
     "inspect": Target(ANY_FILE, [_command(f"inspect {INPUT}"), _command(f"inspect --kernels --no-source {INPUT}")]),
+    "diff": Target("*.exe *.co *.hipfb plain.o", [_command(f"diff {INPUT} plain.o")], beside=("plain.o",)),
     "extract": Target(ANY_FILE, [_command(f"extract {INPUT} -o folder")]),
     "repair": Target(ANY_FILE, [_command(f"repair {INPUT} --keep gfx90a --compress --rocm 6.3 -o output")]),
     "resizing": Target("*.exe", [_resizing]),

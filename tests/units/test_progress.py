@@ -1,0 +1,38 @@
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+# It works until its standard input ends.
+WORK = """
+import sys
+from hipcc_py import progress
+progress.PATIENCE_SECONDS = progress.SECONDS_BETWEEN_LINES = 0.01
+with progress.progress("Reading [red]", {total}, in_logs=True) as meter:
+    list(meter.counting("abc"))
+    sys.stdin.read()
+"""
+
+
+@pytest.mark.parametrize(
+    ("open_stream", "total", "expected"),
+    [
+        (os.openpty, 4, r"Reading \[red\] .* 75%"),
+        (os.openpty, None, r"Reading \[red\] .* 3 done"),
+        (os.pipe, 4, r"hipcc-py: reading \[red\]: 75%\n"),
+    ],
+)
+def test_long_work_shows_how_far_it_is(open_stream, total, expected):
+    screen, stderr = open_stream()
+    command = [sys.executable, "-c", WORK.format(total=total)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=stderr, env={"TERM": "xterm"}) as process:
+        os.close(stderr)
+        shown = ""
+        while not re.search(expected, shown):
+            more = os.read(screen, 4096)
+            assert more and len(shown) < 20_000, shown
+            shown += more.decode(errors="replace")
+    os.close(screen)
+    assert process.returncode == 0
