@@ -72,7 +72,7 @@ class Session:
         if asked := self.line.last("--hipcc-time", "--hipcc-time="):
             messages.write(messages.STDERR, self.runner.timeline.summary())
             if asked.value:
-                self.runner.timeline.write_trace(asked.value)
+                self.runner.timeline.write_trace(self.stage(asked.value))
 
     @cached_property
     def _inputs(self) -> set[str]:
