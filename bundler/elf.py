@@ -86,6 +86,13 @@ class Segment(NamedTuple):
     memsz: int
     align: int
 
+    def holds(self, section: Section) -> bool:
+        """Whether it puts all of the section at the section's address."""
+        start = section.addr - self.vaddr
+        if section.type == SHT_NOBITS:
+            return 0 <= start <= self.memsz - section.size
+        return 0 <= start <= self.filesz - section.size and section.offset == self.offset + start
+
 
 class Symbol(NamedTuple):
     name: str

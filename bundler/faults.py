@@ -8,6 +8,7 @@ from .bundle import DEVICE_KINDS, GPU_TRIPLE, VISIBLE_TABLE_SIZE, Bundle, Entry
 from .code_object import OSABI_AMDGPU_HSA, CodeObject
 from .demangle import demangle
 from .errors import printable
+from .limits import MAX_LOADS
 from .matching import SPIRV
 from .notes import noted_target
 from .processors import PROCESSORS, Release, format_release
@@ -37,6 +38,8 @@ class Requirement(NamedTuple):
 
 
 def bundle_faults(bundle: Bundle) -> Iterator[Fault]:
+    if all(entry.kind == "host" for entry in bundle.entries):
+        yield Fault("empty", "the bundle holds no device code")
     if bundle.table_size > VISIBLE_TABLE_SIZE and not bundle.compressed:
         count = len(bundle.entries)
         yield Fault("long-table", f"its {count} entries pass the {VISIBLE_TABLE_SIZE} bytes that the runtime searches")
@@ -52,16 +55,30 @@ def payload_fault(kind: str) -> Fault:
 
 
 def code_object_faults(entry: Entry, code: CodeObject) -> Iterator[Fault]:
-    """Everything wrong with one entry of a fat binary, whichever GPU and runtime it meets."""
+    """Everything wrong with one entry of a fat binary, whichever GPU and runtime it meets. A cut raises an error."""
+    code.elf.require_whole()
     if code.is_empty:
         yield Fault("empty", "the code object names no processor, so COMGR cannot get its ISA name")
         return
     if code.elf.header.type != elf.ET_DYN or code.elf.header.osabi != OSABI_AMDGPU_HSA:
         yield Fault("unlinked", "the code object is not a linked HSA executable")
         return
+    yield from _layout_faults(code.elf)
     yield from _label_faults(entry, code)
     yield from _metadata_faults(code)
     yield from _symbol_faults(code)
+
+
+def _layout_faults(file: elf.Elf) -> Iterator[Fault]:
+    """The loader copies segments, and then looks in them for what the sections describe."""
+    loads = file.segments_of(elf.PT_LOAD)
+    if not 0 < len(loads) <= MAX_LOADS or any(each.memsz < each.filesz for each in loads):
+        yield Fault("damaged", "the code object's segments are missing or impossible")
+        return
+    for section in file.sections:
+        if section.flags & elf.SHF_ALLOC and section.size and not any(each.holds(section) for each in loads):
+            yield Fault("damaged", f"section {section.name!r} of the code object is in none of its segments")
+            return
 
 
 def _label_faults(entry: Entry, code: CodeObject) -> Iterator[Fault]:

@@ -7,6 +7,7 @@ from .errors import FormatError
 
 FREE_UNPACKED_SIZE, MAX_UNPACKED_RATIO = 1 << 30, 200  # real bundles reach some 25, as their targets are much alike
 MAX_SHARING = 16
+MAX_LOADS = 256  # segments; a linker makes about four
 MAX_NAME_SIZE = 4096  # of an entry or a member
 
 

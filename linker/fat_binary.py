@@ -33,7 +33,9 @@ def finished(entry: Entry) -> Entry:
 def require_loadable(name: str, entries: list[Entry]) -> None:
     """Stop a compile whose code objects no runtime would load. What a given runtime makes of them is for the link."""
     linked = [entry for entry in entries if not is_bitcode(entry.payload)]
-    if causes := examine(name, Bundle(linked, 0, table_size(entries))).causes:
+    if any(entry.kind != "host" for entry in linked) and (
+        causes := examine(Bundle(linked, 0, table_size(entries))).causes
+    ):
         raise LinkError(report(UNLOADABLE.summary, (f"{name}: {cause}" for cause in causes), UNLOADABLE.cure))
 
 

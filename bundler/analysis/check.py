@@ -11,6 +11,7 @@ from hipcc_py.bundler.binary import release_pages
 from hipcc_py.bundler.bundle import DEVICE_KINDS, Entry
 from hipcc_py.bundler.code_object import CodeObject
 from hipcc_py.bundler.errors import FormatError, printable
+from hipcc_py.bundler.host import wrappers
 from hipcc_py.bundler.host.image import runtime_major
 from hipcc_py.bundler.host.kpack import read_reference
 from hipcc_py.bundler.llvm import bitcode
@@ -64,8 +65,6 @@ class Check:
         elif place.is_final:
             for fault in faults.bundle_faults(place.bundle):
                 self._add(*fault, number)
-            if not entries:
-                self._add("empty", "the bundle holds no device code", number)
             self._check_release(number, None, faults.compression_requirements(place.bundle))
         if place.bundle.unpacked and not place.bundle.unpacked.is_intact:
             cause = "the compressed bundle does not match its hash, so it was changed after it was made"
@@ -101,7 +100,6 @@ class Check:
         try:
             if kind == "code-object" and place.is_final:
                 code = CodeObject(entry.payload)
-                code.elf.require_whole()
                 for fault in faults.code_object_faults(entry, code):
                     self._add(*fault, number, label)
             elif kind == "bitcode" and (target == SPIRV or not place.is_final):
@@ -141,6 +139,8 @@ class Check:
                 self._add("too-new", cause, number, label, severity="warning", cure=need.cure)
 
     def _check_wrappers(self) -> None:
+        for cause in wrappers.faults_in_object(self._binary.host) if self._binary.host else ():
+            self._add("damaged", cause)
         for wrapper in self._binary.wrappers:
             pointer = wrapper.pointer
             if not wrapper.is_valid:

@@ -69,8 +69,7 @@ class Site:
         if max(map(max, places)) > _MAX_ADDRESS:
             raise FormatError("a segment or section has an impossible address")
         for each in self.loads:
-            start = section.addr - each.vaddr
-            if 0 <= start <= each.filesz - section.size and section.offset == each.offset + start:
+            if each.holds(section):
                 return each
         raise FormatError(f"section {section.name!r} is in no loaded segment")
 

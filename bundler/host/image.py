@@ -19,7 +19,7 @@ from typing import NamedTuple
 from hipcc_py.bundler import elf
 from hipcc_py.bundler.binary import cut, decode, unpack
 from hipcc_py.bundler.errors import FormatError
-from hipcc_py.bundler.limits import Tally
+from hipcc_py.bundler.limits import MAX_LOADS, Tally
 
 DT_NEEDED, DT_PLTRELSZ, DT_STRTAB, DT_SYMTAB, DT_RELA, DT_RELASZ = 1, 2, 5, 6, 7, 8
 DT_REL, DT_RELSZ, DT_PLTREL, DT_JMPREL, DT_INIT_ARRAY, DT_INIT_ARRAYSZ, DT_FLAGS_1 = 17, 18, 20, 23, 25, 27, 0x6FFFFFFB
@@ -27,7 +27,6 @@ WORD = Struct("<Q")
 _REL = Struct("<QII")
 _ADDEND_FIELD = 16
 _STRING_SIZES = (1 << 9, 1 << 12, 1 << 16, 1 << 20)  # tried in turn
-MAX_LOADS = 256  # a linker makes about four
 
 
 class Pointer(NamedTuple):

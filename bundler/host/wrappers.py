@@ -7,13 +7,15 @@ Without `-fgpu-rdc` each translation unit has a wrapper and a bundle; with it, a
 """
 
 import re
+from collections.abc import Iterator
 from struct import Struct
 from typing import NamedTuple
 
 from hipcc_py.bundler import elf
-from hipcc_py.bundler.binary import cut, unpack
+from hipcc_py.bundler.binary import cut, skip_zeros, unpack
 
 from .image import Image, Pointer
+from .relocatable import FAT_BINARY_SECTION
 
 SECTION = ".hipFatBinSegment"
 HIP_MAGIC, KPACK_MAGIC = b"FPIH", b"HIPK"
@@ -35,17 +37,12 @@ class Wrapper(NamedTuple):
 
     @property
     def is_valid(self) -> bool:
-        return self.magic in (HIP_MAGIC, KPACK_MAGIC) and self.version == VERSION
+        return _is_valid(self.magic, self.version)
 
 
 def read_wrappers(image: Image) -> list[Wrapper]:
     section = image.elf.section(SECTION)
-    if section:
-        contents = image.elf.contents(section)
-        rows = range(0, len(contents) - _SIZE + 1, _SIZE)
-        addresses = [section.addr + row for row in rows if any(contents[row : row + _SIZE])]
-    else:
-        addresses = _search(image)
+    addresses = [section.addr + row for row in _rows(image.elf.contents(section))] if section else _search(image)
     pointers = image.pointers([address + POINTER_OFFSET for address in addresses])
     wrappers = []
     for address in addresses:
@@ -55,6 +52,32 @@ def read_wrappers(image: Image) -> list[Wrapper]:
             if section or offset is not None:  # what a search finds may be any data
                 wrappers.append(Wrapper(address, magic, version, pointer, offset))
     return wrappers
+
+
+def faults_in_object(file: elf.Elf) -> Iterator[str]:
+    """What can be told of a relocatable object's wrappers, before a link fills in their pointers."""
+    section = file.section(SECTION) if file.header.type == elf.ET_REL else None
+    if section is None or not section.size:
+        return
+    rows = _rows(contents := file.contents(section))
+    if not rows or not all(_is_valid(*_START.unpack_from(contents, row)) for row in rows):
+        yield "the runtime refuses its wrapper: wrong magic or version"
+    for holder in file.sections:
+        if holder.name == FAT_BINARY_SECTION and skip_zeros(contents := file.contents(holder), 0) == len(contents):
+            yield f"its section {FAT_BINARY_SECTION} holds no bundle"
+
+
+def _rows(section: memoryview) -> list[int]:
+    """The offset of each wrapper. AddressSanitizer leaves zeros between them."""
+    rows, end = [], 0
+    while (start := skip_zeros(section, end) // _ALIGNMENT * _ALIGNMENT) + _SIZE <= len(section):
+        rows.append(start)
+        end = start + _SIZE
+    return rows
+
+
+def _is_valid(magic: bytes, version: int) -> bool:
+    return magic in (HIP_MAGIC, KPACK_MAGIC) and version == VERSION
 
 
 def _search(image: Image) -> list[int]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from hipcc_py.bundler import faults
 from hipcc_py.bundler.bundle import Bundle
 from hipcc_py.bundler.code_object import CodeObject
-from hipcc_py.bundler.errors import reading
+from hipcc_py.bundler.errors import FormatError, printable
 from hipcc_py.bundler.targets import TargetId
 
 Provided = dict[TargetId, set[str]]  # the kernels and variables of a bundle's code objects
@@ -17,17 +17,20 @@ class Examination(NamedTuple):
     provided: Provided
 
 
-def examine(name: str, bundle: Bundle) -> Examination:
+def examine(bundle: Bundle) -> Examination:
     causes = [fault.cause for fault in faults.bundle_faults(bundle)]
     needs = set(faults.compression_requirements(bundle))
     provided: Provided = {}
     for entry in bundle.entries:
         if entry.kind == "host" or "spirv" in entry.id:
             continue
-        with reading(f"{name}, {entry.target or entry.id}", "build it again"):
+        label = entry.target or printable(entry.id)
+        try:
             code = CodeObject(entry.payload)
-            causes += [f"{entry.target}: {fault.cause}" for fault in faults.code_object_faults(entry, code)]
+            causes += [f"{label}: {fault.cause}" for fault in faults.code_object_faults(entry, code)]
             needs.update(faults.entry_requirements(entry.target, code.version))
             if entry.target:
                 provided[entry.target] = code.provided
+        except FormatError as error:
+            causes.append(f"{label}: {error}")
     return Examination(causes, needs, provided)

@@ -28,6 +28,10 @@ DROPPED = Problem(
     "the host linker left the device code out of the output.",
     f"Keep the section {FAT_BINARY_SECTION} in the linker script.",
 )
+ASTRAY = Problem(
+    "in the output, these records would hand the runtime something that is no fat binary:",
+    f"Keep the section {FAT_BINARY_SECTION} in the linker script, or build the objects again.",
+)
 LEFT_OUT = Problem(
     "the host registers these, but the source leaves them out of the device code:",
     "Using one on that target aborts the program. Put the #if inside the kernel, not around it.",

@@ -5,14 +5,16 @@ Verification reads files. It loads no COMGR, and does not look into shared libra
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 
 from hipcc_py.bundler import elf
 from hipcc_py.bundler.binary import Chunks, map_file
-from hipcc_py.bundler.bundle import Bundle, Entry, read_bundles, table_size
+from hipcc_py.bundler.bundle import Bundle, Entry, is_bundle, read_bundles, table_size
 from hipcc_py.bundler.demangle import demangle
 from hipcc_py.bundler.errors import reading
+from hipcc_py.bundler.host import wrappers
+from hipcc_py.bundler.host.image import Image
 from hipcc_py.bundler.host.registrations import Registration, read_registrations
 from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
 from hipcc_py.bundler.processors import format_release
@@ -73,16 +75,21 @@ class Verifier:
                 self._add(problems.HOST_ONLY, _absent(file.name, registrations, in_source))
 
     def check_output(self, path: str, name: str, bundle: Chunks) -> None:
-        """The host linker's work: our bundle is there, and so are sound ones from any bitcode that it compiled."""
-        if self._off or not (bundle or self._unseen_bitcode) or not os.path.exists(path):  # as after -Wl,--version
+        """The host linker's work: our bundle is there, each wrapper leads to one, and any that LTO made is sound."""
+        has_device_code = bundle or self._unseen_bitcode or self._finished
+        if self._off or not has_device_code or not os.path.exists(path):  # as after -Wl,--version
             return
         data = map_file(path)
-        section = elf.Elf(data).section(FAT_BINARY_SECTION) if elf.is_elf(data) else None
+        file = elf.Elf(data) if elf.is_elf(data) else None
+        section = file and file.section(FAT_BINARY_SECTION)
         if bundle and not _holds(data, bundle, section.offset if section else 0):
             self._offenders[problems.DROPPED] = []
-        if section and self._unseen_bitcode:
+        elif file and problems.UNLOADABLE not in self._offenders:
             with reading(name, "build its objects again"):
-                for offset, found in read_bundles(elf.Elf(data).contents(section)):
+                self._add(problems.ASTRAY, _stray_wrappers(file))
+        if file and section and self._unseen_bitcode:
+            with reading(name, "build its objects again"):
+                for offset, found in read_bundles(file.contents(section)):
                     label = f"{name}, bundle at offset {offset}"
                     targets = sorted(self._check_bundle(label, found))
                     if targets not in self._targets.values():
@@ -92,9 +99,7 @@ class Verifier:
         """Warn of doubts, and raise if there are errors."""
         distinct = {tuple(targets) for targets in self._targets.values() if targets}
         if not all(serves(available, target) for available in distinct for other in distinct for target in other):
-            self._add(
-                problems.DIFFERING, (f"{name} (has {', '.join(map(str, t))})" for name, t in self._targets.items())
-            )
+            self._add(problems.DIFFERING, map(self._with_targets, self._targets))
         errors, runtime = [], self._policy.runtime and format_release(self._policy.runtime)
         for problem, offenders in self._offenders.items():
             text = report(problem.summary.format(runtime=runtime), offenders, problem.cure)
@@ -106,7 +111,7 @@ class Verifier:
 
     def _check_bundle(self, name: str, bundle: Bundle) -> Provided:
         """Check that each code object loads, and return what each provides."""
-        found, needs, provided = examine(name, bundle)
+        found, needs, provided = examine(bundle)
         self._add(problems.UNLOADABLE, (f"{name}: {cause}" for cause in found))
         if runtime := self._policy.runtime:
             self._add(problems.TOO_NEW, (f"{name}: {need}" for need in sorted(needs) if need.since > runtime))
@@ -117,6 +122,8 @@ class Verifier:
         for file in files:
             with file.open() as contents:
                 bundles = [self._check_bundle(file.name, bundle) for bundle in contents.fat_binaries()]
+                causes = list(wrappers.faults_in_object(contents.elf)) if contents.elf else []
+            self._add(problems.UNLOADABLE, (f"{file.name}: {cause}" for cause in causes))
             self._unseen_bitcode |= file.has_host_bitcode and not file.units
             for number, provided in enumerate(bundles):
                 self._targets[file.name + (f", bundle {number + 1}" if number else "")] = sorted(provided)
@@ -127,9 +134,7 @@ class Verifier:
                 self._note_left_out(file.name, _registrations(file), self._finished[file])
         for name, available in self._targets.items():
             if lacking := [str(target) for target in requested if available and not serves(available, target)]:
-                self._add(
-                    problems.UNSERVED, [f"{name} (has {', '.join(map(str, available))}) lacks {', '.join(lacking)}"]
-                )
+                self._add(problems.UNSERVED, [f"{self._with_targets(name)} lacks {', '.join(lacking)}"])
 
     def _check_prelinked_code(self, holders: Mapping[InputFile, InputFile]) -> None:
         """Files whose fat binary is in another input, which `_check_finished_code` has read."""
@@ -150,6 +155,9 @@ class Verifier:
             if absences := list(_absent(owner, [each], provided)):
                 self._add(problems.HIDDEN if each.may_be_hidden_by_clang else problems.LEFT_OUT, absences)
 
+    def _with_targets(self, name: str) -> str:
+        return f"{name} (has {', '.join(map(str, self._targets[name]))})"
+
     def _add(self, problem: problems.Problem, offenders: Iterable[str]) -> None:
         for offender in offenders:
             self._offenders.setdefault(problem, []).append(offender)
@@ -164,6 +172,16 @@ def _absent(owner: str, expected: Sequence[Registration], provided: Provided) ->
     for name, kind in expected:
         if lacking := [str(target) for target in sorted(provided) if name not in provided[target]]:
             yield f"{owner}: {kind} {demangle(name)}, on {', '.join(lacking)}"
+
+
+def _stray_wrappers(file: elf.Elf) -> Iterator[str]:
+    if file.header.type == elf.ET_REL or not file.section(wrappers.SECTION):
+        return
+    for wrapper in wrappers.read_wrappers(Image(file)):
+        found = file.data[wrapper.bundle_offset :] if wrapper.bundle_offset is not None else file.data[:0]
+        is_elsewhere = wrapper.pointer.address is None or wrapper.magic == wrappers.KPACK_MAGIC
+        if not (wrapper.is_valid and (is_elsewhere or is_bundle(found) or elf.is_elf(found))):
+            yield f"the wrapper at {wrapper.address:#x}"
 
 
 def _holds(data: memoryview, bundle: Chunks, hint: int) -> bool:
