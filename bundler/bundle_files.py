@@ -14,6 +14,7 @@ from .llvm import bitcode
 
 COMMENTS = {"i": "//", "ii": "//", "cui": "//", "hipi": "//", "d": "#", "s": "#", "ll": ";"}  # of the text types
 TYPES = (*COMMENTS, "bc", "o", "a", "gch", "ast")
+_SHORTEST_CUT = 4  # fewer bytes of the magic number may be anything
 
 
 def pack(
@@ -36,6 +37,10 @@ def unpack(data: memoryview, allowance: Allowance | None = None) -> list[Entry]:
         return bundle.read_bundle(data).entries
     if text_bundle.is_text_bundle(data):
         return text_bundle.read_text_bundle(data)
+    if _SHORTEST_CUT <= len(data) < len(bundle.MAGIC) and bundle.MAGIC.startswith(data):
+        raise FormatError("the bundle is cut off inside its magic number")
+    if text_bundle.is_text_bundle(memoryview(bytes(data[:256]).replace(b"\0", b"").lstrip(b"\xff\xfe"))):
+        raise FormatError("the text bundle is saved as UTF-16 or UTF-32; save it as UTF-8")
     if not elf.is_elf(data):
         return []
     file = elf.Elf(data)

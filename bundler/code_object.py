@@ -4,6 +4,7 @@ The target is stated twice. COMGR and the loader take it from the header's flags
 `notes.py` repeats it.
 """
 
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
 
@@ -63,6 +64,10 @@ class CodeObject:
             raise FormatError(f"the code object has more notes than the limit of {MAX_NOTES}")
         return notes
 
+    def notes_by_segment(self) -> Iterator[Note]:
+        for segment in self.elf.segments_of(elf.PT_NOTE):
+            yield from read_notes(cut(self.elf.data, segment.offset, segment.filesz, "a note"))
+
     def _version_2_notes(self, note_type: int) -> list[memoryview]:
         notes = self.notes if self.version == 2 else []
         return [note.contents for note in notes if (note.owner, note.type) == (code_object_v2.OWNER, note_type)]
@@ -99,8 +104,7 @@ class CodeObject:
     @property
     def kernel_count(self) -> int:
         """As `len(kernels)`, but for the usual single note, which opens with the list, with nothing unpacked."""
-        areas = [cut(self.elf.data, each.offset, each.filesz, "a note") for each in self.elf.segments_of(elf.PT_NOTE)]
-        notes = list(islice((note for area in areas for note in read_notes(area)), 2))
+        notes = list(islice(self.notes_by_segment(), 2))
         count = count_kernels(notes[0].contents) if len(notes) == 1 and notes[0].is_metadata else None
         return len(self.kernels) if count is None else count
 

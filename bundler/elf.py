@@ -25,7 +25,7 @@ STB_LOCAL, STB_GLOBAL, STB_WEAK = 0, 1, 2
 STT_OBJECT, STT_FUNC, STT_SECTION = 1, 2, 3
 STV_DEFAULT, STV_HIDDEN = 0, 2
 PT_NULL, PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE, PT_PHDR = 0, 1, 2, 3, 4, 6
-PF_W, PF_R = 2, 4
+PF_X, PF_W, PF_R = 1, 2, 4
 
 HEADER = Struct("<4sBBBBB7xHHIQQQIHHHHHH")
 SECTION = Struct("<IIQQQQIIQQ")
@@ -149,6 +149,11 @@ class Elf:
         stored = (each.size for each in sections if each.type != SHT_NOBITS and each.offset + each.size <= size)
         Tally("the sections", size).add(sum(stored))
         return sections
+
+    @property
+    def names_number(self) -> int:
+        """That of the section with the sections' names."""
+        return self.sections[0].link if self.header.shstrndx == SHN_XINDEX else self.header.shstrndx
 
     @cached_property
     def segments(self) -> list[Segment]:

@@ -74,7 +74,7 @@ def with_sections(file: elf.Elf, sections: Sequence[NewSection]) -> Chunks:
     """
     numbers = {section.name: section.number for section in reversed(file.sections)}
     parts = _parts(file, {numbers[new.name]: new.contents for new in sections if new.name in numbers})
-    names = file.sections[0].link if file.header.shstrndx == elf.SHN_XINDEX else file.header.shstrndx
+    names = file.names_number
     table = bytearray(b"".join(parts[names].contents))
     for new in sections:
         if new.name in numbers:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from . import elf
 from .bundle import DEVICE_KINDS, GPU_TRIPLE, VISIBLE_TABLE_SIZE, Bundle, Entry
 from .code_object import OSABI_AMDGPU_HSA, CodeObject
+from .code_object_layout import layout_fault
 from .demangle import demangle
 from .errors import printable
-from .limits import MAX_LOADS
 from .matching import SPIRV
 from .notes import noted_target
 from .processors import PROCESSORS, Release, format_release
@@ -63,22 +63,11 @@ def code_object_faults(entry: Entry, code: CodeObject) -> Iterator[Fault]:
     if code.elf.header.type != elf.ET_DYN or code.elf.header.osabi != OSABI_AMDGPU_HSA:
         yield Fault("unlinked", "the code object is not a linked HSA executable")
         return
-    yield from _layout_faults(code.elf)
+    if cause := layout_fault(code):
+        yield Fault("damaged", f"in the code object, {cause}")
     yield from _label_faults(entry, code)
     yield from _metadata_faults(code)
     yield from _symbol_faults(code)
-
-
-def _layout_faults(file: elf.Elf) -> Iterator[Fault]:
-    """The loader copies segments, and then looks in them for what the sections describe."""
-    loads = file.segments_of(elf.PT_LOAD)
-    if not 0 < len(loads) <= MAX_LOADS or any(each.memsz < each.filesz for each in loads):
-        yield Fault("damaged", "the code object's segments are missing or impossible")
-        return
-    for section in file.sections:
-        if section.flags & elf.SHF_ALLOC and section.size and not any(each.holds(section) for each in loads):
-            yield Fault("damaged", f"section {section.name!r} of the code object is in none of its segments")
-            return
 
 
 def _label_faults(entry: Entry, code: CodeObject) -> Iterator[Fault]:

@@ -1,6 +1,7 @@
 """Writing a file so that it appears whole or not at all."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
@@ -23,25 +24,62 @@ def staged(path: str) -> Iterator[str]:
 
     The file has its final name from the start, because linkers record the name in what they write.
     """
+    if not path or path.endswith("/") or os.path.isdir(path):
+        raise Error(f"'{printable(path)}' is {'a folder' if path else 'empty'}; name a file to write")
     parent, name = os.path.split(path)
     is_descriptor = path.startswith(("/dev/std", "/dev/fd/", "/proc/"))
-    special = is_descriptor or (os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path))
-    if special:  # such as /dev/null, which must be written to and never replaced
-        import tempfile
+    if not (is_descriptor or (os.path.exists(path) and not os.path.isfile(path))):
+        with staged_files(parent, last=name) as folder:
+            yield os.path.join(folder, name)
+        return
+    import shutil
+    import tempfile
 
-        parent = tempfile.gettempdir()
-    with reporting(path):
-        folder = _make_hidden_folder(os.path.join(parent, f".{name[:50]}"))
+    # Such as /dev/null, which must be written to and never replaced.
+    with tempfile.TemporaryDirectory(prefix="hipcc-py-") as folder:
+        yield (written := os.path.join(folder, name))
+        if os.path.exists(written):
+            with reporting(path), open(written, "rb") as reader, open(path, "ab") as writer:
+                shutil.copyfileobj(reader, writer)
+
+
+@contextmanager
+def staged_files(parent: str, last: str = "") -> Iterator[str]:
+    """Yield a hidden folder in `parent`. If the block ends well, its files move up, the one named `last` last."""
+    shown = os.path.join(parent, last) if last else parent
+    with reporting(shown):
+        folder = _make_hidden_folder(parent, last)
     try:
-        yield os.path.join(folder, name)
-        with reporting(path):
-            for written in sorted(os.listdir(folder), key=lambda each: each == name):
-                if not special:
-                    os.replace(os.path.join(folder, written), os.path.join(parent, written))
-                elif written == name:
-                    _pour(os.path.join(folder, name), path)
+        yield folder
+        with reporting(shown):
+            for name in sorted(os.listdir(folder), key=lambda each: each == last):
+                os.replace(os.path.join(folder, name), os.path.join(parent, name))
+    except Error as error:
+        hidden = f"{os.path.basename(folder)}/"
+        error.args = tuple(report.replace(hidden, "") if isinstance(report, str) else report for report in error.args)
+        raise
     finally:
         remove_tree(folder)
+
+
+@contextmanager
+def new_folder(path: str) -> Iterator[None]:
+    """Make a folder if there is none, and take it away again if the work fails and has left it empty."""
+    if not path:
+        raise Error("the folder's name is empty; name one, or write . for this one")
+    missing, parent = [], os.path.abspath(path)
+    while not os.path.lexists(parent):
+        missing.append(parent)
+        parent = os.path.dirname(parent)
+    try:
+        with reporting(path):
+            os.makedirs(path, exist_ok=True)
+        yield
+    except BaseException:
+        for folder in missing:
+            with suppress(OSError):
+                os.rmdir(folder)
+        raise
 
 
 def write_atomically(path: str, chunks: Chunks) -> None:
@@ -60,10 +98,15 @@ def pour_chunks(file: BinaryIO, chunks: Chunks) -> None:
 
 def remove_tree(folder: str) -> None:
     """`shutil.rmtree` for a folder of our own, without the 10 ms that importing shutil takes."""
+    empty_folder(folder)
+    with suppress(OSError):
+        os.rmdir(folder)
+
+
+def empty_folder(folder: str) -> None:
     with suppress(OSError):
         for entry in list(os.scandir(folder)):
             (remove_tree if entry.is_dir(follow_symlinks=False) else os.unlink)(entry.path)
-        os.rmdir(folder)
 
 
 @contextmanager
@@ -71,12 +114,15 @@ def reporting(path: str) -> Iterator[None]:
     """Turn a failure to write into an error that names `path`."""
     try:
         yield
+    except BrokenPipeError:
+        raise
     except OSError as error:
         cure = "check that its folder exists, is writable and has room"
         raise Error(f"{printable(path)}: cannot write it: {error.strerror}; {cure}") from None
 
 
-def _make_hidden_folder(stem: str) -> str:
+def _make_hidden_folder(parent: str, name: str) -> str:
+    stem = os.path.join(parent, "." + re.sub(r"[^\w.+-]", "_", name[:50]))  # to LLVM's tools, a % there is a pattern
     folder = f"{stem}.tmp"  # the same every time, as some linkers record the whole path
     try:
         os.mkdir(folder)
@@ -84,10 +130,3 @@ def _make_hidden_folder(stem: str) -> str:
         folder = f"{stem}.{os.urandom(6).hex()}.tmp"
         os.mkdir(folder)
     return folder
-
-
-def _pour(source: str, device: str) -> None:
-    import shutil
-
-    with open(source, "rb") as reader, open(device, "wb") as writer:
-        shutil.copyfileobj(reader, writer)

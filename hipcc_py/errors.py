@@ -11,5 +11,9 @@ class ToolchainError(Error):
     """A part of ROCm that cannot be found or used."""
 
 
+class StreamError(Error):
+    """Standard output or error takes no more."""
+
+
 class AlreadyReported(Error):
     """A failure that clang has explained itself."""

@@ -2,14 +2,15 @@
 
 import atexit
 import gc
+import os
 import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from . import messages, signals
+from . import messages, signals, streams
 from .bundler.errors import Error, printable
-from .errors import AlreadyReported
+from .errors import AlreadyReported, UsageError
 
 # Each is a module of `commands` with a `parser` and a `main`.
 SUBCOMMANDS = ("inspect", "check", "repair", "extract", "bundle", "diff", "doctor", "cache", "prefix", "completion")
@@ -19,24 +20,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     is_whole_process = arguments is None
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     is_subcommand = bool(arguments) and arguments[0] in SUBCOMMANDS
+    if is_whole_process:
+        _take_over_process(is_subcommand)
     signals.raise_on_signals()
-    if is_whole_process and not is_subcommand:
-        # Collecting garbage while importing, and again at exit, would take a tenth of our share of a compile.
-        gc.set_threshold(100_000)
-        atexit.register(gc.freeze)
     try:
-        if is_subcommand:
-            status: int = import_module(f"{__package__}.commands.{arguments[0]}").main(arguments[1:])
-            sys.stdout.flush()
-            return status
-        if arguments == ["--hipcc-fingerprint"]:
-            from .buildsystems.fingerprint import fingerprint
-
-            messages.write(messages.STDOUT, fingerprint())
-            return 0
-        from .driver.drive import drive
-
-        return drive(arguments)
+        try:
+            return _run_subcommand(*arguments) if is_subcommand else _run_driver(arguments)
+        finally:
+            signals.raise_if_received()
     except signals.Interrupted as interruption:
         signals.die_of(interruption.number)
     except BrokenPipeError:
@@ -47,7 +38,53 @@ def main(arguments: Sequence[str] | None = None) -> int:
         for report in error.args:
             messages.error(report)
     except OSError as error:
-        messages.error(f"{printable(str(error.filename))}: {error.strerror}" if error.filename else str(error))
+        messages.error(_explained(error))
     except MemoryError:
         messages.error("out of memory; raise the limit, or lower HIPCC_PY_JOBS")
     return 2 if is_subcommand else 1
+
+
+def _take_over_process(is_subcommand: bool) -> None:
+    streams.open_closed_streams()
+    if is_subcommand:
+        streams.guard_stdout()
+    else:
+        # Collecting garbage while importing, and again at exit, would take a tenth of our share of a compile.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
+
+
+def _run_subcommand(name: str, *arguments: str) -> int:
+    try:
+        status: int = import_module(f"{__package__}.commands.{name}").main(list(arguments))
+        return status
+    finally:
+        sys.stdout.flush()
+
+
+def _run_driver(arguments: list[str]) -> int:
+    if arguments == ["--hipcc-fingerprint"]:
+        from .buildsystems.fingerprint import fingerprint
+
+        messages.write(messages.STDOUT, fingerprint())
+        return 0
+    if arguments and arguments[0].isalpha() and not os.path.lexists(arguments[0]):
+        _refuse_mistyped_subcommand(arguments[0])
+    from .driver.drive import drive
+
+    return drive(["--help"] if arguments == ["-h"] else arguments)
+
+
+def _refuse_mistyped_subcommand(word: str) -> None:
+    import difflib
+
+    for meant in difflib.get_close_matches(word.lower(), (*SUBCOMMANDS, "--help", "--version"), 1):
+        raise UsageError(f"'{word}' is neither a file nor a command; did you mean `hipcc-py {meant}`?")
+
+
+def _explained(error: OSError) -> str:
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        return "the working folder no longer exists; change to one that does"
+    return f"{printable(str(error.filename))}: {error.strerror}" if error.filename else error.strerror or str(error)

@@ -4,6 +4,8 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 
+from .errors import StreamError
+
 STDOUT, STDERR = 1, 2
 _COLOURS = {"error": "\033[0;1;31m", "warning": "\033[0;1;35m"}
 
@@ -26,10 +28,15 @@ def write(descriptor: int, data: bytes | str) -> None:
             import select
 
             select.select([], [descriptor], [])
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            stream = "output" if descriptor == STDOUT else "error"
+            raise StreamError(f"cannot write to standard {stream}: {error.strerror}; send it elsewhere") from None
 
 
 def note(message: str) -> None:
-    with suppress(OSError):  # with standard error closed, the exit status must still be right
+    with suppress(OSError, StreamError):  # with nowhere to say it, the exit status must still be right
         write(STDERR, f"hipcc-py: {message}\n")
 
 

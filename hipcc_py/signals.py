@@ -2,9 +2,11 @@
 
 import os
 import signal
+from types import FrameType
 from typing import NoReturn
 
 _FATAL = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+_RETRY_SECONDS = 0.001
 _received: list[int] = []
 
 
@@ -14,20 +16,15 @@ class Interrupted(BaseException):
 
 
 def raise_on_signals() -> None:
-    def interrupt(number: int, _frame: object) -> None:
-        for each in _FATAL:  # a second Ctrl-C must not cut the clean-up short
-            signal.signal(each, signal.SIG_IGN)
-        _received.append(number)
-        raise Interrupted(number)
-
     for number in _FATAL:
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, interrupt)
+            signal.signal(number, _interrupt)
 
 
 def raise_if_received() -> None:
-    """For long waits: Python discards an exception that a handler raises inside a finaliser."""
+    """For long waits and for the end: Python discards an exception that a handler raises inside a finaliser."""
     if _received:
+        signal.setitimer(signal.ITIMER_REAL, 0)
         raise Interrupted(_received[0])
 
 
@@ -35,3 +32,20 @@ def die_of(number: int) -> NoReturn:
     signal.signal(number, signal.SIG_DFL)
     os.kill(os.getpid(), number)
     os._exit(128 + number)
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    for each in _FATAL:  # a second Ctrl-C must not cut the clean-up short
+        signal.signal(each, signal.SIG_IGN)
+    _received.append(number)
+    signal.signal(signal.SIGALRM, _raise_once_safe)
+    _raise_once_safe(number, frame)
+
+
+def _raise_once_safe(_number: int, frame: FrameType | None) -> None:
+    """An exception inside an import can abort the process, if the module is an extension such as lief."""
+    while frame and not frame.f_code.co_filename.startswith("<frozen importlib"):
+        frame = frame.f_back
+    if frame is None:
+        raise_if_received()
+    signal.setitimer(signal.ITIMER_REAL, _RETRY_SECONDS)

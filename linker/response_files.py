@@ -20,8 +20,8 @@ _PIECE = rf"(?s)\\(.)|{_QUOTED}"
 _ESCAPE = r"(?s)\\(.)"
 
 
-def expand(arguments: Iterable[str]) -> list[str]:
-    """Replace each `@file` by its words. As in clang, one that names no file stays as it is."""
+def expand(arguments: Iterable[str], read: list[str] | None = None) -> list[str]:
+    """Replace each `@file` by its words, and add it to `read`. As in clang, one that names no file stays as it is."""
     files = size = count = 0
 
     def walk(words: Iterable[str], open_files: tuple[str, ...]) -> Iterator[str]:
@@ -34,6 +34,8 @@ def expand(arguments: Iterable[str]) -> list[str]:
             if identity in open_files:
                 raise _refusal(path, "includes itself; remove that line")
             contents = _read(path)
+            if read is not None:
+                read.append(path)
             files, size = files + 1, size + len(contents)
             inner = list(islice(_split(_decode(contents, path), path), MAX_WORDS + 1)) if size <= MAX_BYTES else []
             count += len(inner)

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hipcc_py.bundler.errors import printable
-from hipcc_py.bundler.output import staged
+from hipcc_py.bundler.output import empty_folder, new_folder, reporting, staged
 from hipcc_py.errors import UsageError
 from hipcc_py.toolchain.prefix_marker import MARKER, StalePrefix, read_marker
 
@@ -23,7 +23,9 @@ _LARGEST_FILE = 1 << 24
 
 
 def write_prefix(prefix: Path, plan: Mapping[str, Entry]) -> None:
-    with _locked(prefix):
+    if os.path.lexists(prefix) and not prefix.is_dir():
+        raise UsageError(f"{printable(str(prefix))} is not a folder; name another place for the prefix")
+    with new_folder(str(prefix)), reporting(str(prefix)), _locked(prefix), _whole_or_empty(prefix):
         with suppress(StalePrefix):
             read_marker(str(prefix))  # refuses a later format
         ours = _intact_entries(prefix)
@@ -41,9 +43,6 @@ def write_prefix(prefix: Path, plan: Mapping[str, Entry]) -> None:
 @contextmanager
 def _locked(prefix: Path) -> Iterator[None]:
     """`HIP_PATH=$(hipcc-py prefix)` may well run in many jobs at once."""
-    if os.path.lexists(prefix) and not prefix.is_dir():
-        raise UsageError(f"{printable(str(prefix))} is not a folder; name another place for the prefix")
-    prefix.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(prefix, os.O_RDONLY)
     try:
         with suppress(OSError):  # some network file systems have no locks
@@ -51,6 +50,18 @@ def _locked(prefix: Path) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def _whole_or_empty(prefix: Path) -> Iterator[None]:
+    """An older prefix is never taken down. The next run finishes its update."""
+    was_empty = not os.listdir(prefix)
+    try:
+        yield
+    except BaseException:
+        if was_empty:
+            empty_folder(str(prefix))
+        raise
 
 
 def _intact_entries(prefix: Path) -> dict[str, str]:

@@ -5,6 +5,7 @@ Entries appear by renaming and carry a checksum. No method raises: a damaged, fu
 
 import os
 import re
+import stat
 import time
 import zlib
 from collections.abc import Iterator
@@ -15,8 +16,9 @@ from hipcc_py import environment
 
 FORMAT = "v1"  # a new one for any change in what a key or an entry means; other formats' folders are never read
 DEFAULT_LIMIT = 5 << 30
+LARGEST_ENTRY = 1 << 30
 
-_LEDGER = "ledger"
+_LEDGER, _LEDGER_ROWS, _LEDGER_SIZE = "ledger", 5000, 100_000
 _BLOCK = 4096  # what the smallest file takes up
 _LOCK_SECONDS = 60
 
@@ -62,7 +64,7 @@ class Store:
 
     def read_file(self, kind: str, name: str) -> bytes | None:
         """A file as it is, for those that other programs read too. The caller judges whether it is sound."""
-        with suppress(OSError), open(self.path(kind, name), "rb") as file:
+        with suppress(OSError, MemoryError), open(self.path(kind, name), "rb", opener=_open_if_plausible) as file:
             with suppress(OSError):
                 os.utime(file.fileno())
             return file.read()
@@ -70,7 +72,7 @@ class Store:
 
     def write_file(self, kind: str, name: str, data: bytes) -> bool:
         temporary = self.path(kind, f"{name}.{os.urandom(6).hex()}.tmp")
-        if len(data) > self.limit:
+        if len(data) > min(self.limit, LARGEST_ENTRY):
             return False
         try:
             os.makedirs(os.path.dirname(temporary), exist_ok=True)
@@ -134,18 +136,27 @@ class Store:
                 with suppress(OSError):
                     os.unlink(file.path)
                     total -= file.size
-        with suppress(OSError), open(self.path("", _LEDGER), "w") as ledger:
+        with suppress(OSError), open(self.path("", _LEDGER), "w", opener=_open_if_plausible) as ledger:
             ledger.write(f"{total}\n")
 
     def _account_for(self, size: int) -> None:
         """Keep a running total, so that the folder is seldom walked."""
-        with suppress(OSError), open(self.path("", _LEDGER), "ab+") as ledger:
+        with suppress(OSError), open(self.path("", _LEDGER), "ab+", opener=_open_if_plausible) as ledger:
             ledger.write(b"%d\n" % max(size, _BLOCK))
             ledger.seek(0)
-            sizes = ledger.read().split()
-            is_sound = 1 < len(sizes) < 5000 and all(each.isdigit() and len(each) < 19 for each in sizes)
+            sizes = ledger.read(_LEDGER_SIZE).split()
+            is_sound = 1 < len(sizes) < _LEDGER_ROWS and all(each.isdigit() and len(each) < 19 for each in sizes)
             if not is_sound or sum(map(int, sizes)) > self.limit:
                 self.trim(self.limit * 9 // 10)
+
+
+def _open_if_plausible(path: str, flags: int) -> int:
+    """What we cannot have written is removed unread: it may be a pipe that never answers, or fill the memory."""
+    with suppress(FileNotFoundError):
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode) or status.st_size > LARGEST_ENTRY:
+            os.unlink(path)
+    return os.open(path, flags, 0o666)
 
 
 def _checksum(key: str, data: bytes | memoryview) -> bytes:

@@ -47,6 +47,9 @@ def main(arguments: list[str]) -> int:
         outputs = [(_only(options.outputs, "bundling", "-output"), _bundle(options, targets))]
     else:
         _require_one_each(options.outputs, targets, "-output")
+        for path in filter(os.path.isfile, options.outputs):
+            if any(os.path.isfile(each) and os.path.samefile(path, each) for each in options.inputs):
+                raise UsageError(f"the output {printable(path)} is also an input; give it another name")
         outputs = list(zip(options.outputs, _unbundle(options, targets), strict=True))
     if not getattr(options, "###"):
         _write(outputs, options.verbose)

@@ -4,11 +4,10 @@ import argparse
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
 
 from hipcc_py.bundler.analysis.device_code import DeviceCode, iter_device_code
 from hipcc_py.bundler.errors import Error, printable
-from hipcc_py.bundler.output import staged, write_chunks
+from hipcc_py.bundler.output import new_folder, staged_files, write_chunks
 from hipcc_py.progress import progress
 
 from . import report
@@ -37,21 +36,22 @@ def main(arguments: list[str]) -> int:
     inputs = {os.path.realpath(path) for path in options.files}
     names = _Names()
     # All files appear together, once the last has been written.
-    with _folder(options.output), staged(os.path.join(options.output, "extract")) as anchor, LlvmChild() as llvm:
+    with new_folder(options.output), staged_files(options.output) as staging, LlvmChild() as llvm:
         texts = Disassembly(llvm)
         with progress("Extracting") as meter:
             for code in meter.counting(pieces):
-                path = os.path.join(os.path.dirname(anchor), names.choose(code))
+                path = os.path.join(staging, names.choose(code))
                 write_chunks(path, [code.data])
                 if options.disassemble:
                     texts.add(code, path)
         texts.finish()
-        written = [os.path.join(options.output, name) for name in sorted(os.listdir(os.path.dirname(anchor)))]
+        written = [os.path.join(options.output, name) for name in sorted(os.listdir(staging))]
         for path in written:
             if os.path.realpath(path) in inputs or os.path.isdir(path):
                 raise Error(f"{printable(path)} is an input or a folder, and would be replaced; choose another -o")
-    for path in written:
-        report.line(printable(path.removeprefix("./")))
+    with report.of_finished_work():
+        for path in written:
+            report.line(printable(path.removeprefix("./")))
     return 0
 
 
@@ -78,20 +78,3 @@ class _Names:
         stem = f"{file[-_MAX_STEM:].lstrip('.-') or 'file'}.{code.bundle}.{target[:_MAX_TARGET]}"
         uses = self._uses[stem] = self._uses.get(stem, 0) + 1
         return stem + (f"~{uses}" if uses > 1 else "") + _SUFFIXES[code.kind]
-
-
-@contextmanager
-def _folder(path: str) -> Iterator[None]:
-    """Make a folder, and take it away again if the work fails."""
-    missing, parent = [], os.path.abspath(path)
-    while not os.path.lexists(parent):
-        missing.append(parent)
-        parent = os.path.dirname(parent)
-    try:
-        os.makedirs(path, exist_ok=True)
-        yield
-    except BaseException:
-        for folder in missing:
-            with suppress(OSError):
-                os.rmdir(folder)
-        raise

@@ -73,7 +73,7 @@ def _facts(
     if any(bundle.compression for bundle in bundles):
         amount += f"; {byte_size(sum(target.size for target in targets))} unpacked"
     contents = sorted({entry.format for bundle in bundles for entry in bundle.entries})
-    forms = sorted({_form(bundle) for bundle in bundles})
+    forms = sorted({_form(bundle) for bundle in bundles if bundle.size or bundle.kpack_paths})
     release, reason = newest_need(targets)
     return {
         "Device code": amount,

@@ -19,9 +19,13 @@ from .report import Styled
 from .selection import split_lists
 from .wording import byte_size, counted, some_of
 
+# FILE comes first, or --relink would take it for one of its inputs.
+_USAGE = """%(prog)s FILE (-o OUT | --in-place | --dry-run) [--keep ID,...]
+                       [--compress | --decompress] [--rocm X.Y] [--relink INPUT ...]"""
+
 
 def parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="hipcc-py repair", description=__doc__)
+    parser = argparse.ArgumentParser(prog="hipcc-py repair", usage=_USAGE, description=__doc__)
     add = parser.add_argument
     add("file", metavar="FILE", help="a program, library, object, archive, bundle or code object")
     where = parser.add_mutually_exclusive_group()
@@ -61,8 +65,9 @@ def main(arguments: list[str]) -> int:
     for warning in plan.warnings:
         messages.warn(f"{printable(options.file)}: {warning}")
     if not _is_standard_output(output):
-        _print_changes(plan)
-        _print_conclusion(plan, size, None if options.dry_run else output)
+        with report.of_finished_work():
+            _print_changes(plan)
+            _print_conclusion(plan, size, None if options.dry_run else output)
     return 0
 
 

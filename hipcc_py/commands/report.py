@@ -1,9 +1,13 @@
 """Writing reports to standard output: plain in a pipe, and fitted and coloured on a terminal."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+from hipcc_py import messages
+from hipcc_py.errors import StreamError
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -69,6 +73,16 @@ def line(*cells: Cell) -> None:
         _console().print(text, soft_wrap=True)
     else:
         _plain_line(*cells)
+
+
+@contextmanager
+def of_finished_work() -> Iterator[None]:
+    """For a report on files that are in place by now. Failing to write it must not say that nothing was done."""
+    try:
+        yield
+        sys.stdout.flush()
+    except StreamError as error:
+        messages.warn(f"the work is done, but its report is lost: {error}")
 
 
 def severity(word: str) -> Styled:

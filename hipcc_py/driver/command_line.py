@@ -30,8 +30,9 @@ class Argument(NamedTuple):
 
 
 class CommandLine:
-    def __init__(self, words: Sequence[str]) -> None:
-        self._words = response_files.expand(words)
+    def __init__(self, words: Sequence[str], read_from: Sequence[str] = ()) -> None:
+        self.response_files = list(read_from)
+        self._words = response_files.expand(words, self.response_files)
         self.arguments = _with_languages(list(_split(self._words)))
         self._last = {argument.name: place for place, argument in enumerate(self.arguments)}
         self.sources = [argument for argument in self.arguments if argument.is_source]
@@ -51,7 +52,7 @@ class CommandLine:
         return self.is_rdc or not self.sources
 
     def extended(self, before: Sequence[str], after: Sequence[str]) -> "CommandLine":
-        return CommandLine([*before, *self._words, *after]) if before or after else self
+        return CommandLine([*before, *self._words, *after], self.response_files) if before or after else self
 
     def has(self, *names: str) -> bool:
         return any(name in self._last for name in names)

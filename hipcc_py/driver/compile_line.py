@@ -52,6 +52,8 @@ def _flags_before_link(line: CommandLine, clang_major: int) -> list[str]:
         flags += ["-dumpdir", f"{line.value('-o') or 'a'}-"]
     if folder := temps_folder(line):  # clang puts them beside the output, which goes to scratch in the end
         flags += ["-o", os.path.join(folder, "object.o")]
+    if line.has("-fstack-usage") and (output := line.value("-o")):
+        flags += ["-Xclang", "-stack-usage-file", "-Xclang", os.path.splitext(output)[0] + ".su"]
     if line.has("-MD", "-MMD") and (output := line.value("-o")):
         flags += [] if line.has("-MF") else ["-MF", os.path.splitext(output)[0] + ".d"]
         flags += [] if line.has("-MT", "-MQ") else ["-MQ", output]

@@ -32,6 +32,7 @@ class Linking:
             raise UsageError(f"--device-link takes objects and archives; compile {name} with -fgpu-rdc -c first")
         if "" in session.line.values("--hipcc-why="):
             raise UsageError("--hipcc-why= needs the name of a member, a kernel or a symbol")
+        session.refuse_if_input(session.line.value("-o") or "")
         self._product = product_of(session.line)
         self.objects = [session.runner.scratch_path(f"{stem(each.value)}.o") for each in sources]
         """Where the call's sources are to be compiled to."""

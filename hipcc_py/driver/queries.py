@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from hipcc_py import environment
 from hipcc_py.bundler.errors import printable
-from hipcc_py.errors import ToolchainError
+from hipcc_py.errors import ToolchainError, UsageError
 from hipcc_py.messages import STDOUT, as_shell_text, warn, write
 from hipcc_py.toolchain.discovery import find_toolchain
 from hipcc_py.toolchain.installation import Toolchain
@@ -31,6 +31,8 @@ def print_help(line: CommandLine) -> int:
 
 def warn_of_unknown_options(line: CommandLine) -> None:
     for argument in line.with_role(Role.UNKNOWN):
+        if f"{argument.name}=" in OPTIONS:
+            raise UsageError(f"{argument.name} takes its value after an equals sign, as in {argument.name}=VALUE")
         ours = ", ".join(name for name in OPTIONS if name.startswith("--hipcc"))
         warn(f"ignoring the unknown option {printable(argument.name)}; those that start with --hipcc are: {ours}")
 

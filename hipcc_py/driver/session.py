@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 
 from hipcc_py import messages
-from hipcc_py.bundler.errors import printable
+from hipcc_py.bundler.errors import Error, printable
 from hipcc_py.bundler.output import staged
 from hipcc_py.cache.store import Store, open_store
 from hipcc_py.errors import UsageError
@@ -37,6 +37,7 @@ class Session:
         self._outputs = outputs
         self._staged: dict[str, str] = {}
         self._warnings: set[str] = set()
+        self._trace = self.stage(path) if (path := line.value("--hipcc-time=")) else None
 
     @cached_property
     def clang(self) -> list[str]:
@@ -51,10 +52,13 @@ class Session:
         if self.dry_run or output == "-" or output in self._staged.values():
             return output
         if output not in self._staged:
-            if os.path.isfile(output) and os.path.realpath(output) in self._inputs:
-                raise UsageError(f"the output {printable(output)} is also an input; give it another name")
+            self.refuse_if_input(output)
             self._staged[output] = self._outputs.enter_context(staged(output))
         return self._staged[output]
+
+    def refuse_if_input(self, output: str) -> None:
+        if os.path.isfile(output) and os.path.realpath(output) in self._inputs:
+            raise UsageError(f"the output {printable(output)} is also an input; give it another name")
 
     def execute(self, jobs: Sequence[Job]) -> None:
         if not self.dry_run:
@@ -69,11 +73,15 @@ class Session:
             messages.warn(message)
 
     def report_time(self) -> None:
-        if asked := self.line.last("--hipcc-time", "--hipcc-time="):
+        if self.line.has("--hipcc-time", "--hipcc-time="):
             messages.write(messages.STDERR, self.runner.timeline.summary())
-            if asked.value:
-                self.runner.timeline.write_trace(self.stage(asked.value))
+        try:
+            if self._trace:
+                self.runner.timeline.write_trace(self._trace)
+        except Error as error:
+            self.warn(str(error))  # a link's output is in place by now
 
     @cached_property
     def _inputs(self) -> set[str]:
-        return {os.path.realpath(argument.value) for argument in self.line.with_role(Role.INPUT)}
+        named = (argument.value for argument in self.line.with_role(Role.INPUT))
+        return set(map(os.path.realpath, (*named, *self.line.response_files)))

@@ -4,6 +4,8 @@ import os
 import re
 from collections.abc import Sequence
 
+from hipcc_py.bundler.binary import map_file
+from hipcc_py.bundler.elf import Elf
 from hipcc_py.bundler.errors import Error
 from hipcc_py.linker import response_files
 from hipcc_py.linker.jobs import Job, Outcome, Spawn
@@ -25,11 +27,19 @@ def launched(job: Job, launcher: Sequence[str]) -> Job:
         if outcome.status:
             return outcome
         os.listdir(os.path.dirname(job.outputs[0]))  # makes NFS forget that the file was not there
-        if not all(os.path.isfile(path) and os.path.getsize(path) for path in job.outputs):
-            return Outcome(1, stderr=b"its output did not arrive; is the cache folder shared?")
+        if not all(map(_is_whole, job.outputs)):
+            return Outcome(1, stderr=b"its output did not arrive whole; is the cache folder shared?")
         return Outcome(stderr=_said_by_the_linker(outcome.stderr))
 
     return job._replace(perform=perform)
+
+
+def _is_whole(path: str) -> bool:
+    try:
+        Elf(map_file(path)).require_whole()
+    except Error:
+        return False
+    return True
 
 
 def _said_by_the_linker(stderr: bytes) -> bytes:

@@ -3,13 +3,14 @@
 import os
 import signal
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 
 from hipcc_py.bundler.errors import printable
 from hipcc_py.errors import ToolchainError
 from hipcc_py.linker import response_files
 from hipcc_py.linker.jobs import Job, Outcome
+from hipcc_py.toolchain.layouts import listing
 
 from .timeline import Timeline
 
@@ -58,14 +59,26 @@ class Processes:
             return Outcome(status, *(file.readall() for file in captures))
 
     def stop(self, number: int) -> None:
-        """Signal every program that runs, and start no more."""
+        """Signal every program that runs and all that it has started, and start no more."""
         with self._lock:
             self._stopped_by = number
-            for pid in self._running:
-                with suppress(ProcessLookupError):
+            for pid in _with_descendants(self._running):
+                with suppress(OSError):
                     os.kill(pid, number)
 
     def _within_limit(self, argv: Sequence[str]) -> list[str]:
         if sum(map(len, argv)) + 9 * len(argv) < _LONGEST_COMMAND:
             return list(argv)
         return response_files.shortened(argv, self._scratch_path("arguments"))
+
+
+def _with_descendants(roots: Iterable[int]) -> list[int]:
+    """A process group of their own would be simpler, but would hide them from Ctrl-Z and from a kill of ours."""
+    children: dict[int, list[int]] = {}
+    for name in filter(str.isdecimal, listing("/proc")):
+        with suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as file:
+            children.setdefault(int(file.read().rpartition(b")")[2].split()[1]), []).append(int(name))
+    found = list(roots)
+    for pid in found:
+        found += children.pop(pid, ())
+    return found

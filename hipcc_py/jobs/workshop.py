@@ -14,6 +14,7 @@ from hipcc_py.progress import progress
 from .runner import Runner
 
 _LAUNCHER = "HIPCC_PY_LAUNCHER"
+_LEAST_ROOM = 256 << 20
 
 
 class Workshop:
@@ -75,10 +76,11 @@ class Workshop:
         try:
             if self.cache:
                 os.makedirs(parent := self.cache.path("work", ""), exist_ok=True)
-                return self._runner.scratch.add_folder_in(parent)
+                disk = os.statvfs(parent)
+                if not disk.f_blocks or disk.f_bavail * disk.f_frsize >= _LEAST_ROOM:
+                    return self._runner.scratch.add_folder_in(parent)
         except (OSError, Error):
             pass
-        self._warn(
-            f"{_LAUNCHER} is not used: it needs a writable cache folder that all machines share (HIPCC_PY_CACHE)"
-        )
+        needs = "a writable cache folder with room, which all machines share (HIPCC_PY_CACHE)"
+        self._warn(f"{_LAUNCHER} is not used: it needs {needs}")
         return None

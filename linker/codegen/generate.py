@@ -76,21 +76,35 @@ def _link_whole(
     names = {files.path(module): str(unit) for link in links for unit, module in link.program.items()}
     with workshop.step("generate code whole"):
         outcomes = [outcome.with_names(names) for outcome in workshop.generate(jobs)]
-    _check(jobs, outcomes, [link.program for link in links], driver)
+    _check(jobs, outcomes, links, files, driver)
     code = {link: map_file(job.outputs[0]) for link, job in zip(links, jobs, strict=True)}
     return code, [link for link, outcome in zip(links, outcomes, strict=True) if outcome.stdout or outcome.stderr]
 
 
-def _check(jobs: list[Job], outcomes: list[Outcome], programs: list[Program], driver: Driver) -> None:
+def _check(
+    jobs: list[Job], outcomes: list[Outcome], links: Sequence[DeviceLink], files: BitcodeFiles, driver: Driver
+) -> None:
     errors = [os.fsdecode(outcome.stderr) for outcome in outcomes]
-    raise_all(problem for pair in zip(errors, programs, strict=True) for problem in undefined_symbols(*pair))
+    raise_all(
+        problem for text, link in zip(errors, links, strict=True) for problem in undefined_symbols(text, link.program)
+    )
     driver.show(outcomes)
-    for job, outcome, text in zip(jobs, outcomes, errors, strict=True):
+    for job, outcome, text, link in zip(jobs, outcomes, errors, links, strict=True):
         if outcome.status and "code_object_version" in text:
             cure = "Compile them all with one clang, or with the same -mcode-object-version."
             raise LinkError(report("the inputs are compiled for different code object versions.", [], cure))
-        if outcome.status and "Reader: 'LLVM" in text:
-            cure = "Set HIP_CLANG_PATH to the newest clang that compiled any input."
-            raise LinkError(report("an input's device code is damaged, or newer than this toolchain.", [], cure))
         if outcome.status:
+            _refuse_unreadable(link, files, driver)
             raise JobFailed(job, outcome)
+
+
+def _refuse_unreadable(link: DeviceLink, files: BitcodeFiles, driver: Driver) -> None:
+    """lld does not say which module it could not read, and may just crash. So each is shown to LLVM on its own."""
+    if not os.access(reader := os.path.join(link.tools, "llvm-dis"), os.X_OK):
+        return
+    modules = {unit: module for unit, module in link.program.items() if files.is_bitcode(module)}
+    outcomes = driver.run([Job([reader, files.path(module), "-o", os.devnull]) for module in modules.values()])
+    if offenders := [str(unit) for unit, outcome in zip(modules, outcomes, strict=True) if outcome.status]:
+        summary = "the device code of these inputs is damaged, or newer than this toolchain:"
+        cure = "Build them again, or set HIP_CLANG_PATH to the newest clang that compiled any of them."
+        raise LinkError(report(summary, offenders, cure))

@@ -20,7 +20,7 @@ from hipcc_py.linker.request import LinkRequest
 from . import doubts, host_line, large_code, stand_ins
 from .flavors import LinkerProgram
 from .side_files import SideFile
-from .trace import Trace
+from .trace import Trace, split_lines
 
 _CONTROL_CHARACTER = rb"(?!\x1b\[[0-9;]*m)[\x00-\x08\x0b-\x1f\x7f]"
 _MISSING_INPUT = re.compile(rb"^.*: (?:cannot find (?!entry)|cannot open |unable to find |library not found).*\n", re.M)
@@ -69,8 +69,9 @@ class HostLinker:
         missing = b"".join(_MISSING_INPUT.findall(run.outcome.stderr))
         if run.outcome.status < 0 or (run.outcome.status and missing):
             self._fail(run.job, run.outcome._replace(stderr=missing or run.outcome.stderr))
-        if os.path.isfile(self.output) and any(os.path.samefile(self.output, path) for path in run.read):
-            raise LinkError(report("the output is also an input:", [printable(self.output)], "Give -o another name."))
+        for path in (self.output, self._map.wanted, self._dependencies.wanted):
+            if path and os.path.isfile(path) and any(os.path.samefile(path, each) for each in run.read):
+                raise LinkError(report("an output is also an input:", [printable(path)], "Give it another name."))
         return run
 
     def finish(self, output: str, objects: Sequence[str], options: Sequence[str], fat_binary_size: int) -> None:
@@ -105,7 +106,7 @@ class HostLinker:
 
         job = self._job(output, objects, options)
         meanwhile = [] if self._probed else [Job(["(read the objects)"], perform=self._read_ahead)]
-        trace, outcome = self._take_trace(self._driver.run([job, *meanwhile])[0])
+        trace, outcome = self._take_trace(self._driver.run([job, *meanwhile])[0], [*job.argv, *self._named_files])
         stand_ins.refuse_unswapped(list(trace.read), self.inputs)
         listed = [*trace.taken, *trace.unreported(self._program.flavor == "gold"), *self._forced]
         return HostRun(job, outcome, doubts.settle(listed, ask), list(trace.read))
@@ -114,10 +115,10 @@ class HostLinker:
         self.inputs.read_ahead(self._named_files)
         return Outcome()
 
-    def _take_trace(self, outcome: Outcome) -> tuple[Trace, Outcome]:
+    def _take_trace(self, outcome: Outcome, paths: Sequence[str]) -> tuple[Trace, Outcome]:
         """The trace, and what else the linker said. A user who asked for a trace keeps it."""
         trace = Trace(self.inputs, self._map.read() if self._program.needs_map else "")
-        said = [line for line in os.fsdecode(outcome.stdout).split("\n") if not trace.add_line(line)]
+        said = [line for line in split_lines(os.fsdecode(outcome.stdout), paths) if not trace.add_line(line)]
         if self._program.needs_dependency_file:
             trace.add_dependency_file(self._dependencies.read())
         trace.read.update(dict.fromkeys(self._named_files))

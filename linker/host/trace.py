@@ -11,7 +11,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from hipcc_py.linker.inputs import InputFile, Inputs
 
@@ -90,6 +90,14 @@ class Trace:
                     if file not in names.setdefault(key, []):
                         names[key].append(file)
         return self._by_name[archive].get(member) or self._by_name[archive].get(os.path.normpath(member), [])
+
+
+def split_lines(trace: str, paths: Iterable[str]) -> list[str]:
+    """A line end within one of these paths ends no line."""
+    for path in paths:
+        if "\n" in path:
+            trace = trace.replace(path, path.replace("\n", "\0"))
+    return [line.replace("\0", "\n") for line in trace.split("\n")]
 
 
 def _splits(line: str) -> Iterator[tuple[str, str]]:

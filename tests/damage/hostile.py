@@ -3,7 +3,7 @@
 import io
 import struct
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from hipcc_py.bundler import elf
 from hipcc_py.bundler.elf_writer import NewSection, with_contents, with_sections
@@ -107,3 +107,20 @@ def bitcode_of_free_operands() -> bytes:
 
     abbreviation = [(2, 3), (16, 5), (4, 5), *[(1, 1), (99, 8)] * 64]
     return b"BC\xc0\xde" + block(8, bits(*abbreviation, *[(4, 3)] * 1000, (0, 3))) + block(23, bits((0, 3)))
+
+
+def with_code_object(data: bytes, change: Callable[[bytes], bytes]) -> bytes:
+    """An object whose one code object has some of its bytes changed."""
+    start = data.rindex(elf.MAGIC)
+    return data[:start] + change(data[start:])
+
+
+def with_header_field(data: bytes, **fields: int) -> bytes:
+    return patched(data, 0, elf.HEADER.pack(*elf.Elf(memoryview(data)).header._replace(**fields)))
+
+
+def with_code_segment_field(data: bytes, **fields: int) -> bytes:
+    file = elf.Elf(memoryview(data))
+    segment = next(each for each in file.segments_of(elf.PT_LOAD) if each.holds(file.section(".text")))
+    offset = file.header.phoff + file.segments.index(segment) * elf.SEGMENT.size
+    return patched(data, offset, elf.SEGMENT.pack(*segment._replace(**fields)))

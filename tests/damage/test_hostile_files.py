@@ -9,6 +9,9 @@ import zlib
 import pytest
 import zstandard
 
+from hipcc_py.bundler import elf
+from hipcc_py.bundler.llvm import bitcode
+from hipcc_py.bundler.llvm.bitstream import Block
 from tests.damage import hostile
 from tests.damage.fuzz.seeds import build_seeds
 from tests.damage.hostile import (
@@ -23,9 +26,10 @@ from tests.damage.hostile import (
     with_section_field,
 )
 from tests.support.reports import ID, bundle_of, patched
-from tests.support.sandbox import GFX90A
+from tests.support.sandbox import GFX90A, RDC
 
 HANG_SECONDS = 60
+FUNCTION_BLOCK = 12
 READERS = ("check {}", "inspect --kernels {}", "extract {} -o out/folder", "diff {} plain.o", "repair {} -o out.o")
 LIST = "bundle -list -type=o -input={}"
 UNBUNDLE_ARCHIVE = f"bundle -unbundle -type=a -targets={ID}gfx90a -input={{}} -output=out.a"
@@ -225,3 +229,61 @@ def test_changed_contents_of_a_compressed_bundle_are_noticed(box, seed, method):
         (box / "packed").write_bytes(b"CCOB" + head + stated + stream)
         status, said = capped(box, "check packed")
         assert (status, "does not match its hash" in said) == (0, contents != plain)
+
+
+def in_code_object(change, *arguments, **fields):
+    return lambda data: hostile.with_code_object(data, lambda code: change(code, *arguments, **fields))
+
+
+UNLOADABLE = {
+    "segment-offset": in_code_object(hostile.with_code_segment_field, offset=GIB),
+    "segment-shifted": in_code_object(hostile.with_code_segment_field, offset=0),
+    "segment-memory": in_code_object(hostile.with_code_segment_field, memsz=0),
+    "section-offset": in_code_object(with_section_field, ".text", offset=GIB),
+    "segment-table": in_code_object(hostile.with_header_field, phoff=GIB),
+    "no-segments": in_code_object(hostile.with_header_field, phnum=0),
+    "segment-rights": in_code_object(hostile.with_code_segment_field, flags=elf.PF_R),
+    "section-type": in_code_object(with_section_field, ".rodata", type=0),
+    "names-type": in_code_object(with_section_field, ".strtab", type=elf.SHT_PROGBITS),
+    "elf-version": in_code_object(hostile.with_header_field, version=2),
+    "row-size": in_code_object(hostile.with_header_field, shentsize=0),
+    "machine": in_code_object(hostile.with_header_field, machine=62),
+    "zeros": lambda data: with_section(data, ".hip_fatbin", bytes(9000)),
+    "host-only": lambda data: with_section(data, ".hip_fatbin", bundle_of({"host-x86_64-unknown-linux": b""})),
+    "wrapper": lambda data: data.replace(b"FPIH", b"FPIX"),
+}
+
+
+@pytest.mark.parametrize("damage", UNLOADABLE)
+def test_link_refuses_what_check_does(box, seed, damage):
+    (box / "bad.o").write_bytes(UNLOADABLE[damage](seed("plain.o")))
+    assert "bad.o: FAILED" in refusal(box, "check bad.o")
+    assert refusal(box, "bad.o -o prog").count("bad.o") == 1
+
+
+def test_wrapper_that_points_beside_its_bundle_is_refused(box, seed):
+    file = elf.Elf(memoryview(seed("plain.o")))
+    addend = file.section(".rela.hipFatBinSegment").offset + 16
+    (box / "bad.o").write_bytes(patched(seed("plain.o"), addend, b"\x40"))
+    assert "something that is no fat binary" in refusal(box, "bad.o -o prog")
+
+
+def test_unit_that_only_llvm_finds_damaged_is_named(box, seed):
+    box.compile(RDC, sound="KERNEL(sound) {}")
+    items, _ = bitcode.open_module(memoryview(seed("rdc.bc")))
+    body = next(bytes(item.body) for item in items if isinstance(item, Block) and item.id == FUNCTION_BLOCK)
+    (box / "bad.o").write_bytes(seed("rdc.o").replace(body, b"\xff" * len(body)))
+    said = refusal(box, "sound.o bad.o -o prog")
+    assert "newer than this toolchain:\n    bad.o\n  Build" in said
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda seed: seed("plain.hipfb")[:10], "cut off"),
+        (lambda seed: seed("plain.ii").decode().encode("utf-16"), "save it as UTF-8"),
+    ],
+)
+def test_bundle_that_looks_like_no_bundle_is_not_listed_as_empty(box, seed, make, cause):
+    (box / "bad").write_bytes(make(seed))
+    assert cause in refusal(box, LIST.format("bad"))

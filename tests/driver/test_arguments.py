@@ -62,3 +62,11 @@ def test_response_file_that_includes_itself_is_an_error(box):
 def test_bad_argument_is_named(box, argument):
     box.write("k.hip", "")
     assert_mentions(box.hipcc_error(f"{TINY} {GFX90A} -c k.hip {argument}"), argument.strip("@="))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "hint"),
+    [("inspct prog", "`hipcc-py inspect`"), ("help", "`hipcc-py --help`"), ("a.o --hipcc-why k", "--hipcc-why=VALUE")],
+)
+def test_near_miss_gets_a_hint(box, arguments, hint):
+    assert hint in box.hipcc_error(arguments)

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from tests.speed.splitting import link_split
+from tests.support.full_disk import with_room_for
 from tests.support.sandbox import GFX90A, HIPCC_PY, RDC, TINY
 
 COMPILE = f"{TINY} --offload-arch=gfx906,gfx908,gfx90a -MD -c k.hip"
@@ -43,6 +44,17 @@ def start_stuck(box, arguments, marker, count, **options):
         assert process.poll() is None, process.stderr.read()
         time.sleep(0.01)
     pytest.fail("its children never started")
+
+
+def wait_until(condition, pause=0.01):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(pause)
+
+
+def launching(box, launcher):
+    return {"HIPCC_PY_LAUNCHER": launcher, "HIPCC_PY_CACHE": str(box.folder.parent / "cache")}
 
 
 def never_finishing_source(box):
@@ -86,15 +98,37 @@ def test_signal_during_a_link_stops_even_a_child_that_ignores_it(box):
     box.compile(RDC, main="KERNEL(k) {} int main() {}")
     box.write("launcher", "trap '' TERM; exec sleep 600")
     box.write("prog", "the last good program")
-    before, cache = box.files(), box.folder.parent / "cache"
-    variables = {"HIPCC_PY_LAUNCHER": "sh launcher", "HIPCC_PY_CACHE": str(cache)}
-    process, (job,) = start_stuck(box, "main.o -o prog", b"sleep", 1, env=variables)
+    before = box.files()
+    process, (job,) = start_stuck(box, "main.o -o prog", b"sleep", 1, env=launching(box, "sh launcher"))
     process.terminate()
     process.communicate(timeout=60)
     assert process.returncode == -signal.SIGTERM
     assert not command_of(job)
-    assert not list(cache.glob("v1/work/*"))
+    assert not list(box.folder.parent.glob("cache/v1/work/*"))
     assert_untouched(box, before, "prog")
+
+
+def test_signal_reaches_what_a_child_has_started(box):
+    box.compile(RDC, main="KERNEL(k) {} int main() {}")
+    box.write("launcher", "sleep 600 & echo $! >started; wait")
+    process, _ = start_stuck(box, "main.o -o prog", b"launcher", 1, env=launching(box, "sh launcher"))
+    wait_until(lambda: (box / "started").exists() and (box / "started").read_text().endswith("\n"))
+    process.terminate()
+    process.communicate(timeout=60)
+    wait_until(lambda: not command_of(int((box / "started").read_text())))
+
+
+def test_signal_while_an_extension_is_imported(box):
+    box.compile(f"{GFX90A} --offload-arch=gfx906", main="KERNEL(k) {} int main() {}")
+    box.hipcc("main.o -o prog")
+    before = box.files()
+    command = [HIPCC_PY, "repair", "prog", "--keep", "gfx90a", "-o", "out"]
+    with subprocess.Popen(command, cwd=box.folder, env=box.variables, stderr=subprocess.PIPE) as process:
+        wait_until(lambda: "_lief" in Path(f"/proc/{process.pid}/maps").read_text(), pause=0)
+        process.terminate()
+        assert (process.stderr.read(), process.wait()) == (b"", -signal.SIGTERM)
+    assert box.files() == before or box.kernels("out") == {"gfx90a": ["k"]}  # it may just have finished
+    assert box.files() <= {*before, "out"}
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSEGV], ids=lambda number: number.name)
@@ -116,39 +150,8 @@ def test_disk_that_fills_up(box, arguments, room):
     box.compile(RDC, main="KERNEL(k) {} int main() {}")
     box.write("out", "the last good output")
     before = box.files()
-
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
-
-    assert "error" in box.hipcc_error(f"{arguments} -o out", preexec_fn=limit)
+    assert "error" in box.hipcc_error(f"{arguments} -o out", **with_room_for(room))
     assert_untouched(box, before, "out")
-
-
-def test_output_device_that_is_full(box):
-    box.write("k.hip", "KERNEL(k) {}")
-    assert "/dev/full: cannot write it: No space left" in box.hipcc_error(f"{TINY} {GFX90A} -c k.hip -o /dev/full")
-
-
-@pytest.mark.parametrize("arguments", [f"{TINY} {GFX90A} -E k.hip", "inspect --kernels k.o"], ids=["driver", "inspect"])
-def test_closed_pipe_ends_the_command_quietly(box, arguments):
-    box.compile(GFX90A, k="KERNEL(k) {}")
-    reader, writer = os.pipe()
-    os.close(reader)
-    result = box.hipcc(arguments, check=False, stdout=writer)
-    os.close(writer)
-    assert (result.returncode, result.stderr) == (-signal.SIGPIPE, "")
-    assert not list(box.temporary_folder.iterdir())
-
-
-@pytest.mark.parametrize(
-    "arguments",
-    ["main.o -o main.o", *(f"{TINY} {GFX90A} -c main.hip {each} ./main.hip" for each in ("-o", "-MD -MF", "-MJ"))],
-)
-def test_input_is_never_overwritten(box, arguments):
-    box.compile(RDC, main="KERNEL(k) {} int main() {}")
-    before = [(box / name).read_bytes() for name in ("main.o", "main.hip")]
-    assert "also an input" in box.hipcc_error(arguments)
-    assert [(box / name).read_bytes() for name in ("main.o", "main.hip")] == before
 
 
 def test_eight_links_at_once_on_one_cache_give_identical_files(box):
@@ -173,8 +176,23 @@ def test_compile_gives_the_same_bytes_at_any_number_of_jobs(box):
     assert len(objects) == 1
 
 
-@pytest.mark.parametrize("rest", ["-c bad.hip", "-c bad.hip -MJ all.json", "-o prog"], ids=["compile", "-MJ", "link"])
-def test_call_that_fails_late_leaves_no_depfile(box, rest):
-    box.write("good.hip", "void nowhere(); int main() { nowhere(); }")
-    box.write("bad.hip", "#error bad")
-    assert "error" in box.hipcc_error(f"{TINY} {GFX90A} -MD good.hip {rest}")
+def test_launched_job_whose_output_arrives_cut_is_run_again_and_not_cached(box):
+    box.compile(RDC, main="KERNEL(k) {} int main() {}")
+    box.write("launcher", '"$@" && while [ "$1" != -o ]; do shift; done && truncate -s 1000 "$2"')
+    assert "did not arrive whole" in box.hipcc("main.o -o prog", launching(box, "sh launcher")).stderr
+    box.hipcc("main.o -o again", launching(box, ""))
+    assert box.kernels("prog") == box.kernels("again") == {"gfx90a": ["k"]}
+
+
+@pytest.mark.parametrize(
+    "replace", [os.mkfifo, lambda path: (path.touch(), os.truncate(path, 3 << 30))], ids=["pipes", "huge"]
+)
+def test_cache_whose_files_were_replaced_costs_only_time(box, replace):
+    box.compile(RDC, main="KERNEL(k) {} int main() {}")
+    box.hipcc("main.o -o first", variables := {"HIPCC_PY_CACHE": str(box / "cache")})
+    for path in list(filter(Path.is_file, (box / "cache").rglob("*"))):
+        path.unlink()
+        replace(path)
+    box.hipcc("main.o -o second", variables, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (2 << 30,) * 2))
+    assert (box / "first").read_bytes() == (box / "second").read_bytes()
+    assert "Cleared" in box.hipcc("cache clear", variables).stdout

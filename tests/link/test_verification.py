@@ -74,3 +74,9 @@ def test_code_object_that_comgr_rejects_is_an_error(box):
 
 def test_unknown_mode_is_refused(box):
     assert_mentions(box.hipcc_error("--hipcc-verify=maybe main.o -o prog"), "--hipcc-verify", "strict", "off")
+
+
+def test_padding_that_address_sanitizer_puts_around_wrappers_is_no_damage(box):
+    box.compile(f"{GFX90A} -w -fsanitize=address", one="KERNEL(one) {} int main() {}", two="KERNEL(two) {}")
+    box.hipcc("-fsanitize=address one.o two.o -o prog")
+    assert box.hipcc("check prog").stdout == "prog: OK (2 bundles; gfx90a)\n"

@@ -7,6 +7,7 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from tests.support import fat_binary
+from tests.support.full_disk import with_room_for
 from tests.support.sandbox import Sandbox
 from tests.support.toolchains import CLANG_19, on_toolchains
 
@@ -153,14 +154,8 @@ def test_dry_run_shows_the_edits_and_writes_nothing(box, prebuilt):
 
 @on_toolchains(CLANG_19)
 def test_a_full_disk_leaves_the_original(box, prebuilt):
-    import resource
-
     prebuilt(objects)
     link(box, "")
     before = (box / "prog").read_bytes()
-
-    def limit() -> None:
-        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
-
-    assert "prog: cannot write it" in box.hipcc_error("repair prog --in-place --keep gfx90a", preexec_fn=limit)
+    assert "prog: cannot write it" in box.hipcc_error("repair prog --in-place --keep gfx90a", **with_room_for(50_000))
     assert (box / "prog").read_bytes() == before
