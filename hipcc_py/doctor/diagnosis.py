@@ -12,6 +12,7 @@ from hipcc_py.bundler.locate import open_binary
 from hipcc_py.bundler.processors import PROCESSORS, Release, format_release
 from hipcc_py.bundler.targets import TargetId
 from hipcc_py.toolchain.installation import Toolchain, device_library_llvm
+from hipcc_py.toolchain.layouts import is_system_folder
 
 from .loader import RUNTIME, Library
 from .stack import Component
@@ -55,7 +56,7 @@ def examine_stack(stack: Sequence[Component], gpus: Sequence[TargetId]) -> Itera
         if each.failure:
             yield Remark("error", f"{each.title} cannot be used: {printable(each.failure)}", _ONE_RELEASE)
     spans = [each.releases for each in stack if each.releases]
-    if spans and max(first for first, _ in spans) > min(last for _, last in spans):
+    if spans and max(first for first, _ in spans) > min(last for _, last in spans) and not _is_packaged_mixture(stack):
         parts = "; ".join(f"{each.title} is of {each.release_text}" for each in stack if each.releases)
         yield Remark("error", f"the libraries are not of one release: {parts}", _ONE_RELEASE)
     for processor in dict.fromkeys(gpu.processor for gpu in gpus):
@@ -66,6 +67,14 @@ def examine_stack(stack: Sequence[Component], gpus: Sequence[TargetId]) -> Itera
             is_news = since and all(each.releases and each.releases[0] < since for each in ignorant)
             cure = f"Install ROCm {format_release(since)} or later." if since and is_news else "Install a newer ROCm."
             yield Remark("error", f"{who} {'do' if ignorant[1:] else 'does'} not know {processor}", cure)
+
+
+def _is_packaged_mixture(stack: Sequence[Component]) -> bool:
+    """A distribution may put newer libraries beneath an older runtime, as Debian 13 does."""
+    runtime, *others = stack
+    folders = (os.path.dirname(each.library.path or "") for each in stack)
+    is_older = (each.releases and runtime.releases and each.releases[1] < runtime.releases[0] for each in others)
+    return all(map(is_system_folder, folders)) and not any(is_older)
 
 
 def _knows(component: Component, processor: str) -> bool:

@@ -5,6 +5,7 @@ import os
 from hipcc_py import environment
 from hipcc_py.toolchain.discovery import missing_device_libraries, missing_runtime
 from hipcc_py.toolchain.installation import Toolchain
+from hipcc_py.toolchain.layouts import is_system_folder
 
 from .command_line import CommandLine
 
@@ -87,11 +88,6 @@ def link_flags(line: CommandLine, toolchain: Toolchain) -> tuple[list[str], list
         if builtins := toolchain.builtins_library:
             after += ["-Xlinker", builtins]
     return before, after
-
-
-def is_system_folder(folder: str) -> bool:
-    parent, name = os.path.split(folder)
-    return (parent if name.endswith("-linux-gnu") else folder) in ("/usr/lib", "/usr/lib64", "/lib", "/lib64")
 
 
 def _include_folders(toolchain: Toolchain) -> list[str]:

@@ -17,7 +17,7 @@ _FAT_BINARY_OPTION = "-fcuda-include-gpubinary"
 _PLACEHOLDER = b"fat binary"
 # With these, the host's code depends on the fat binary's size or holds a second copy of it.
 _SEES_FAT_BINARY = ("-fsanitize", "-fembed-bitcode", "-ffat-lto-objects", "-mcmodel", "-ftime-trace")
-_KNOWN_BUNDLERS = (15, 19, 20, 21, 22)
+_KNOWN_BUNDLERS = (15, 17, 19, 20, 21, 22)
 
 
 def take_shortcuts(jobs: list[Job], session: Session) -> list[Job]:

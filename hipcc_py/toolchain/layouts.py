@@ -62,3 +62,8 @@ def listing(folder: str) -> list[str]:
 
 def _newest_first(names: Iterable[str]) -> list[str]:
     return sorted(names, key=lambda name: ([int(digits) for digits in re.findall(r"\d+", name)], name), reverse=True)
+
+
+def is_system_folder(folder: str) -> bool:
+    parent, name = os.path.split(folder)
+    return (parent if name.endswith("-linux-gnu") else folder) in ("/usr/lib", "/usr/lib64", "/lib", "/lib64")

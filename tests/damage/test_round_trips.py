@@ -56,7 +56,7 @@ def test_text_bundle(own, comment):
 @given(payloads, formats, st.binary(max_size=8), st.data())
 def test_compression(payload, form, following, data):
     packed = joined(compression.compress([payload], form))
-    assert compression.decompress(joined([packed, following])) == (payload, form, len(packed))
+    assert compression.decompress(joined([packed, following]))[:3] == (payload, form, len(packed))
     with pytest.raises(FormatError):
         compression.decompress(packed[: data.draw(st.integers(0, len(packed) - 1))])
 

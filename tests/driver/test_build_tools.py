@@ -34,7 +34,7 @@ def sources(box):
 
 def clang(box: Sandbox, arguments: str) -> None:
     """The toolchain's own clang, told where ROCm is as hipcc-py would tell it."""
-    libraries = box.toolchain.build_variables.get("HIP_DEVICE_LIB_PATH", "/usr/lib/x86_64-linux-gnu/amdgcn/bitcode")
+    libraries = box.toolchain.device_libraries
     runtime = box.toolchain.build_variables.get("HIP_LIB_PATH", ".")
     paths = f"--rocm-path=/usr --hip-version=5.2.21153 --rocm-device-lib-path={libraries} -L{runtime}"
     box.run(f"{box.toolchain.clang_folder}/clang++ -O3 {paths} {arguments} -lamdhip64")

@@ -26,7 +26,7 @@ def build_example(box: Sandbox) -> None:
     """The library is built by clang itself, as CMake's HIP language does it."""
     shutil.copytree(REPOSITORY / "testdata" / "example", box.folder, dirs_exist_ok=True)
     tools, variables = box.toolchain.clang_folder, box.toolchain.build_variables
-    device_libraries = variables.get("HIP_DEVICE_LIB_PATH") or "/usr/lib/x86_64-linux-gnu/amdgcn/bitcode"
+    device_libraries = box.toolchain.device_libraries
     installation = f"--rocm-path=/usr --hip-version=5.2.21153 --rocm-device-lib-path={device_libraries}"
     aids = variables.get("HIPCC_COMPILE_FLAGS_APPEND", "")
     box.run(f"{tools}/clang++ {installation} {aids} {RDC} -O3 -std=gnu++17 -x hip -c fft.cc -o fft.cc.o")

@@ -4,7 +4,8 @@ import pytest
 
 from tests.support import fat_binary
 from tests.support.messages import assert_mentions
-from tests.support.sandbox import GFX90A, RDC, Sandbox
+from tests.support.sandbox import GFX90A, RDC, TINY, Sandbox
+from tests.support.toolchains import CLANG_22
 
 TWO_TARGETS = f"{GFX90A} --offload-arch=gfx906"
 PARTIAL = """
@@ -29,7 +30,7 @@ def build_objects(box: Sandbox) -> None:
     box.compile(GFX90A, main="KERNEL(a) {} int main() {}")
     box.compile(RDC, sound_rdc="KERNEL(c) {} __device__ int variable;")
     box.compile("--offload-arch=gfx906", other="KERNEL(b) {}")
-    box.compile(f"{GFX90A} -nogpulib -mcode-object-version=5", too_new="KERNEL(k) {} int main() {}")
+    box.hipcc(f"{TINY} {GFX90A} -nogpulib -mcode-object-version=6 -c main.hip -o too_new.o", CLANG_22.build_variables)
 
 
 @pytest.fixture(autouse=True)

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.messages import assert_mentions
 from tests.support.sandbox import RDC, TINY
-from tests.support.toolchains import CLANG_15, CLANG_19, CLANG_22, on_every_toolchain, on_toolchains
+from tests.support.toolchains import CLANG_19, CLANG_22, on_every_toolchain, on_toolchains
 
 HOST = "host-x86_64-unknown-linux-gnu"
 DEVICES = "hip-amdgcn-amd-amdhsa--gfx908,hip-amdgcn-amd-amdhsa--gfx90a:xnack-"
@@ -33,7 +33,7 @@ def read(box, names="xyz"):
 
 def as_written_by(box):
     """Version 15 takes the host's ID as it is; later ones add a dash, and 19 then finds no other."""
-    return TARGETS if box.toolchain is CLANG_15 else f"{HOST}-,{DEVICES}"
+    return TARGETS if box.toolchain.major == 15 else f"{HOST}-,{DEVICES}"
 
 
 @on_every_toolchain

@@ -76,7 +76,9 @@ def test_the_runtime_that_would_be_loaded_decides(box):
 
 def test_rocrand_kept_to_one_target(box):
     box.hipcc(f"repair {SAMPLES}/librocrand.so -o librocrand.so.1 --keep gfx90a:xnack-")
-    assert (box / "librocrand.so.1").stat().st_size < 16_000_000
+    assert (box / "librocrand.so.1").stat().st_size < 0.63 * (
+        SAMPLES / "librocrand.so"
+    ).stat().st_size  # 16 MB on Debian 12
     box.run("strip librocrand.so.1")
     box.write(
         "main.c",

@@ -2,6 +2,11 @@
 
 from pathlib import Path
 
+import pytest
+
+from hipcc_py.doctor.diagnosis import examine_stack
+from hipcc_py.doctor.loader import Library
+from hipcc_py.doctor.stack import Component
 from tests.support.messages import assert_mentions
 from tests.support.sandbox import Sandbox
 from tests.support.toolchains import CLANG_19, REPOSITORY, ROCM_6_3, on_toolchains
@@ -96,3 +101,19 @@ def test_a_program_needs_no_toolchain(box, prebuilt):
     assert "ROCM_PATH" in doctor(box, "prog --gpu gfx1011", 0, ROCM_PATH="/nowhere")
     assert "ROCM_PATH" in doctor(box, "--gpu gfx1011", 1, ROCM_PATH="/nowhere")
     assert "name a program" in box.hipcc_error(f"doctor {Path(__file__)}")
+
+
+@pytest.mark.parametrize(
+    ("folder", "runtime", "is_sound"),
+    [
+        ("/usr/lib/x86_64-linux-gnu", (5, 7), True),
+        ("/usr/lib/x86_64-linux-gnu", (6, 3), False),
+        ("/opt/lib", (5, 7), False),
+    ],
+)
+def test_only_a_distribution_may_mix_releases(folder, runtime, is_sound):
+    releases = {"HIP runtime": runtime, "ROCr": (6, 1), "COMGR": (6, 0)}
+    stack = [
+        Component(name, Library(name, f"{folder}/{name}", ""), "", (each, each)) for name, each in releases.items()
+    ]
+    assert (not list(examine_stack(stack, []))) == is_sound

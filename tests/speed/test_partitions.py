@@ -60,7 +60,7 @@ def test_split_link_equals_the_whole_program(box, prebuilt, name):
     report, split, whole = split_and_whole(box, "one.o two.o shared.o alone.o")
     assert split == whole
     assert box.kernels("split") == {"gfx90a": ["alone", "one", "two"]}
-    if name == "lds" and box.toolchain is CLANG_15:
+    if name == "lds" and box.toolchain.major == 15:
         assert "linked whole" in report
     else:
         cuids = 0 if box.toolchain is CLANG_15 else 4

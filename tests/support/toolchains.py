@@ -7,6 +7,7 @@ import pytest
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 ROCM_6_3 = REPOSITORY / ".toolchains" / "rocm-6.3"
+_DEBIAN_12_LIBRARIES = list(Path("/usr/lib").glob("*/amdgcn/bitcode"))
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,15 @@ class Toolchain:
     comgr: str  # the library, as dlopen takes it
     build_variables: dict[str, str] = field(default_factory=dict)
     run_variables: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def major(self) -> int:
+        return int(self.clang_folder.parent.name.removeprefix("llvm-"))
+
+    @property
+    def device_libraries(self) -> str:
+        folders = (self.clang_folder.parent / f"lib/clang/{self.major}/amdgcn/bitcode", *_DEBIAN_12_LIBRARIES)
+        return self.build_variables.get("HIP_DEVICE_LIB_PATH") or str(next(filter(Path.is_dir, folders)))
 
 
 def _debian_rocm() -> Toolchain:
