@@ -1,7 +1,6 @@
 """One call's link: planned by clang before anything is compiled, and then handed to `linker`."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from hipcc_py.bundler.errors import printable
 from hipcc_py.bundler.output import write_chunks
@@ -19,29 +18,16 @@ from .options import Role
 from .saved_temps import stem
 from .session import Session
 
-if TYPE_CHECKING:
-    pass
-
 
 class Linking:
     def __init__(self, session: Session) -> None:
         self._session, self._services = session, LinkServices(session)
-        sources = session.line.sources
-        if sources and session.line.has("--device-link"):
-            name = printable(sources[0].value)
-            raise UsageError(f"--device-link takes objects and archives; compile {name} with -fgpu-rdc -c first")
-        if "" in session.line.values("--hipcc-why="):
-            raise UsageError("--hipcc-why= needs the name of a member, a kernel or a symbol")
-        session.refuse_if_input(session.line.value("-o") or "")
+        _refuse_misuse(session)
         self._product = product_of(session.line)
-        self.objects = [session.runner.scratch_path(f"{stem(each.value)}.o") for each in sources]
+        self._output = session.line.value("-o") or "a.out"
+        self.objects = [session.runner.scratch_path(f"{stem(each.value)}.o") for each in session.line.sources]
         """Where the call's sources are to be compiled to."""
-        for path in self.objects:
-            write_chunks(path, [])  # clang plans only for inputs that exist
-        command = host_command(session, self._product, self.objects)
-        if session.line.is_rdc and (processors := [target.processor for target in session.targets.by_flag]):
-            session.planner.ask([command, sample_link(session, processors)])  # the device link will want the second
-        (self._jobs,) = session.planner.plan([command])
+        self._jobs = self._plan()
         if self._jobs and linker_wrapper.is_wrapped(self._jobs[0]):
             self._bypass_linker_wrapper()
 
@@ -53,9 +39,8 @@ class Linking:
     def link(self, targets: Sequence[TargetId]) -> None:
         session, line = self._session, self._session.line
         if unknown := [target.processor for target in targets if target.processor not in PROCESSORS]:
-            self._services.device_link_commands(
-                unknown
-            )  # only clang can tell a typo from a processor newer than our table
+            # Only clang can tell a typo from a processor newer than our table.
+            self._services.device_link_commands(unknown)
         if session.dry_run:
             links_device_code = line.is_rdc or not self._product.has_host_link
             session.execute(self._device_link_outline(targets) if links_device_code else [])
@@ -66,6 +51,17 @@ class Linking:
             names = [(path, printable(source.value)) for path, source in zip(self.objects, line.sources, strict=True)]
             request = LinkRequest(self._jobs[0].argv, targets, session.policy, session.toolchain.lto_plugin, names)
             self._link_objects(request)
+
+    def _plan(self) -> list[Job]:
+        session = self._session
+        for path in self.objects:
+            write_chunks(path, [])  # clang plans only for inputs that exist
+        command = host_command(session, self._product, self.objects)
+        if self._product is Product.LEFT_TO_CLANG:  # it deletes an old archive even while it only plans
+            command += ["-o", session.stage(self._output)]
+        if session.line.is_rdc and (processors := [target.processor for target in session.targets.by_flag]):
+            session.planner.ask([command, sample_link(session, processors)])  # the device link will want the second
+        return session.planner.plan([command])[0]
 
     def _link_objects(self, request: LinkRequest) -> None:
         line = self._session.line
@@ -92,6 +88,7 @@ class Linking:
 
         if self._product is Product.PROGRAM and offloads_other_than_hip(self._jobs[0].argv):
             self._product = Product.LEFT_TO_CLANG
+            self._jobs = [job.renamed(self._output, self._session.stage(self._output)) for job in self._jobs]
         if self._product is not Product.LEFT_TO_CLANG:
             self._jobs[0] = linker_wrapper.unwrapped(self._jobs[0])
 
@@ -103,3 +100,13 @@ class Linking:
         return [
             DeviceLink(commands[each.processor], each, {}).job(inputs, f"<code object for {each}>") for each in targets
         ]
+
+
+def _refuse_misuse(session: Session) -> None:
+    line = session.line
+    if line.sources and line.has("--device-link"):
+        name = printable(line.sources[0].value)
+        raise UsageError(f"--device-link takes objects and archives; compile {name} with -fgpu-rdc -c first")
+    if "" in line.values("--hipcc-why="):
+        raise UsageError("--hipcc-why= needs the name of a member, a kernel or a symbol")
+    session.refuse_if_input(line.value("-o") or "")

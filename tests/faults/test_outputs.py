@@ -78,3 +78,12 @@ def test_stack_usage_goes_beside_the_program(box):
     box.write("out/m.c", "int main() {}")
     box.hipcc("-fstack-usage out/m.c -o out/prog")
     assert "main" in (box / "out/prog.su").read_text()
+
+
+@pytest.mark.parametrize("product", ["", "-r", "-r -fgpu-rdc", "--emit-static-lib", "--emit-static-lib -fgpu-rdc"])
+@pytest.mark.parametrize("failing", ["bad.c", "main.o main.o"], ids=["compile", "link"])
+def test_older_output_outlives_a_failure(box, product, failing):
+    box.write("bad.c", "#error bad")
+    box.write("out", "the last good output")
+    box.hipcc_error(f"{product} {failing} -o out", **with_room_for(2000))
+    assert (box / "out").read_text() == "the last good output\n"
