@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache, cached_property, lru_cache
 
 from hipcc_py.bundler import archive, bundle, elf
 from hipcc_py.bundler.archive import Member
 from hipcc_py.bundler.binary import cut, map_file
-from hipcc_py.bundler.errors import Error, printable, reading
+from hipcc_py.bundler.errors import printable, reading
 from hipcc_py.bundler.host.offload_entries import table_entries
 from hipcc_py.bundler.host.registrations import Registration
 from hipcc_py.bundler.host.relocatable import HostSymbols, Relocatable
@@ -126,12 +126,10 @@ class Inputs:
     def all_files_in(self, paths: Iterable[str]) -> list[InputFile]:
         return list(dict.fromkeys(file for path in paths for file in self.files_in(path)))
 
-    def read_ahead(self, paths: Iterable[str]) -> None:
-        """Parse the device code of the loose objects among these. An error comes up again when it matters."""
-        with suppress(Error):
-            for path in paths:
-                if self.members(path) is None:
-                    _ = self.object(path).units
+    def read_loose_objects(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            if self.members(path) is None:
+                _ = self.object(path).units
 
     def add_stand_in(self, path: str, original: InputFile) -> None:
         self._files[os.path.realpath(path), 0] = original

@@ -10,11 +10,13 @@ An `-fgpu-rdc` object has no constructor. Each kernel and variable has a record 
 """
 
 from collections.abc import Iterator
+from functools import cache
 from struct import Struct
 from typing import TYPE_CHECKING, NamedTuple
 
 from hipcc_py.bundler import elf
-from hipcc_py.bundler.binary import unpack
+from hipcc_py.bundler.binary import c_string, unpack
+from hipcc_py.bundler.limits import Tally
 from hipcc_py.bundler.offload_binary import HIP_KINDS
 
 from .registrations import Registration
@@ -44,7 +46,7 @@ class _Record(NamedTuple):
 def table_entries(contents: Relocatable) -> list[Registration]:
     """What in an object awaits registration. Upstream's `-r` renames the section of records that it has dealt with."""
     if contents.elf is None:
-        defined = contents.host_symbols.defined if any(image.is_hip for image in contents.offload_images) else ()
+        defined = contents.host_symbols.defined if _is_hip_bitcode(contents) else ()
         names = sorted(name for name in defined if name.startswith(ENTRY_PREFIX))
         return [Registration(name.removeprefix(ENTRY_PREFIX), "symbol") for name in names]
     file = contents.elf
@@ -57,6 +59,28 @@ def table_entries(contents: Relocatable) -> list[Registration]:
     ]
 
 
+def unreachable_records(contents: Relocatable) -> Iterator[str]:
+    """The names in an object's records that have lost their global symbol, by which a link lists them."""
+    if (file := contents.elf) is None or not any(map(file.section, _LAYOUTS)):
+        return
+    reachable = contents.host_symbols.defined
+    for table in file.sections:
+        if table.type == elf.SHT_RELA and (records := file.section_at(table.info)).name in _LAYOUTS:
+            yield from (name for name in _record_names(file, records, table) if ENTRY_PREFIX + name not in reachable)
+
+
+def _record_names(file: elf.Elf, records: elf.Section, relocations: elf.Section) -> Iterator[str]:
+    strings = cache(lambda number: bytes(file.contents(file.section_at(number))))
+    tally = Tally("the records' names", len(file.data))
+    for each in file.relocations(relocations):
+        start = each.offset - _NAME_FIELDS[records.name]
+        is_name = start % _LAYOUTS[records.name].size == 0 and each.symbol < len(file.symbols)
+        if is_name and _read_record(file, records, start):
+            symbol = file.symbols[each.symbol]
+            tally.add(len(name := c_string(strings(symbol.shndx), symbol.value + each.addend, "a record's name")))
+            yield name
+
+
 def registered_by_table(image: "Image") -> Iterator[Registration]:
     """What a linked file registers."""
     records = {}  # by the address of their pointer to the name
@@ -67,6 +91,15 @@ def registered_by_table(image: "Image") -> Iterator[Registration]:
     for field, pointer in image.pointers(records).items():
         if pointer.address and (name := image.string_at(pointer.address)):
             yield Registration(name, records[field].kind)
+
+
+def _is_hip_bitcode(contents: Relocatable) -> bool:
+    if contents.offload_images:
+        return any(image.is_hip for image in contents.offload_images)
+    symbols = contents.host_symbols  # as after --cuda-host-only
+    return "__hipRegisterFatBinary" not in symbols.undefined and any(
+        "__device_stub__" in each for each in symbols.defined
+    )
 
 
 def _read_record(file: elf.Elf, table: elf.Section, offset: int) -> _Record | None:

@@ -16,10 +16,7 @@ def write_database(commands: Sequence[Sequence[str]], session: Session) -> None:
         return
     parts = [session.runner.scratch_path("entries.json") for _ in commands]
     jobs = [
-        Job(
-            [*command, "-fdriver-only", *(["-MJ", part] if destination else [])],
-            environment=[("TMPDIR", session.runner.scratch.folder)],
-        )
+        Job([*command, "-fdriver-only", *(["-MJ", part] if destination else [])])
         for command, part in zip(commands, parts, strict=True)
     ]
     for job, outcome in zip(jobs, session.runner.run(jobs), strict=True):

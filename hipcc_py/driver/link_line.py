@@ -52,7 +52,8 @@ def host_command(session: Session, product: Product, objects: Sequence[str]) -> 
             command += argument.words
     if line.has("-fopenmp-targets="):
         command += [f"--offload-arch={target}" for target in session.targets.by_flag]
-    if line.sources or line.with_role(Role.DEVICE_LINK) or line.has("--hip-link") or not product.has_host_link:
+    for_device = (each for each in line.arguments if each.name.startswith(("--hip-link", "-Xoffload-")))
+    if line.sources or line.with_role(Role.DEVICE_LINK) or any(for_device) or not product.has_host_link:
         command.append("-Qunused-arguments")  # they are for the steps that this command no longer has
     return command + after
 

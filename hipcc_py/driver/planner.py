@@ -39,7 +39,7 @@ class Planner:
         return [plan.jobs for plan in plans]
 
     def _question(self, command: Command) -> Job:
-        return Job([*command, "-###"], environment=[("TMPDIR", self._runner.scratch.folder)])
+        return Job([*command, "-###"])
 
     def _read_answer(self, command: Command, named: Sequence[TargetId], quiet: bool) -> Plan:
         plan = read_plan(outcome := self._answers[tuple(command)])

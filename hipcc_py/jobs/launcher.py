@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 
+from hipcc_py import environment
 from hipcc_py.bundler.binary import map_file
 from hipcc_py.bundler.elf import Elf
 from hipcc_py.bundler.errors import Error
@@ -20,8 +21,9 @@ def launched(job: Job, launcher: Sequence[str]) -> Job:
         argv = list(job.argv)
         if sum(map(len, argv)) > _LONGEST_COMMAND:
             argv = response_files.shortened(argv, f"{job.outputs[0]}.arguments")
+        anywhere = [("TMPDIR", environment.text("TMPDIR") or "/tmp")]  # our own folder is on this machine alone
         try:
-            outcome = spawn(job._replace(argv=[*launcher, *argv]))
+            outcome = spawn(job._replace(argv=[*launcher, *argv], environment=anywhere))
         except Error as error:
             return Outcome(127, stderr=str(error).partition(";")[0].encode(errors="surrogateescape"))
         if outcome.status:

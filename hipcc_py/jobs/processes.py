@@ -5,6 +5,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
+from functools import cached_property
 
 from hipcc_py.bundler.errors import printable
 from hipcc_py.errors import ToolchainError
@@ -38,7 +39,7 @@ class Processes:
             captures = [stack.enter_context(open(os.memfd_create("output"), "rb", buffering=0)) for _ in range(2)]
             actions: list[tuple[object, ...]] = [(os.POSIX_SPAWN_OPEN, 0, job.stdin or os.devnull, os.O_RDONLY, 0)]
             actions += [(os.POSIX_SPAWN_DUP2, file.fileno(), number) for number, file in enumerate(captures, 1)]
-            environment = {**_HUGE_PAGES, **os.environ, **dict(job.environment)}
+            environment = {**_HUGE_PAGES, **os.environ, "TMPDIR": self._temporary_folder, **dict(job.environment)}
             with self._lock:
                 if self._stopped_by:
                     return Outcome(-self._stopped_by)
@@ -65,6 +66,11 @@ class Processes:
             for pid in _with_descendants(self._running):
                 with suppress(OSError):
                     os.kill(pid, number)
+
+    @cached_property
+    def _temporary_folder(self) -> str:
+        """Within ours, so that what a killed program leaves is removed too."""
+        return os.path.dirname(self._scratch_path("any"))
 
     def _within_limit(self, argv: Sequence[str]) -> list[str]:
         if sum(map(len, argv)) + 9 * len(argv) < _LONGEST_COMMAND:

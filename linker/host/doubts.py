@@ -1,4 +1,4 @@
-"""Telling which archive members were taken when the trace cannot: namesakes, and bitcode under gold.
+"""Telling which archive members were taken when the trace cannot: namesakes, and bitcode under gold or mold.
 
 The linker is asked again, this time where a symbol came from that only one of the candidates defines.
 """
@@ -12,9 +12,8 @@ from typing import NamedTuple
 from hipcc_py.linker.inputs import InputFile
 from hipcc_py.linker.registration.unit_symbols import HANDLE
 
-# The first is how mold says it. Its "definition of", like lld's "lazy definition of", includes members not taken.
-_KEPT = re.compile(r"^trace-symbol: .* keeps (.*) for (\S+)$", re.MULTILINE)
-_DEFINED = re.compile(r"^(?!trace-symbol: )(.*): definition of (\S+)$", re.MULTILINE)
+# Not lld's "lazy definition of", which includes members that were not taken.
+_DEFINED = re.compile(r"^(.*): definition of (\S+)$", re.MULTILINE)
 
 
 class Doubt(NamedTuple):
@@ -29,7 +28,7 @@ def settle(listed: Sequence[InputFile | Doubt], ask_linker: Callable[[list[str]]
     marks = {file: mark for doubt in doubts for file, mark in _distinguishing_symbols(doubt.candidates)}
     said = ask_linker(["--no-demangle", *(f"--trace-symbol={mark}" for mark in marks.values())]) if marks else ""
     origins: dict[str, str] = {}
-    for origin, symbol in _KEPT.findall(said) + _DEFINED.findall(said):
+    for origin, symbol in _DEFINED.findall(said):
         origins[symbol] = origins.get(symbol, "") + origin
 
     def members(doubt: Doubt) -> list[InputFile]:

@@ -32,5 +32,10 @@ class LinkerProgram:
         """Mold names the members that it took only in its map, which it writes only if the link succeeds."""
         return self.flavor == "mold"
 
+    @property
+    def hides_bitcode(self) -> bool:
+        """Whether it does not say which members it gave to its LTO plugin."""
+        return self.flavor in ("gold", "mold")
+
     def _answer_to(self, option: str) -> str:
         return os.fsdecode(self._driver.run([Job([self.path, option])])[0].stdout)

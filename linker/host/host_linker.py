@@ -7,9 +7,10 @@ tracing on. Without device code to link, the first run is also the last.
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
-from hipcc_py.bundler.errors import printable
+from hipcc_py.bundler.errors import Error, printable
 from hipcc_py.linker import response_files
 from hipcc_py.linker.errors import LinkError, report
 from hipcc_py.linker.inputs import InputFile, Inputs
@@ -108,11 +109,12 @@ class HostLinker:
         meanwhile = [] if self._probed else [Job(["(read the objects)"], perform=self._read_ahead)]
         trace, outcome = self._take_trace(self._driver.run([job, *meanwhile])[0], [*job.argv, *self._named_files])
         stand_ins.refuse_unswapped(list(trace.read), self.inputs)
-        listed = [*trace.taken, *trace.unreported(self._program.flavor == "gold"), *self._forced]
+        listed = [*trace.taken, *trace.unreported(self._program.hides_bitcode), *self._forced]
         return HostRun(job, outcome, doubts.settle(listed, ask), list(trace.read))
 
     def _read_ahead(self, _job: Job, _spawn: Spawn) -> Outcome:
-        self.inputs.read_ahead(self._named_files)
+        with suppress(Error):  # it comes up again when it matters
+            self.inputs.read_loose_objects(self._named_files)
         return Outcome()
 
     def _take_trace(self, outcome: Outcome, paths: Sequence[str]) -> tuple[Trace, Outcome]:
@@ -150,4 +152,6 @@ class HostLinker:
 
     def _fail(self, job: Job, outcome: Outcome) -> NoReturn:
         self._show(outcome)
+        if outcome.status > 0:
+            self.inputs.read_loose_objects(self._named_files)  # an LTO plugin does not say which it could not read
         raise JobFailed(job, outcome)

@@ -70,15 +70,15 @@ class Trace:
             else:
                 yield Doubt(mention[0], namesakes, count)
 
-    def unreported(self, is_gold: bool) -> Iterator[InputFile | Doubt]:
-        """Device-only objects, whose stand-in is an empty script, and whatever gold gave to its LTO plugin."""
+    def unreported(self, hides_bitcode: bool) -> Iterator[InputFile | Doubt]:
+        """Device-only objects, whose stand-in is an empty script, and whatever gold or mold gave to the LTO plugin."""
         for path in self.read:
             members = self._inputs.members(path)
             if members is None:
                 file = self._inputs.object(path)
-                if file.is_bare_bundle or (is_gold and file.has_host_bitcode):
+                if file.is_bare_bundle or (hides_bitcode and file.has_host_bitcode):
                     yield file
-            elif is_gold and (hidden := [file for _, file in members if file.has_host_bitcode]):
+            elif hides_bitcode and (hidden := [file for _, file in members if file.has_host_bitcode]):
                 yield Doubt(path, hidden)
 
     def _named(self, archive: str, member: str) -> list[InputFile]:

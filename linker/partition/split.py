@@ -1,6 +1,7 @@
 """Device links in parts, which run in parallel and are cached one by one."""
 
 import os
+import signal
 from collections.abc import Mapping, Sequence
 
 from hipcc_py.bundler.binary import map_file
@@ -9,7 +10,7 @@ from hipcc_py.bundler.output import write_chunks
 from hipcc_py.linker.codegen.bitcode_files import BitcodeFiles
 from hipcc_py.linker.codegen.device_link import DeviceLink
 from hipcc_py.linker.fingerprints import key_of
-from hipcc_py.linker.jobs import Job
+from hipcc_py.linker.jobs import Job, JobFailed, Outcome
 from hipcc_py.linker.protocols import Driver
 from hipcc_py.linker.units import DeviceModule
 
@@ -19,6 +20,7 @@ from .parts import part_options, stub_object, without_comdats
 from .plan import Partition, plan_partitions
 
 _KIND = "partitions"
+_KILLS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGXFSZ)
 _LDS_PER_KERNEL_SINCE = 17
 
 
@@ -51,7 +53,7 @@ def link_in_parts(
     parts = _make_parts(plans, files, driver)
     complete = {link: paths for link, paths in parts.items() if all(map(os.path.exists, paths))}
     jobs = [link.job(paths, driver.scratch_path("joined.out"), "join partitions") for link, paths in complete.items()]
-    results = zip(complete, jobs, driver.run(jobs), strict=True)
+    results = zip(complete, jobs, _unless_killed(jobs, driver.run(jobs)), strict=True)
     return {link: map_file(job.outputs[0]) for link, job, said in results if not said.status and not said.stderr}
 
 
@@ -75,7 +77,8 @@ def _make_parts(
                 missing.append((partition.size, key, _part_job(link, partition, modules, key, files, driver)))
 
     missing.sort(key=lambda each: -each[0])  # the longest first, so that none is left to run alone at the end
-    for (_, key, job), outcome in zip(missing, workshop.generate([job for *_, job in missing]), strict=True):
+    jobs = [job for *_, job in missing]
+    for (_, key, job), outcome in zip(missing, _unless_killed(jobs, workshop.generate(jobs)), strict=True):
         if not outcome.status and not outcome.stderr:
             part = without_comdats(map_file(job.outputs[0]))
             write_chunks(f"{folder}/{key}.o", [part])
@@ -91,3 +94,11 @@ def _part_job(
     write_chunks(stub, stub_object(partition.foreign))
     job = link.job([stub, *map(files.path, modules)], driver.workshop.path(f"{key}.unused"), "generate a partition")
     return job._replace(argv=[*job.argv, *part_options(output, link.level)], outputs=[output])
+
+
+def _unless_killed(jobs: Sequence[Job], outcomes: list[Outcome]) -> list[Outcome]:
+    """A kill says nothing of the program. Linking it whole instead would make the output depend on chance."""
+    for job, outcome in zip(jobs, outcomes, strict=True):
+        if -outcome.status in _KILLS:
+            raise JobFailed(job, outcome)
+    return outcomes

@@ -18,7 +18,15 @@ LOST = Problem(
 )
 HOST_ONLY = Problem(
     "these kernels and variables have no device code:",
-    "Compile the file without --cuda-host-only, or link its device code too.",
+    "Compile the file without --cuda-host-only, or link its device code too. If that was stripped, build it again.",
+)
+UNBACKED = Problem(
+    "the output registers these, but its device code lacks them:",
+    "Compile their files without --cuda-host-only, and repeat any separate device link.",
+)
+UNREACHABLE = Problem(
+    "these inputs' records of kernels and variables have lost the symbols by which they are registered:",
+    "Build them again, and let objcopy or strip keep the symbols .offloading.entry.* global.",
 )
 STALE = Problem(
     "these inputs count as device-linked, but their fat binary lacks some of their code:",
@@ -55,5 +63,10 @@ UNSERVED = Problem(
 TOO_NEW = Problem(
     "the HIP runtime being linked, {runtime}, is too old for this device code:",
     "Set HIP_LIB_PATH to a newer runtime, or build with an older -mcode-object-version or target.",
+    is_doubt=True,
+)
+REGISTERED_TWICE = Problem(
+    "the HIP runtime being linked, {runtime}, aborts at start-up when several units register one variable:",
+    "Define it in one unit and declare it extern in the others, or set HIP_LIB_PATH to a newer runtime.",
     is_doubt=True,
 )

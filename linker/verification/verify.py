@@ -4,18 +4,15 @@ Verification reads files. It loads no COMGR, and does not look into shared libra
 """
 
 import os
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from hipcc_py.bundler import elf
 from hipcc_py.bundler.binary import Chunks, map_file
-from hipcc_py.bundler.bundle import Bundle, Entry, is_bundle, read_bundles, table_size
+from hipcc_py.bundler.bundle import Bundle, Entry, read_bundles, table_size
 from hipcc_py.bundler.demangle import demangle
-from hipcc_py.bundler.errors import reading
+from hipcc_py.bundler.errors import printable, reading
 from hipcc_py.bundler.host import wrappers
-from hipcc_py.bundler.host.image import Image
-from hipcc_py.bundler.host.registrations import Registration, read_registrations
+from hipcc_py.bundler.host.registrations import Registration
 from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
 from hipcc_py.bundler.processors import format_release
 from hipcc_py.bundler.targets import TargetId
@@ -28,9 +25,11 @@ from hipcc_py.linker.target_choice import serves
 
 from . import problems
 from .examine import Provided, examine
+from .output import holds_bundle, missing_names, stray_wrappers
+from .registered import absent, is_left_out_by_source, refuse_unreachable_records, registrations_of, shared_variables
 
 _DEVICE_LINK = "the -fgpu-rdc code"
-_PIECE = 1 << 24  # bytes compared at a time
+_SHARED_VARIABLES_SINCE = (6, 0)  # 5.7 aborts, and 6.3 does not
 
 
 class Verifier:
@@ -41,12 +40,14 @@ class Verifier:
         self._offenders: dict[problems.Problem, list[str]] = {}
         self._targets: dict[str, list[TargetId]] = {}
         self._finished: dict[InputFile, Provided] = {}
-        self._unseen_bitcode = False
+        self._bitcode: list[InputFile] = []  # what they register cannot be read until it is compiled
+        self._noted: set[str] = set()
         self._off = policy.verify == "off"
 
     def check_inputs(self, resolution: Resolution, requested: Sequence[TargetId]) -> None:
         """The device code that this link only passes on."""
         if not self._off:
+            refuse_unreachable_records(file for file in resolution.files if file not in resolution.holders)
             self._check_finished_code(resolution.files, requested)
             self._check_prelinked_code(resolution.holders)
 
@@ -58,7 +59,7 @@ class Verifier:
             return
         provided = self._check_bundle(_DEVICE_LINK, Bundle(entries, 0, table_size(entries)))
         self._targets[_DEVICE_LINK] = sorted(programs)
-        registered = {file: _registrations(file) for file in files}
+        registered = {file: registrations_of(file) for file in files}
         wanted = {each.name for registrations in registered.values() for each in registrations}
         in_source: Provided = {}
         for target, program in programs.items():
@@ -66,28 +67,36 @@ class Verifier:
                 symbols = (each for each in module.defined.values() if each.kind == "kernel" or each.name in wanted)
                 for each in (Registration(*symbol[:2]) for symbol in symbols if symbol.name not in provided[target]):
                     problem = problems.HIDDEN if each.may_be_hidden_by_clang else problems.LOST
-                    self._add(problem, _absent(str(unit), [each], {target: provided[target]}))
+                    self._noted.add(each.name)
+                    self._add(problem, absent(str(unit), [each], {target: provided[target]}))
             in_source[target] = provided[target].union(*(module.defined for module in program.values()))
         for file, registrations in registered.items():
+            # After `ld -r`, a file may have finished code of its own too.
+            own = set[str]().union(*self._finished.get(file, {}).values())
+            awaited = [each for each in registrations if each.name not in own]
             if file.units:
-                self._note_left_out(file.name, registrations, in_source)
+                self._note_left_out(file.name, awaited, in_source)
             else:
-                self._add(problems.HOST_ONLY, _absent(file.name, registrations, in_source))
+                self._add(problems.HOST_ONLY, absent(file.name, awaited, in_source))
+        if self._policy.runtime and self._policy.runtime < _SHARED_VARIABLES_SINCE:
+            self._add(problems.REGISTERED_TWICE, shared_variables(registered))
 
     def check_output(self, path: str, name: str, bundle: Chunks) -> None:
         """The host linker's work: our bundle is there, each wrapper leads to one, and any that LTO made is sound."""
-        has_device_code = bundle or self._unseen_bitcode or self._finished
+        has_device_code = bundle or self._bitcode or self._finished
         if self._off or not has_device_code or not os.path.exists(path):  # as after -Wl,--version
             return
         data = map_file(path)
         file = elf.Elf(data) if elf.is_elf(data) else None
         section = file and file.section(FAT_BINARY_SECTION)
-        if bundle and not _holds(data, bundle, section.offset if section else 0):
+        if bundle and not holds_bundle(data, bundle, section.offset if section else 0):
             self._offenders[problems.DROPPED] = []
-        elif file and problems.UNLOADABLE not in self._offenders:
+        elif file and not self._has_errors:
             with reading(name, "build its objects again"):
-                self._add(problems.ASTRAY, _stray_wrappers(file))
-        if file and section and self._unseen_bitcode:
+                self._add(problems.ASTRAY, stray_wrappers(file))
+        if self._bitcode and not self._has_errors:
+            self._check_names_from_bitcode(data, name)
+        if file and section and not all(each.units for each in self._bitcode):
             with reading(name, "build its objects again"):
                 for offset, found in read_bundles(file.contents(section)):
                     label = f"{name}, bundle at offset {offset}"
@@ -124,14 +133,14 @@ class Verifier:
                 bundles = [self._check_bundle(file.name, bundle) for bundle in contents.fat_binaries()]
                 causes = list(wrappers.faults_in_object(contents.elf)) if contents.elf else []
             self._add(problems.UNLOADABLE, (f"{file.name}: {cause}" for cause in causes))
-            self._unseen_bitcode |= file.has_host_bitcode and not file.units
+            self._bitcode += [file] if file.has_host_bitcode else []
             for number, provided in enumerate(bundles):
                 self._targets[file.name + (f", bundle {number + 1}" if number else "")] = sorted(provided)
             if bundles:
                 targets = set.intersection(*map(set, bundles))
                 self._finished[file] = {each: set().union(*(one[each] for one in bundles)) for each in targets}
             if bundles and not file.units and not file.registers:
-                self._note_left_out(file.name, _registrations(file), self._finished[file])
+                self._note_left_out(file.name, registrations_of(file), self._finished[file])
         for name, available in self._targets.items():
             if lacking := [str(target) for target in requested if available and not serves(available, target)]:
                 self._add(problems.UNSERVED, [f"{self._with_targets(name)} lacks {', '.join(lacking)}"])
@@ -140,19 +149,40 @@ class Verifier:
         """Files whose fat binary is in another input, which `_check_finished_code` has read."""
         for file, holder in holders.items():
             if file.registers and (provided := self._finished.get(holder)):
-                owner, registered = f"{file.name} (fat binary in {holder.name})", _registrations(file)
+                owner, registered = f"{file.name} (fat binary in {holder.name})", registrations_of(file)
                 in_source = {
                     target: {name for unit in file.units if (each := unit.module_for(target)) for name in each.defined}
                     for target in provided
                 }
                 for target, names in in_source.items():
                     expected = [each for each in registered if each.name in names]
-                    self._add(problems.STALE, _absent(owner, expected, {target: provided[target]}))
+                    self._add(problems.STALE, absent(owner, expected, {target: provided[target]}))
                 self._note_left_out(owner, registered, {t: provided[t] | in_source[t] for t in provided})
+
+    def _check_names_from_bitcode(self, output: memoryview, name: str) -> None:
+        findings = [each for each in missing_names(output, name) if each.symbol not in self._noted]
+        owners = {
+            symbol: file for file in (self._bitcode if findings else ()) for symbol in file.host_symbols().defined
+        }
+        for finding in findings:
+            symbol = finding.symbol or ""
+            owner = owners.get(symbol)
+            if finding.kind == "hidden-variable":
+                problem = problems.HIDDEN
+            elif finding.kind == "left-out" or (owner and is_left_out_by_source(symbol, owner)):
+                problem = problems.LEFT_OUT
+            else:
+                problem = problems.UNBACKED
+            self._add(problem, [f"{owner.name if owner else printable(name)}: {demangle(symbol)}"])
+
+    @property
+    def _has_errors(self) -> bool:
+        return not all(problem.is_doubt for problem in self._offenders)
 
     def _note_left_out(self, owner: str, registered: Sequence[Registration], provided: Provided) -> None:
         for each in registered:
-            if absences := list(_absent(owner, [each], provided)):
+            if absences := list(absent(owner, [each], provided)):
+                self._noted.add(each.name)
                 self._add(problems.HIDDEN if each.may_be_hidden_by_clang else problems.LEFT_OUT, absences)
 
     def _with_targets(self, name: str) -> str:
@@ -161,33 +191,3 @@ class Verifier:
     def _add(self, problem: problems.Problem, offenders: Iterable[str]) -> None:
         for offender in offenders:
             self._offenders.setdefault(problem, []).append(offender)
-
-
-def _registrations(file: InputFile) -> list[Registration]:
-    with file.open() as contents:
-        return file.table_entries + (read_registrations(contents.elf) if contents.elf else [])
-
-
-def _absent(owner: str, expected: Sequence[Registration], provided: Provided) -> Iterable[str]:
-    for name, kind in expected:
-        if lacking := [str(target) for target in sorted(provided) if name not in provided[target]]:
-            yield f"{owner}: {kind} {demangle(name)}, on {', '.join(lacking)}"
-
-
-def _stray_wrappers(file: elf.Elf) -> Iterator[str]:
-    if file.header.type == elf.ET_REL or not file.section(wrappers.SECTION):
-        return
-    for wrapper in wrappers.read_wrappers(Image(file)):
-        found = file.data[wrapper.bundle_offset :] if wrapper.bundle_offset is not None else file.data[:0]
-        is_elsewhere = wrapper.pointer.address is None or wrapper.magic == wrappers.KPACK_MAGIC
-        if not (wrapper.is_valid and (is_elsewhere or is_bundle(found) or elf.is_elf(found))):
-            yield f"the wrapper at {wrapper.address:#x}"
-
-
-def _holds(data: memoryview, bundle: Chunks, hint: int) -> bool:
-    """Whether the bundle's bytes are in the file. A linker script may have put them in any section."""
-    starts = (match.start() for match in re.compile(re.escape(bytes(bundle[0]))).finditer(data, hint))
-    parts = [memoryview(chunk)[at : at + _PIECE] for chunk in bundle for at in range(0, len(chunk), _PIECE)]
-    pieces = list(zip(accumulate(map(len, parts), initial=0), parts, strict=False))
-    # Views compare byte by byte, bytes by memcmp.
-    return any(all(bytes(data[at + to :][: len(piece)]) == bytes(piece) for to, piece in pieces) for at in starts)

@@ -3,6 +3,7 @@
 import os
 import resource
 import shlex
+import shutil
 import signal
 import subprocess
 import time
@@ -196,3 +197,18 @@ def test_cache_whose_files_were_replaced_costs_only_time(box, replace):
     box.hipcc("main.o -o second", variables, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (2 << 30,) * 2))
     assert (box / "first").read_bytes() == (box / "second").read_bytes()
     assert "Cleared" in box.hipcc("cache clear", variables).stdout
+
+
+def test_killed_part_of_a_split_link_fails_it(box):
+    box.compile(RDC, one="KERNEL(one) {} int main() {}", two="KERNEL(two) {}")
+    tools = box / "llvm/bin"
+    shutil.copytree(box.toolchain.clang_folder, tools, copy_function=os.symlink)
+    (tools / "lld").unlink()
+    real = f'exec {box.toolchain.clang_folder}/lld "$@"'
+    box.write(
+        "llvm/bin/lld", '#!/bin/sh\ntouch "$TMPDIR/litter"; [ -e killed ] || { touch killed; kill -KILL $$; }\n' + real
+    )
+    (tools / "lld").chmod(0o755)
+    with pytest.raises(AssertionError, match="lld was ended by signal 9"):
+        link_split(box, f"-B{tools} one.o two.o -o prog", {"HIPCC_PY_CACHE": "off"})
+    assert not (box / "prog").exists() and not list(box.temporary_folder.iterdir())

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.messages import assert_mentions
 from tests.support.sandbox import RDC, Sandbox
 from tests.support.toolchains import on_every_toolchain
 
@@ -27,11 +28,20 @@ def build_objects(box: Sandbox) -> None:
         "main.o libk.a",
         "main.o -L. -lk -fuse-ld=lld",
         "main.o -Wl,libk.a -fuse-ld=gold",
+        "main.o libk.a -fuse-ld=mold",
     ],
-    ids=["objects", "archive", "dash-l-lld", "Wl-gold"],
+    ids=["objects", "archive", "dash-l-lld", "Wl-gold", "mold"],
 )
 def test_lto_objects_link(box, prebuilt, inputs):
     prebuilt(build_objects)
     box.hipcc(f"{RDC} -flto {inputs} -o prog")
     assert box.kernels("prog") == {"gfx90a": ["wanted"]}
     assert box.launch("prog").kernels == ["wanted"]
+
+
+def test_names_that_bitcode_registers_are_verified(box, prebuilt):
+    prebuilt(build_objects)
+    box.compile(f"{RDC} -flto --cuda-host-only", host_only="KERNEL(no_code) {}")
+    box.compile(f"{RDC} -flto", partial="#ifndef __HIP_DEVICE_COMPILE__\nKERNEL(left_out) {}\n#endif\nKERNEL(k) {}")
+    assert_mentions(box.hipcc_error("-flto main.o libk.a host_only.o -o prog"), "host_only.o: no_code")
+    assert_mentions(box.hipcc("-flto main.o libk.a partial.o -o prog").stderr, "warning", "partial.o: left_out")

@@ -120,3 +120,25 @@ def test_inspect_sees_the_kernels_in_an_lto_object(box, prebuilt):
     prebuilt(build_objects)
     kernels = [sorted(each.name for each in bundler.list_kernels(box / name)) for name in ("main.o", "lto_main.o")]
     assert kernels == [["first", "void both<int>(int*)"]] * 2
+
+
+@pytest.mark.parametrize("then", ["true", "strip --strip-unneeded kern.o"])
+def test_records_whose_symbols_were_hidden_are_refused(box, prebuilt, then):
+    prebuilt(build_objects)
+    box.run("objcopy --keep-global-symbol=_Z2gov kern.o")
+    box.run(then)
+    assert_mentions(box.hipcc_error("main.o kern.o dev.o -o prog"), "kern.o: second", ".offloading.entry.*")
+
+
+def test_lto_archive_under_mold(box, prebuilt):
+    prebuilt(build_objects)
+    box.hipcc("-flto -fuse-ld=mold lto_main.o liblto_k.a -o prog")
+    assert {"first", "second"} <= set(box.kernels("prog")["gfx90a"]) and "second" in box.launch("prog").kernels
+
+
+def test_lto_object_that_is_cut_or_has_no_device_code_is_named(box, prebuilt):
+    prebuilt(build_objects)
+    (box / "cut.o").write_bytes((box / "lto_main.o").read_bytes()[:2000])
+    assert "hipcc-py: error: cut.o" in box.hipcc_error("-flto cut.o -o prog")
+    box.compile(f"{NEW} -flto --cuda-host-only", host_only="KERNEL(no_code) {}")
+    assert_mentions(box.hipcc_error("-flto lto_main.o liblto_k.a host_only.o -o prog"), "host_only.o", "no_code")

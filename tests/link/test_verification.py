@@ -5,7 +5,7 @@ import pytest
 from tests.support import fat_binary
 from tests.support.messages import assert_mentions
 from tests.support.sandbox import GFX90A, RDC, TINY, Sandbox
-from tests.support.toolchains import CLANG_22
+from tests.support.toolchains import CLANG_15, CLANG_22, on_toolchains
 
 TWO_TARGETS = f"{GFX90A} --offload-arch=gfx906"
 PARTIAL = """
@@ -81,3 +81,21 @@ def test_padding_that_address_sanitizer_puts_around_wrappers_is_no_damage(box):
     box.compile(f"{GFX90A} -w -fsanitize=address", one="KERNEL(one) {} int main() {}", two="KERNEL(two) {}")
     box.hipcc("-fsanitize=address one.o two.o -o prog")
     assert box.hipcc("check prog").stdout == "prog: OK (2 bundles; gfx90a)\n"
+
+
+def test_joined_object_with_both_kinds_of_code_is_sound(box):
+    box.hipcc("-r main.o sound_rdc.o -o both.o")
+    assert box.hipcc("--hipcc-verify=strict -Werror -Xoffload-linker --build-id both.o -o prog").stderr == ""
+    assert box.kernels("prog") == {"gfx90a": ["a", "c"]}
+
+
+@on_toolchains(CLANG_15, CLANG_22)
+def test_variable_that_two_units_register_is_a_doubt_where_the_runtime_aborts(box):
+    shared = "inline __device__ int shared = 9;"
+    one = shared + 'KERNEL(one) { shared++; } int main() { printf("%d", device_value(shared)); }'
+    box.compile(f"{RDC} -std=c++17", one=one, two=shared + "int two() { return device_value(shared); }")
+    said = box.hipcc("one.o two.o -o prog").stderr
+    if box.toolchain is CLANG_15:
+        assert_mentions(said, "warning", "aborts at start-up", "shared, in one.o and two.o")
+    else:
+        assert (said, box.launch("prog").stdout) == ("", "9")

@@ -28,7 +28,7 @@ from hipcc_py.bundler.errors import Error
 from hipcc_py.bundler.host import kpack
 from hipcc_py.bundler.host.constructors import registered_by_constructors
 from hipcc_py.bundler.host.image import Image
-from hipcc_py.bundler.host.offload_entries import registered_by_table, table_entries
+from hipcc_py.bundler.host.offload_entries import registered_by_table, table_entries, unreachable_records
 from hipcc_py.bundler.host.registrations import read_registrations
 from hipcc_py.bundler.host.relocatable import Relocatable
 from hipcc_py.bundler.host.wrappers import read_wrappers
@@ -136,7 +136,7 @@ def _object(data: memoryview) -> object:
     contents = Relocatable(data)
     registered = contents.elf and read_registrations(contents.elf), table_entries(contents)
     code = contents.unlinked_code, list(contents.fat_binaries()), contents.offload_images
-    return contents.host_symbols, registered, code
+    return contents.host_symbols, registered, code, list(unreachable_records(contents))
 
 
 def _program(data: memoryview) -> object:
@@ -196,7 +196,7 @@ def _linker_trace(data: memoryview) -> object:
     for line in text.split("\n"):
         trace.add_line(line)
     trace.add_dependency_file(text)
-    return list(trace.taken), list(trace.unreported(is_gold=True))
+    return list(trace.taken), list(trace.unreported(hides_bitcode=True))
 
 
 def _plan(data: memoryview) -> object:

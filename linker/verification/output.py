@@ -1,0 +1,41 @@
+"""What the host linker made of the device code."""
+
+import re
+from collections.abc import Iterator
+from itertools import accumulate
+
+from hipcc_py.bundler import elf
+from hipcc_py.bundler.analysis.findings import Finding
+from hipcc_py.bundler.binary import Chunks
+from hipcc_py.bundler.bundle import is_bundle
+from hipcc_py.bundler.host import wrappers
+from hipcc_py.bundler.host.image import Image
+
+_PIECE = 1 << 24  # bytes compared at a time
+
+
+def holds_bundle(data: memoryview, bundle: Chunks, hint: int) -> bool:
+    """Whether the bundle's bytes are in the file. A linker script may have put them in any section."""
+    starts = (match.start() for match in re.compile(re.escape(bytes(bundle[0]))).finditer(data, hint))
+    parts = [memoryview(chunk)[at : at + _PIECE] for chunk in bundle for at in range(0, len(chunk), _PIECE)]
+    pieces = list(zip(accumulate(map(len, parts), initial=0), parts, strict=False))
+    # Views compare byte by byte, bytes by memcmp.
+    return any(all(bytes(data[at + to :][: len(piece)]) == bytes(piece) for to, piece in pieces) for at in starts)
+
+
+def stray_wrappers(file: elf.Elf) -> Iterator[str]:
+    if file.header.type == elf.ET_REL or not file.section(wrappers.SECTION):
+        return
+    for wrapper in wrappers.read_wrappers(Image(file)):
+        found = file.data[wrapper.bundle_offset :] if wrapper.bundle_offset is not None else file.data[:0]
+        is_elsewhere = wrapper.pointer.address is None or wrapper.magic == wrappers.KPACK_MAGIC
+        if not (wrapper.is_valid and (is_elsewhere or is_bundle(found) or elf.is_elf(found))):
+            yield f"the wrapper at {wrapper.address:#x}"
+
+
+def missing_names(data: memoryview, name: str) -> list[Finding]:
+    """What `check` says of the names that a linked file registers."""
+    from hipcc_py.bundler.analysis.check import check_binary
+    from hipcc_py.bundler.locate import Binary
+
+    return [finding for finding in check_binary(Binary(data, name)) if finding.symbol]
