@@ -50,7 +50,8 @@ class Image:
         """Where in the file an address is loaded from, if from anywhere."""
         for segment in self.loads:
             if 0 <= address - segment.vaddr < segment.filesz:
-                return segment.offset + address - segment.vaddr
+                offset = segment.offset + address - segment.vaddr
+                return offset if offset < len(self.data) else None
         return None
 
     def at(self, address: int, size: int) -> memoryview:

@@ -8,6 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hipcc_py import bundler
+from hipcc_py.bundler import elf
+from hipcc_py.bundler.host.constructors import registered_by_constructors
+from hipcc_py.bundler.host.image import Image
+from hipcc_py.bundler.host.wrappers import read_wrappers
+from tests.damage import hostile
 from tests.damage.fuzz.seeds import build_seeds
 from tests.damage.fuzz.targets import TARGETS, overwritten
 from tests.damage.seeded import seeded
@@ -67,3 +72,9 @@ def test_long_repetition_ends(name, head, repeated):
     """Each would seem to hang if a pattern went back over it from every start."""
     is_accepted = TARGETS[name].run(head + repeated * LONG + b"'") > 0
     assert is_accepted == (name in ("depfiles", "openings", "diagnostics"))
+
+
+def test_code_at_an_offset_beyond_any_file(box):
+    data = hostile.with_code_segment_field((box / "plain.exe").read_bytes(), offset=(1 << 64) - 8)
+    image = Image(elf.Elf(memoryview(data)))
+    assert list(registered_by_constructors(image, {each.address for each in read_wrappers(image)})) == []
