@@ -5,6 +5,7 @@
 There is no total size and no checksum. The runtime picks the first entry whose ID fits the GPU.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from struct import Struct
 from typing import NamedTuple
@@ -22,6 +23,8 @@ FAT_BINARY_ALIGNMENT = 4096
 VISIBLE_TABLE_SIZE = 4096  # the runtime shows COMGR only this much, so later entries are never found
 MAX_ENTRIES = 4096
 
+# Clang 24 spells the processor in the triple, as in amdgpu9.0a-amd-amdhsa. Clang 15 leaves the environment out.
+_BEFORE_TARGET_ID = re.compile(r"-(?:amdgcn|amdgpu[\w.]{0,16})-amd-amdhsa-(?:unknown)?-?")
 _COUNT = Struct("<Q")
 _ENTRY = Struct("<QQQ")
 
@@ -52,10 +55,9 @@ class Bundle(NamedTuple):
 
 
 def target_in(text: str) -> TargetId | None:
-    """The target ID that follows a dash and the GPU's triple."""
-    _, found, rest = text.partition(f"-{GPU_TRIPLE}-")
-    # Clang 15 leaves the environment out, and target IDs hold dashes of their own.
-    return read_target_id(rest.removeprefix("unknown").removeprefix("-")) if found else None
+    """The target ID that follows a dash and a GPU's triple."""
+    match = _BEFORE_TARGET_ID.search(text)
+    return read_target_id(text[match.end() :]) if match else None
 
 
 def entry_id(target: TargetId, code_object_version: int) -> str:

@@ -9,7 +9,7 @@ from struct import Struct
 from typing import NamedTuple
 
 from .binary import Chunks, cut, size_of, starts_with, unpack
-from .errors import FormatError
+from .errors import FormatError, NewerFormat
 from .limits import Allowance
 
 MAGIC = b"CCOB"
@@ -45,6 +45,8 @@ def is_compressed(data: memoryview) -> bool:
 def decompress(data: memoryview, allowance: Allowance | None = None) -> Unpacked:
     """Unpack the compressed bundle that `data` starts with."""
     _, version, method = unpack(_START, data, 0, "the compressed bundle's header")
+    if version > max(_SIZES):
+        raise NewerFormat.of("the compressed bundle", version, max(_SIZES))
     if version not in _SIZES or method >= len(METHODS):
         raise FormatError(f"the compressed bundle has version {version} and method {method}, which is not known")
     *total, size, stated_hash = unpack(_SIZES[version], data, _START.size, "the compressed bundle's header")
@@ -52,15 +54,15 @@ def decompress(data: memoryview, allowance: Allowance | None = None) -> Unpacked
     stream = cut(data, start, total[0] - start, "the compressed bundle") if total else data[start:]
     allowance = allowance or Allowance()
     allowance.admit(size, len(stream) if total else 0, "the compressed bundle")
-    contents, used = _inflate(stream, METHODS[method], size, allowance)
+    contents, used = inflate(stream, METHODS[method], size, allowance, "the compressed bundle")
     if total and used != len(stream):
         raise FormatError(f"the compressed bundle states {total[0]} bytes, but its stream ends at {start + used}")
     allowance.earn(used)
     return Unpacked(memoryview(contents), Format(version, METHODS[method]), start + used, stated_hash)
 
 
-def _inflate(stream: memoryview, method: str, size: int, allowance: Allowance) -> tuple[bytearray, int]:
-    """The stream is fed in pieces, so that one that lies about its size is stopped as soon as it passes it."""
+def inflate(stream: memoryview, method: str, size: int, allowance: Allowance, what: str) -> tuple[bytearray, int]:
+    """Unpack a stream, and say how much of it was used. One that lies about its size is stopped as it passes it."""
     import zlib
 
     import zstandard
@@ -74,13 +76,13 @@ def _inflate(stream: memoryview, method: str, size: int, allowance: Allowance) -
             if inflater.eof or len(contents) > size:
                 break
     except MemoryError:
-        raise FormatError(f"the compressed bundle unpacks to {size} bytes, for which there is no memory") from None
+        raise FormatError(f"{what} unpacks to {size} bytes, for which there is no memory") from None
     except (zlib.error, zstandard.ZstdError) as error:
-        raise FormatError(f"the compressed bundle's {method} stream is damaged ({error})") from None
+        raise FormatError(f"{what}'s {method} stream is damaged ({error})") from None
     finally:
         allowance.spend(len(contents))
     if not inflater.eof or len(contents) != size:
-        raise FormatError(f"the compressed bundle's {method} stream does not hold the {size} bytes that it states")
+        raise FormatError(f"{what}'s {method} stream does not hold the {size} bytes that it states")
     return contents, used - len(inflater.unused_data)
 
 

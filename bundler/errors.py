@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_UPGRADE = "; upgrade hipcc-py"
+
 
 class Error(Exception):
     """A failure that a user can act on. The message names the file, the cause and the cure."""
@@ -10,6 +12,16 @@ class Error(Exception):
 
 class FormatError(Error):
     """Bytes that are not what their format says they must be."""
+
+
+class NewerFormat(FormatError):
+    """A version of a format that came after this release. The file may well be sound."""
+
+    @classmethod
+    def of(cls, what: str, version: int, newest_known: int) -> FormatError:
+        if version <= newest_known or version > 99:  # no release writes that
+            return FormatError(f"{what} has the impossible version {version}")
+        return cls(f"{what} has version {version}, which is newer than this hipcc-py reads ({newest_known} at most)")
 
 
 class TargetError(Error):
@@ -28,5 +40,7 @@ def reading(name: str, cure: str = "") -> Iterator[None]:
     """Put a file's name, and what to do about it, on any format error raised inside."""
     try:
         yield
+    except NewerFormat as error:
+        raise NewerFormat(f"{printable(name)}: {str(error).removesuffix(_UPGRADE)}{_UPGRADE}") from None
     except FormatError as error:
         raise FormatError(f"{printable(name)}: {error}" + (f"; {cure}" if cure else "")) from None

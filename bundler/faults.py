@@ -11,7 +11,8 @@ from .demangle import demangle
 from .errors import printable
 from .matching import SPIRV
 from .notes import noted_target
-from .processors import PROCESSORS, Release, format_release
+from .processors import PROCESSORS
+from .releases import Release, format_release
 from .targets import TargetId
 
 COMPRESSION_SINCE: dict[int, Release] = {2: (6, 2), 3: (7, 1)}  # no runtime reads version 1

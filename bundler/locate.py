@@ -18,13 +18,15 @@ from . import bundle, containers, elf, offload_binary, section_bundle, text_bund
 from .binary import map_file, release_pages, skip_zeros, starts_with
 from .bundle import DEVICE_KINDS, FAT_BINARY_ALIGNMENT, GPU_TRIPLE, Bundle, Entry
 from .code_object import CodeObject
-from .errors import Error, FormatError
+from .errors import Error, FormatError, NewerFormat
 from .host import in_bitcode
 from .host.image import DT_FLAGS_1, Image
 from .host.relocatable import FAT_BINARY_SECTION
 from .host.wrappers import KPACK_MAGIC, Wrapper, read_wrappers
 from .limits import MAX_NAME_SIZE, Allowance, Tally
 from .llvm import bitcode
+from .llvm.module_target import read_target
+from .targets import is_gpu_triple
 
 Form = Literal["binary", "sections", "offload-binary", "text", "bare", "kpack"]
 PayloadKind = Literal["code-object", "bitcode", "spirv", "empty", "other"]
@@ -41,7 +43,8 @@ class Place(NamedTuple):
     bundle: Bundle  # with no entries if it is damaged, or kept in a kpack file
     is_final: bool = False  # whether the runtime is handed it as it is, with no link to come
     wrappers: tuple[Wrapper, ...] = ()  # those that point here
-    damage: str = ""
+    damage: str = ""  # why it cannot be read
+    is_newer: bool = False  # that is only because its format is newer than we know
 
     def device_entries(self) -> Iterator[Entry]:
         for entry in self.bundle.entries:
@@ -175,7 +178,7 @@ class Binary:
                 return _bare_code_object(data[offset : offset + size], offset)._replace(wrappers=wrappers)
             return Place("binary", offset, bundle.read_bundle(data[offset:], self._charged_at(offset)), True, wrappers)
         except FormatError as error:
-            return Place("binary", offset, _loose([]), True, wrappers, f"the bundle at offset {offset}: {error}")
+            return _unread("binary", "the bundle", offset, error)._replace(is_final=True, wrappers=wrappers)
 
     def _charged_at(self, offset: int) -> Allowance:
         """A bundle is paid for once, however often it is read."""
@@ -207,8 +210,8 @@ class Binary:
 
     def _bitcode_places(self) -> Iterator[Place]:
         module = bitcode.read_module(self.data)
-        if module.triple.startswith("amdgcn"):
-            target = bitcode.read_target(self.data) or ""
+        if is_gpu_triple(module.triple):
+            target = read_target(self.data) or ""
             yield Place("bare", 0, _loose([Entry(f"hip-{GPU_TRIPLE}--{target}", self.data)]))
         elif found := in_bitcode.find_fat_binary(self.data):
             yield self._fat_binary(found, 0, ())
@@ -237,4 +240,9 @@ def _offload_binaries(data: memoryview, offset: int) -> Place:
             "offload-binary", offset, _loose([each.entry for each in offload_binary.read_offload_binaries(data)])
         )
     except FormatError as error:
-        return Place("offload-binary", offset, _loose([]), damage=f"the offload binaries at offset {offset}: {error}")
+        return _unread("offload-binary", "the offload binaries", offset, error)
+
+
+def _unread(form: Form, what: str, offset: int, error: FormatError) -> Place:
+    cause = f"{what} at offset {offset}: {error}"
+    return Place(form, offset, _loose([]), damage=cause, is_newer=isinstance(error, NewerFormat))

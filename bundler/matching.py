@@ -7,6 +7,7 @@ from .processors import PROCESSORS
 from .targets import TargetId
 
 SPIRV = TargetId("amdgcnspirv")
+SPIRV_ENTRY_ID = f"hipv4-spirv64-amd-amdhsa--{SPIRV}"
 
 
 def entry_target(entry: Entry) -> TargetId | None:

@@ -1,23 +1,8 @@
 """AMD's GPU processors: their ELF machine numbers, features, and the first ROCm that knows each."""
 
-import re
 from typing import NamedTuple
 
-from .errors import Error, printable
-
-Release = tuple[int, int]
-
-
-def parse_release(text: str) -> Release:
-    """Read a ROCm release as people write it: 6.3, 6.3.3, rocm-6.3.3 or 7."""
-    match = re.fullmatch(r"(?:rocm[- ]?|v)?(\d{1,2})(?:\.(\d{1,3})(?:[-.][\w.-]+)?)?", text.strip().lower())
-    if match is None:
-        raise Error(f"'{printable(text)}' is no ROCm release; write one like 6.3")
-    return int(match[1]), int(match[2] or 0)
-
-
-def format_release(release: Release) -> str:
-    return f"{release[0]}.{release[1]}"
+from .releases import Release
 
 
 def processor_name(major: int, minor: int, stepping: int) -> str:
@@ -37,6 +22,7 @@ class Processor(NamedTuple):
 _XNACK = ("xnack",)
 _BOTH = ("sramecc", "xnack")
 _ANCIENT = (3, 0)
+_CLANG_23, _CLANG_24 = (7, 14), (10, 1)  # the first releases that ship them
 
 
 def _family(machs: str, features: tuple[str, ...], wavefront: int, since: Release) -> list[Processor]:
@@ -69,15 +55,19 @@ PROCESSORS = {
         *_family("1200=48 1201=4e", (), 32, (6, 2)),
         *_family("1152=55", (), 32, (6, 3)),
         *_family("1153=58", (), 32, (6, 4)),
-        *_family("1250=49 1251=5a", (), 32, (7, 1)),
-        *_family("1170=5d 1171=5e 1172=5c 1310=50", (), 32, (7, 2)),
+        *_family("1154=57 1170=5d 1171=5e 1172=5c 1310=50", (), 32, _CLANG_23),
+        # Clang 22 gives these no mode, 23 sramecc and 24 xnack. Files from each must be read.
+        *_family("1250=49 1251=5a", _BOTH, 32, _CLANG_23),
+        *_family("1250-strict=eb", _BOTH, 32, _CLANG_24),
         _generic("gfx9-generic", 0x51, _XNACK, 64, "900 902 904 906 909 90c"),
         _generic("gfx9-4-generic", 0x5F, _BOTH, 64, "942 950"),
         _generic("gfx10-1-generic", 0x52, _XNACK, 32, "1010 1011 1012 1013"),
         _generic("gfx10-3-generic", 0x53, (), 32, "1030 1031 1032 1033 1034 1035 1036"),
-        _generic("gfx11-generic", 0x54, (), 32, "1100 1101 1102 1103 1150 1151 1152 1153"),
+        _generic("gfx11-generic", 0x54, (), 32, "1100 1101 1102 1103 1150 1151 1152 1153 1154"),
+        _generic("gfx11-7-generic", 0x62, (), 32, "1170 1171 1172")._replace(since=_CLANG_23),
         _generic("gfx12-generic", 0x59, (), 32, "1200 1201"),
-        _generic("gfx12-5-generic", 0x5B, (), 32, "1250 1251")._replace(since=(7, 2)),
+        _generic("gfx12-5-generic", 0x5B, _BOTH, 32, "1250 1251")._replace(since=_CLANG_23),
+        _generic("gfx13-generic", 0x63, (), 32, "1310")._replace(since=_CLANG_23),
     )
 }
 BY_MACH = {processor.mach: processor for processor in PROCESSORS.values()}

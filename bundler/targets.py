@@ -40,8 +40,9 @@ class TargetId(NamedTuple):
     def refinements(self) -> list["TargetId"]:
         """This ID and every narrower one."""
         known = PROCESSORS.get(self.processor)
+        features = known.features if known else FEATURES if self.processor.startswith("gfx") else ()
         sramecc, xnack = (
-            ["", "+", "-"] if not mode and (known is None or feature in known.features) else [mode]
+            ["", "+", "-"] if not mode and feature in features else [mode]
             for feature, mode in zip(FEATURES, self[1:], strict=True)
         )
         return [TargetId(self.processor, first, second) for first in sramecc for second in xnack]
@@ -76,6 +77,20 @@ def _target_or_fault(text: str) -> TargetId | str:
             return f"{processor} has no {name} mode"
         modes[name] = mode
     return TargetId(processor, **modes)
+
+
+def is_gpu_triple(triple: str) -> bool:
+    return triple.startswith(("amdgcn", "amdgpu"))
+
+
+def processor_in(triple: str) -> str | None:
+    """The processor that a triple of clang 24 spells: amdgpu9.0a is gfx90a, and amdgpu9.4 is gfx9-4-generic."""
+    if (match := re.match(r"amdgpu(\d{1,2})(?:\.(\d)([\da-f]?)(s?))?-", triple)) is None:
+        return None
+    major, minor, stepping, strict = match.groups()
+    if stepping:
+        return f"gfx{major}{minor}{stepping}" + ("-strict" if strict else "")
+    return f"gfx{major}-{minor}-generic" if minor else f"gfx{major}-generic"
 
 
 def target_order(target: str) -> tuple[int, str]:

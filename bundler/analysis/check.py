@@ -10,14 +10,15 @@ from hipcc_py.bundler import faults
 from hipcc_py.bundler.binary import release_pages
 from hipcc_py.bundler.bundle import DEVICE_KINDS, Entry
 from hipcc_py.bundler.code_object import CodeObject
-from hipcc_py.bundler.errors import FormatError, printable
+from hipcc_py.bundler.errors import FormatError, NewerFormat, printable
 from hipcc_py.bundler.host import wrappers
 from hipcc_py.bundler.host.image import runtime_major
 from hipcc_py.bundler.host.kpack import read_reference
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.locate import Binary, Place, payload_kind
 from hipcc_py.bundler.matching import SPIRV, choose, entry_target, states
-from hipcc_py.bundler.processors import PROCESSORS, Release, format_release
+from hipcc_py.bundler.processors import PROCESSORS
+from hipcc_py.bundler.releases import Release, format_release
 from hipcc_py.bundler.targets import TargetId
 
 from .findings import Finding, Findings, Severity
@@ -50,7 +51,7 @@ class Check:
             self._check_wrappers()
             registered.conclude()
         except FormatError as error:
-            self._add("damaged", str(error))
+            self._add("newer-format" if isinstance(error, NewerFormat) else "damaged", str(error))
         if not self._gpus:
             check_same_gpus(self.targets, self._findings)
         return self._findings.all()
@@ -87,7 +88,7 @@ class Check:
 
     def _report_unread(self, number: int, place: Place) -> None:
         if place.damage:
-            self._add("damaged", place.damage, number)
+            self._add("newer-format" if place.is_newer else "damaged", place.damage, number)
         else:
             paths = ", ".join(map(printable, read_reference(self._binary.data[place.offset :]).search_paths))
             self._add("not-checked", f"the device code is in a kpack file: {paths}", number, severity="warning")

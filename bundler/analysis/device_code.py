@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from hipcc_py.bundler.errors import Error, FormatError, reading
+from hipcc_py.bundler.errors import Error, FormatError, NewerFormat, reading
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.locate import Binary, PayloadKind, Place, binaries, payload_kind
 from hipcc_py.bundler.matching import entry_target
@@ -36,7 +36,7 @@ def iter_device_code(path: StrPath) -> Iterator[DeviceCode]:
         with reading(binary.name, _CURE):
             for number, place in enumerate(binary.places()):
                 if place.damage:
-                    raise FormatError(place.damage)
+                    raise (NewerFormat if place.is_newer else FormatError)(place.damage)
                 if place.form == "kpack":
                     raise FormatError("its device code is in a kpack file, which hipcc-py does not open")
                 yield from _pieces(binary, number, place)

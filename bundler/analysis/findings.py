@@ -27,6 +27,7 @@ CURES = {
     "differing-targets": "Compile every source with the same --offload-arch.",
     "too-new": "Use a newer ROCm, or convert the file with `hipcc-py repair --rocm`.",
     "unknown-processor": "If the name is right, a newer hipcc-py may know it.",
+    "newer-format": "Upgrade hipcc-py. This one cannot say whether the file loads.",
     "not-checked": "Check the file that holds the device code.",
 }
 

@@ -30,7 +30,7 @@ _LIMITS = (
     (("gfx8", "gfx9"), _GCN1._replace(sgpr_steps=(80, 88, 100))),
     (("gfx101", "gfx10-1"), _RDNA2._replace(waves=20, granule=8)),
     (("gfx1100", "gfx1101", "gfx1151", "gfx120", "gfx12-generic"), _RDNA2._replace(vgprs=1536, granule=24)),
-    (("gfx103", "gfx10-3", "gfx110", "gfx115", "gfx11-"), _RDNA2),
+    (("gfx103", "gfx10-3", "gfx110", "gfx115", "gfx11-generic"), _RDNA2),
 )
 _SIMDS = 4
 

@@ -14,7 +14,8 @@ from hipcc_py.bundler.host.kpack import read_reference
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.locate import Binary, Form, PayloadKind, Place, binaries, payload_kind
 from hipcc_py.bundler.matching import entry_target
-from hipcc_py.bundler.processors import PROCESSORS, format_release
+from hipcc_py.bundler.processors import PROCESSORS
+from hipcc_py.bundler.releases import format_release
 from hipcc_py.bundler.targets import TargetId, target_order
 
 from .device_code import StrPath

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from hipcc_py.bundler.errors import Error, printable
 from hipcc_py.bundler.locate import Binary, binaries
-from hipcc_py.bundler.processors import parse_release
+from hipcc_py.bundler.releases import parse_release
 from hipcc_py.bundler.targets import TargetId, parse_gpu, target_order
 
 from .check import Check

@@ -3,6 +3,7 @@
 A constant's bytes start at any bit. Trying all eight shifts is far quicker than decoding the records.
 """
 
+import re
 from collections.abc import Iterator
 
 from hipcc_py.bundler import bundle, compression, offload_binary
@@ -11,16 +12,16 @@ from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.llvm.bitstream import Block
 from hipcc_py.bundler.offload_binary import OffloadImage
 
-_BUNDLE_STARTS = (bundle.MAGIC, compression.MAGIC + b"\2\0", compression.MAGIC + b"\3\0")
-_OFFLOAD_BINARY_START = offload_binary.MAGIC + b"\1\0\0\0"
+# A magic number and a small version. One that is newer than we read must be found too, to be refused.
+_BUNDLE_START = re.compile(re.escape(bundle.MAGIC) + b"|" + re.escape(compression.MAGIC) + rb"[\x02-\x20]\0")
+_OFFLOAD_BINARY_START = re.compile(re.escape(offload_binary.MAGIC) + rb"[\x01-\x20]\0\0\0")
 
 
 def find_fat_binary(host: memoryview) -> memoryview | None:
     """The bundle of an object without `-fgpu-rdc`, and whatever follows it."""
-    for start in _BUNDLE_STARTS:
-        for constants in _shifted_constants(host, b"__hip_fatbin_wrapper"):
-            if (offset := constants.find(start)) >= 0:
-                return memoryview(constants)[offset:]
+    for constants in _shifted_constants(host, b"__hip_fatbin_wrapper"):
+        if match := _BUNDLE_START.search(constants):
+            return memoryview(constants)[match.start() :]
     return None
 
 
@@ -28,8 +29,8 @@ def find_offload_images(host: memoryview) -> Iterator[OffloadImage]:
     """Those of an `-fgpu-rdc` object from the new offload driver."""
     for constants in _shifted_constants(host, b"llvm.embedded.object"):
         data, end = memoryview(constants), 0
-        while (start := constants.find(_OFFLOAD_BINARY_START, end)) >= 0:
-            size = offload_binary.stated_size(data, start)
+        while match := _OFFLOAD_BINARY_START.search(constants, end):
+            size = offload_binary.stated_size(data, start := match.start())
             yield from offload_binary.read_offload_binaries(cut(data, start, size, "an offload binary"))
             end = start + size
 

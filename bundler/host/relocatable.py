@@ -7,6 +7,8 @@
 | -fgpu-rdc --offload-new-driver     | ELF                 | bitcode, in offload binaries in one section       |
 | -fgpu-rdc -flto                    | a bare bundle       | bitcode, in entries beside the host's own bitcode |
 | the last two together              | bitcode             | bitcode, in offload binaries in a constant        |
+| -fgpu-rdc --cuda-device-only       | a bare bundle       | bitcode, in its entries                           |
+| the same, with the new driver      | an offload binary   | bitcode, in its entries                           |
 """
 
 from collections.abc import Iterator
@@ -14,12 +16,18 @@ from functools import cached_property
 from typing import NamedTuple
 
 from hipcc_py.bundler import bundle, elf, offload_binary, section_bundle
+from hipcc_py.bundler.binary import starts_with
 from hipcc_py.bundler.bundle import DEVICE_KINDS, Bundle, Entry
 from hipcc_py.bundler.llvm import bitcode
 
 from . import in_bitcode
 
 FAT_BINARY_SECTION = ".hip_fatbin"
+
+
+def is_bare(data: memoryview) -> bool:
+    """Whether an object is a carrier of device code itself, which no host linker reads."""
+    return bundle.is_bundle(data) or starts_with(data, offload_binary.MAGIC)
 
 
 class HostSymbols(NamedTuple):
@@ -37,7 +45,8 @@ class Relocatable:
 
     def __init__(self, data: memoryview) -> None:
         self.bare_bundle = bundle.read_bundle(data) if bundle.is_bundle(data) else None
-        self.host = data
+        self._data = data
+        self.host = data[:0] if is_bare(data) else data
         """The bytes that the host linker can read; empty if the object holds device code alone."""
         if self.bare_bundle:
             self.host = next((entry.payload for entry in self.bare_bundle.entries if entry.kind == "host"), data[:0])
@@ -56,16 +65,23 @@ class Relocatable:
             )
         ]
 
+    @property
+    def foreign_code(self) -> list[Entry]:
+        """The device code that is not HIP's, such as OpenMP's. It too awaits a device link."""
+        return [each for each in self._embedded_entries() if each.kind not in (*DEVICE_KINDS, "host") and each.payload]
+
     def _embedded_entries(self) -> Iterator[Entry]:
         if self.bare_bundle:
             yield from self.bare_bundle.entries
         if self.elf:
             yield from section_bundle.read_entries(self.elf)
-        yield from (image.entry for image in self.offload_images if image.is_hip)
+        yield from (image.entry for image in self.offload_images)
 
     @cached_property
     def offload_images(self) -> list[offload_binary.OffloadImage]:
         """What the new offload driver embedded, for HIP or for another language."""
+        if starts_with(self._data, offload_binary.MAGIC):
+            return list(offload_binary.read_offload_binaries(self._data))
         if self.elf is None:
             return list(in_bitcode.find_offload_images(self.host))
         holders = (self.elf.contents(each) for each in self.elf.sections if each.name == offload_binary.SECTION)

@@ -7,18 +7,18 @@ from 5 on, and it tells what LLVM's own symbol table does not: which functions a
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from hipcc_py.bundler.binary import cut, decode, skip_zeros, starts_with
 from hipcc_py.bundler.errors import FormatError
 from hipcc_py.bundler.limits import Tally
-from hipcc_py.bundler.targets import TargetId
 
 from .bitstream import Block, Record, read_block, top_blocks
 
 MAGIC = b"BC\xc0\xde"
-BLOCKINFO, CONSTANTS_BLOCK = 0, 11
-_MODULE_BLOCK, _ATTRIBUTE_GROUP_BLOCK, _FUNCTION_BLOCK, _IDENTIFICATION_BLOCK, _STRTAB_BLOCK = 8, 10, 12, 13, 23
+BLOCKINFO, ATTRIBUTE_GROUP_BLOCK, CONSTANTS_BLOCK, METADATA_BLOCK, METADATA_KIND_BLOCK = 0, 10, 11, 15, 22
+_MODULE_BLOCK, _FUNCTION_BLOCK, _IDENTIFICATION_BLOCK, _STRTAB_BLOCK = 8, 12, 13, 23
 _TRIPLE, GLOBALVAR, _FUNCTION, _ALIAS, _SOURCE_FILENAME, _IFUNC = 2, 7, 8, 14, 16, 18
 GLOBALS = (GLOBALVAR, _FUNCTION, _ALIAS, _IFUNC)
 _AMDGPU_KERNEL = 91  # a calling convention
@@ -69,7 +69,7 @@ def read_producer(data: memoryview) -> str:
     first = next(top_blocks(data), None) if is_bitcode(data) else None
     if first is None or first[0].id != _IDENTIFICATION_BLOCK:
         return ""
-    return next((_text(record) for record in read_block(first[0]) if isinstance(record, Record)), "")
+    return next((text_of(record) for record in read_block(first[0]) if isinstance(record, Record)), "")
 
 
 def read_llvm_major(data: memoryview) -> int | None:
@@ -98,21 +98,17 @@ def read_module(data: memoryview) -> Module:
             if item.id == _FUNCTION_BLOCK:  # bodies follow the last global
                 break
         elif item.code in texts:
-            texts[item.code] = _text(item)
+            texts[item.code] = text_of(item)
         elif item.code in GLOBALS and (symbol := _symbol(item, strings, tally)):
             symbols.append(symbol)
     return Module(read_producer(data), texts[_TRIPLE], texts[_SOURCE_FILENAME], symbols)
 
 
-def read_target(data: memoryview) -> TargetId | None:
-    """The target that a module's functions are compiled for; None if they name none, as in a device library."""
-    for item in open_module(data)[0]:
-        if isinstance(item, Block) and item.id == _ATTRIBUTE_GROUP_BLOCK:
-            for text in (_text(record) for record in read_block(item) if isinstance(record, Record)):
-                if processor := re.search(r"target-cpu\0(gfx[a-z0-9-]+)\0", text):
-                    modes = re.findall(r"[\0,]([+-])(sramecc|xnack)(?=[\0,])", text)
-                    return TargetId(processor[1], **{feature: mode for mode, feature in modes})
-    return None
+def uses_metadata_kind(data: memoryview, name: str) -> bool:
+    """Whether a module knows this kind of metadata. Those that LLVM does not predefine are listed once used."""
+    blocks = (item for item in open_module(data)[0] if isinstance(item, Block) and item.id == METADATA_KIND_BLOCK)
+    kinds = (record for block in islice(blocks, 1) for record in read_block(block) if isinstance(record, Record))
+    return any(text_of(record)[1:] == name for record in kinds)
 
 
 def _require_magic(data: memoryview, offset: int) -> None:
@@ -137,5 +133,5 @@ def _symbol(record: Record, strings: memoryview, tally: Tally) -> Symbol | None:
     return Symbol(name, kind, defined and linkage != _AVAILABLE_EXTERNALLY, linkage in _WEAK_LINKAGES)
 
 
-def _text(record: Record) -> str:
+def text_of(record: Record) -> str:
     return decode(bytes(value & 0xFF for value in record.values))

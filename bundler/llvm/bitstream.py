@@ -95,6 +95,18 @@ def top_blocks(data: memoryview, start: int = 0) -> Iterator[tuple[Block, int]]:
         yield block, offset
 
 
+def read_strings(record: Record) -> list[bytes]:
+    """The strings of a METADATA_STRINGS record, whose blob is their lengths and then their characters."""
+    if len(record.values) != 2 or record.blob is None:
+        raise FormatError("the bitcode's table of metadata strings is malformed")
+    count, start = record.values
+    lengths, strings = _Bits(record.blob[:start]), []
+    for _ in range(count):
+        strings.append(bytes(cut(record.blob, start, size := lengths.vbr(6), "a metadata string")))
+        start += size
+    return strings
+
+
 def shared_abbreviations(block_info: Block, block_id: int) -> list[Abbreviation]:
     """The abbreviations that a BLOCKINFO block gives to every block with this ID."""
     bits, subject, found = _Bits(block_info.body), None, []

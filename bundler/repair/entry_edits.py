@@ -12,7 +12,8 @@ from hipcc_py.bundler.faults import CODE_OBJECT_SINCE, NEVER, SPIRV_SINCE
 from hipcc_py.bundler.locate import payload_kind
 from hipcc_py.bundler.matching import SPIRV, choose, entry_target, states
 from hipcc_py.bundler.notes import noted_target
-from hipcc_py.bundler.processors import PROCESSORS, Release
+from hipcc_py.bundler.processors import PROCESSORS
+from hipcc_py.bundler.releases import Release
 from hipcc_py.bundler.targets import TargetId
 
 from .edits import Drop, EntryEdit, Rename, RestoreSymbols, SetHeader, Specialise, WriteNote, label

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from hipcc_py.bundler.bundle import Entry
 from hipcc_py.bundler.errors import Error
 from hipcc_py.bundler.matching import SPIRV
-from hipcc_py.bundler.processors import Release, format_release
+from hipcc_py.bundler.releases import Release, format_release
 from hipcc_py.bundler.targets import TargetId, parse_gpu
 
 Progress = Callable[[str, int, int], None]

@@ -11,7 +11,7 @@ from hipcc_py.bundler.bundle import Entry
 from hipcc_py.bundler.errors import printable, reading
 from hipcc_py.bundler.limits import Allowance
 from hipcc_py.bundler.locate import Binary, Place
-from hipcc_py.bundler.processors import parse_release
+from hipcc_py.bundler.releases import parse_release
 from hipcc_py.bundler.targets import TargetId
 
 from .edits import Edit, Replace, Store
@@ -147,7 +147,7 @@ class _Planner:
             entries = list(options.replacements[number])
             yield Replace(entries)
         elif place.damage:
-            raise RepairError(f"{place.damage}. {RELINK}")
+            raise RepairError(f"{place.damage}. {'Upgrade hipcc-py.' if place.is_newer else RELINK}")
         elif place.form == "kpack":
             raise RepairError("its device code is in a kpack file, which cannot be changed. Build it again.")
         edits, served = plan_entries(entries, place.is_final, options)

@@ -97,7 +97,8 @@ def _bare_file(binary: Binary, edits: Edits, scratch: Scratch) -> Chunks:
 def _offload_binaries(data: memoryview, edits: Sequence[Edit]) -> Chunks:
     dropped = {edit.number for edit in edits if isinstance(edit, Drop)}
     images = enumerate(offload_binary.read_offload_binaries(data))
-    return [image.stored for number, image in images if number not in dropped]
+    kept = (image for number, image in images if number not in dropped)
+    return [chunk for image in kept for chunk in offload_binary.write_offload_binary(image)]
 
 
 def _linked_file(binary: Binary, file: elf.Elf, edits: Edits, scratch: Scratch) -> Chunks:

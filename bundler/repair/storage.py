@@ -4,7 +4,7 @@ from hipcc_py.bundler.compression import Format
 from hipcc_py.bundler.faults import COMPRESSION_SINCE, NEVER
 from hipcc_py.bundler.host.image import runtime_major
 from hipcc_py.bundler.locate import Binary
-from hipcc_py.bundler.processors import Release, format_release
+from hipcc_py.bundler.releases import Release, format_release
 
 from .options import RepairError, RepairOptions, release_name
 

@@ -37,7 +37,7 @@ from hipcc_py.bundler.llvm.canonical_bitcode import canonical
 from hipcc_py.bundler.llvm.llvm_text import read_definitions
 from hipcc_py.bundler.llvm.precompiled_header import eager_declarations
 from hipcc_py.bundler.offload_binary import read_offload_binaries
-from hipcc_py.bundler.processors import parse_release
+from hipcc_py.bundler.releases import parse_release
 from hipcc_py.bundler.targets import parse_gpu
 from hipcc_py.driver.command_line import CommandLine
 from hipcc_py.driver.depfile_format import read_depfile, write_depfile
