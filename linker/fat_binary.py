@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from hipcc_py.bundler import compression
+from hipcc_py.bundler import compression, elf
 from hipcc_py.bundler.binary import Chunks
 from hipcc_py.bundler.bundle import Bundle, Entry, entry_id, table_size, write_bundle
 from hipcc_py.bundler.code_object import CodeObject
 from hipcc_py.bundler.editing.code_object_writer import with_one_note
 from hipcc_py.bundler.faults import COMPRESSION_SINCE
 from hipcc_py.bundler.llvm.bitcode import is_bitcode
-from hipcc_py.bundler.processors import format_release
+from hipcc_py.bundler.matching import SPIRV, SPIRV_ENTRY_ID
+from hipcc_py.bundler.releases import format_release
 from hipcc_py.bundler.targets import TargetId
 
 from .errors import LinkError, report
@@ -21,13 +22,20 @@ _HOST_ENTRY = Entry("host-x86_64-unknown-linux-gnu-", memoryview(b""))  # the ru
 
 
 def entries_for(code: Mapping[TargetId, memoryview]) -> list[Entry]:
-    entries = (Entry(entry_id(target, CodeObject(image).version), image) for target, image in code.items())
+    entries = (
+        Entry(SPIRV_ENTRY_ID if target == SPIRV else entry_id(target, CodeObject(image).version), image)
+        for target, image in code.items()
+    )
     return [_HOST_ENTRY, *map(finished, entries)]
 
 
 def finished(entry: Entry) -> Entry:
     """The entry with one metadata note, if it is a code object."""
-    return entry._replace(payload=with_one_note(CodeObject(entry.payload))) if entry.target else entry
+    return (
+        entry._replace(payload=with_one_note(CodeObject(entry.payload)))
+        if entry.target and elf.is_elf(entry.payload)
+        else entry
+    )
 
 
 def require_loadable(name: str, entries: list[Entry]) -> None:

@@ -11,7 +11,7 @@ from .inputs import InputFile, Inputs
 
 def forecast_targets(host_command: Sequence[str]) -> list[TargetId]:
     """The targets that all objects and archives with device code have. Which members will be taken is not known yet."""
-    offered = [{target for file in files for target in _targets(file)} for files in _named_inputs(host_command)]
+    offered = [{target for file in files for target in _targets(file)} for files in named_inputs(host_command)]
     offered = list(filter(None, offered))
     if not offered:
         return []
@@ -22,15 +22,10 @@ def forecast_targets(host_command: Sequence[str]) -> list[TargetId]:
 
 def offloads_other_than_hip(host_command: Sequence[str]) -> bool:
     """Whether an input holds device code that only clang's own link can handle, such as OpenMP's."""
-    for files in _named_inputs(host_command):
-        for file in files:
-            with file.open() as contents:
-                if not all(image.is_hip for image in contents.offload_images):
-                    return True
-    return False
+    return any(file.has_foreign_code for files in named_inputs(host_command) for file in files)
 
 
-def _named_inputs(host_command: Sequence[str]) -> Iterator[list[InputFile]]:
+def named_inputs(host_command: Sequence[str]) -> Iterator[list[InputFile]]:
     inputs = Inputs()
     named = host_line.named_files(host_line.parse(response_files.expand(host_command[1:])))
     return (inputs.files_in(path) for _, path in named)

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property, lru_cache
 
-from hipcc_py.bundler import archive, bundle, elf
+from hipcc_py.bundler import archive, elf
 from hipcc_py.bundler.archive import Member
 from hipcc_py.bundler.binary import cut, map_file
 from hipcc_py.bundler.errors import printable, reading
 from hipcc_py.bundler.host.offload_entries import table_entries
 from hipcc_py.bundler.host.registrations import Registration
-from hipcc_py.bundler.host.relocatable import HostSymbols, Relocatable
+from hipcc_py.bundler.host.relocatable import HostSymbols, Relocatable, is_bare
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.llvm.bitcode import Symbol
 
@@ -40,12 +40,18 @@ class InputFile:
     def is_bare_bundle(self) -> bool:
         # Asked of every member of every archive. A thin one's file may be missing, and do no harm if it is not needed.
         is_there = self.place.offset > 0 or os.path.isfile(self.place.path)
-        return is_there and bundle.is_bundle(self._mapped(self.place.path)[self.place.offset :][: self.place.size])
+        return is_there and is_bare(self._mapped(self.place.path)[self.place.offset :][: self.place.size])
 
     @cached_property
     def has_host_bitcode(self) -> bool:
         with self.open() as contents:
             return bitcode.is_bitcode(contents.host)
+
+    @property
+    def has_foreign_code(self) -> bool:
+        """Whether it holds device code that is not HIP's."""
+        with self.open() as contents:
+            return bool(contents.foreign_code)
 
     def host_symbols(self) -> HostSymbols:
         with self.open() as contents:

@@ -46,16 +46,6 @@ class Job(NamedTuple):
     def values_after(self, prefix: str) -> list[str]:
         return [argument.removeprefix(prefix) for argument in self.argv if argument.startswith(prefix)]
 
-    def renamed(self, old: str, new: str) -> "Job":
-        """The job with `new` written in place of its output `old`."""
-        spellings = {old: new, f"-output={old}": f"-output={new}"}
-        argv = [
-            spellings[argument] if argument in spellings and before not in ("-MT", "-MQ") else argument
-            for before, argument in zip(["", *self.argv], self.argv, strict=False)
-        ]
-        inputs, outputs = ([spellings.get(path, path) for path in paths] for paths in (self.inputs, self.outputs))
-        return self._replace(argv=argv, inputs=inputs, outputs=outputs)
-
 
 class JobFailed(Error):
     """A program failed. It has said why itself, unless a signal ended it."""

@@ -9,6 +9,7 @@ from hipcc_py.bundler.targets import TargetId
 from . import fat_binary
 from .codegen.generate import generate_code
 from .host.host_linker import HostLinker
+from .openmp import refuse_foreign_code
 from .protocols import Driver, LinkDriver
 from .registration.objects import options_for_prelinked, write_registration
 from .request import LinkRequest, Policy
@@ -24,6 +25,8 @@ def link(request: LinkRequest, driver: LinkDriver) -> None:
     with staged(host.output) as output:
         resolution = resolve(host, output, request.targets)
         driver.resolved(resolution)
+        if not host.is_relocatable:  # else the sections stay, for a later link
+            refuse_foreign_code(resolution.files)
 
         policy = request.policy.for_libraries(resolution.read)
         verifier = Verifier(policy, driver.warn)

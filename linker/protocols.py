@@ -2,14 +2,20 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from hipcc_py.bundler.binary import Chunks
+from hipcc_py.bundler.targets import TargetId
 
 from .jobs import Job, Outcome
 
 if TYPE_CHECKING:
     from .resolve import Resolution
+
+
+class LldLine(NamedTuple):
+    argv: Sequence[str]  # without inputs and output
+    mode_module: bytes = b""  # one more input, for an lld that takes xnack and sramecc from module flags alone
 
 
 class Cache(Protocol):
@@ -61,8 +67,11 @@ class Driver(Protocol):
 
     def warn(self, message: str) -> None: ...
 
-    def device_link_commands(self, processors: Sequence[str]) -> dict[str, list[str]]:
-        """For each processor, the lld line that clang would use, without inputs and output."""
+    def lld_lines(self, targets: Sequence[TargetId]) -> dict[TargetId, LldLine]:
+        """How clang would link each target's bitcode."""
+
+    def spirv_jobs(self, inputs: Sequence[str], output: str) -> list[Job]:
+        """The jobs, to be run in order, by which clang would link bitcode into SPIR-V."""
 
 
 class LinkDriver(Driver, Protocol):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from hipcc_py.bundler.processors import Release
+from hipcc_py.bundler.releases import Release
 from hipcc_py.bundler.targets import TargetId
 
 from .runtime import runtime_release

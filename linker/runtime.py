@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 
-from hipcc_py.bundler.processors import Release
+from hipcc_py.bundler.releases import Release, release_of
 
 _LIBRARY = "libamdhip64.so"
 
@@ -14,5 +14,5 @@ def runtime_release(paths: Iterable[str]) -> Release | None:
     for path in paths:
         if os.path.basename(path).startswith(_LIBRARY):
             match = re.match(r"\.(\d+)\.(\d+)", os.path.basename(os.path.realpath(path)).removeprefix(_LIBRARY))
-            return (int(match[1]), int(match[2])) if match else None
+            return release_of(int(match[1]), int(match[2])) if match else None
     return None

@@ -10,6 +10,7 @@ from hipcc_py.bundler.bundle import Entry
 from hipcc_py.bundler.errors import FormatError, printable
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.llvm.bitcode import Symbol
+from hipcc_py.bundler.matching import entry_target
 from hipcc_py.bundler.symbol_names import CUID
 from hipcc_py.bundler.targets import TargetId
 
@@ -23,9 +24,9 @@ class DeviceModule:
     """One translation unit's device code for one target."""
 
     def __init__(self, file: "InputFile", number: int, entry: Entry) -> None:
-        if entry.target is None:
+        if (target := entry_target(entry)) is None:
             raise FormatError(f"it holds device code for '{printable(entry.id)}', which is no AMD GPU target")
-        self.file, self.number, self.target = file, number, entry.target
+        self.file, self.number, self.target = file, number, target
         self.source, self.symbols = _read_symbols(entry.payload)
         self.defined = {symbol.name: symbol for symbol in self.symbols if symbol.defined}
         self.cuid = next((name.removeprefix(CUID) for name in self.defined if name.startswith(CUID)), None)

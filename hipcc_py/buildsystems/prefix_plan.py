@@ -86,6 +86,8 @@ def _rest_of_rocm(toolchain: Toolchain) -> Iterator[tuple[str, str]]:
     """Paths and their targets, for the libraries and tools that builds expect beside HIP. The first of a name wins."""
     if toolchain.runtime_folder:
         yield from _mirror(toolchain.runtime_folder, "lib")
+    if toolchain.runtime_library and not toolchain.runtime_library.endswith(".a"):
+        yield "lib/libamdhip64.so", toolchain.runtime_library  # which pip's ROCm lacks
     for root in dict.fromkeys([toolchain.hip_path, toolchain.rocm_path]):
         for name in ("bin", "include", "share"):
             yield from _mirror(os.path.join(root, name), name)

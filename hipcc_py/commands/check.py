@@ -12,7 +12,7 @@ from hipcc_py import messages
 from hipcc_py.bundler.analysis.findings import Finding
 from hipcc_py.bundler.analysis.verdict import Verdict, check_path
 from hipcc_py.bundler.errors import Error, printable
-from hipcc_py.bundler.processors import format_release, parse_release
+from hipcc_py.bundler.releases import format_release, parse_release
 from hipcc_py.bundler.targets import TargetId
 
 from . import report

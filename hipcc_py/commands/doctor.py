@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from hipcc_py import environment
 from hipcc_py.bundler.analysis.findings import Severity
 from hipcc_py.bundler.errors import Error, printable
-from hipcc_py.bundler.processors import Release
+from hipcc_py.bundler.releases import Release
 from hipcc_py.bundler.targets import TargetId
 from hipcc_py.doctor import diagnosis
 from hipcc_py.doctor.diagnosis import Remark

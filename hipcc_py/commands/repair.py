@@ -8,7 +8,7 @@ from hipcc_py import environment, messages
 from hipcc_py.bundler.bundle import Entry
 from hipcc_py.bundler.errors import Error, printable
 from hipcc_py.bundler.locate import open_binary
-from hipcc_py.bundler.processors import format_release, parse_release
+from hipcc_py.bundler.releases import format_release, parse_release
 from hipcc_py.bundler.repair import RepairPlan, apply_repair, plan_repair
 from hipcc_py.bundler.repair.options import parse_kept
 from hipcc_py.bundler.targets import TargetId

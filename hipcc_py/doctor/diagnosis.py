@@ -9,7 +9,8 @@ from hipcc_py.bundler.analysis.check import Check
 from hipcc_py.bundler.analysis.findings import Finding, Severity
 from hipcc_py.bundler.errors import printable
 from hipcc_py.bundler.locate import open_binary
-from hipcc_py.bundler.processors import PROCESSORS, Release, format_release
+from hipcc_py.bundler.processors import PROCESSORS
+from hipcc_py.bundler.releases import Release, format_release
 from hipcc_py.bundler.targets import TargetId
 from hipcc_py.toolchain.installation import Toolchain, device_library_llvm
 from hipcc_py.toolchain.layouts import is_system_folder

@@ -14,7 +14,7 @@ from hipcc_py import environment
 from hipcc_py.bundler.binary import map_file
 from hipcc_py.bundler.errors import Error
 from hipcc_py.bundler.locate import open_binary
-from hipcc_py.bundler.processors import Release, format_release
+from hipcc_py.bundler.releases import Release, format_release, release_of
 from hipcc_py.linker.runtime import runtime_release
 from hipcc_py.toolchain.installation import Toolchain
 
@@ -72,9 +72,9 @@ def load_libraries(program: str | None, toolchain: Toolchain | None) -> Loader:
         if loaded(loader, RUNTIME):
             return loader
     # Without a program, or for one that opens the runtime itself: what the toolchain would link.
-    folder = toolchain.runtime_folder if toolchain else None
-    loader = loader if program else Loader(folder)
-    linked = os.path.basename(os.path.realpath(os.path.join(folder, RUNTIME))) if folder else RUNTIME
+    library = toolchain.runtime_library if toolchain else None
+    loader = loader if program else Loader(library and os.path.dirname(library))
+    linked = os.path.basename(os.path.realpath(library)) if library and RUNTIME in library else RUNTIME
     name = ".".join(linked.split(".")[:3])
     if not program or loader.find(name, None).path:
         loader.open(name, None)
@@ -124,7 +124,7 @@ def _placed(title: str, library: Library, table: Mapping[Release, Span], stated:
     version = stated or (numbers[0], numbers[1]) if stated or len(numbers) > 1 else None
     releases = table.get(version) if version else None
     if len(numbers) > 2 and 30000 <= numbers[2] < 1000000:
-        releases = (release := divmod(numbers[2] // 100, 100), release)
+        releases = (release := release_of(*divmod(numbers[2] // 100, 100)), release)
     return Component(title, library, ".".join(map(str, numbers if len(numbers) > 1 else version or ())), releases)
 
 

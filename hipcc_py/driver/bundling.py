@@ -1,44 +1,83 @@
-"""Writing the fat binary of a compile without `-fgpu-rdc` ourselves, so that it is checked like a link's."""
+"""Writes bundles in clang's place: a compile's fat binary, so that it is checked like a link's, and `-E`'s text."""
 
 import os
+from collections.abc import Callable
 from functools import partial
 
-from hipcc_py.bundler import elf
 from hipcc_py.bundler.binary import map_file
-from hipcc_py.bundler.bundle import Entry, read_bundle
+from hipcc_py.bundler.bundle import GPU_TRIPLE, Entry, read_bundle
 from hipcc_py.bundler.errors import reading
-from hipcc_py.bundler.output import write_atomically
+from hipcc_py.bundler.output import write_atomically, write_chunks
 from hipcc_py.linker import fat_binary
 from hipcc_py.linker.jobs import Job, Outcome, Spawn
 
+from .plan import classic, new_driver
+from .plan.passes import triple_of
+from .plan.steps import Kind, Step, Use, own_step
 from .session import Session
 
-
-def take_over_bundling(job: Job, source: str, session: Session) -> Job:
-    if "clang-offload-bundler" in job.program and "-bundle-align=4096" in job.argv and "-output=-" not in job.argv:
-        return job._replace(perform=partial(_bundle, source, session))
-    if "--emit-fatbin-only" in job.argv:  # the new offload driver links and bundles in one program
-        return job._replace(perform=partial(_rebundle, source, session))
-    return job
+_Write = Callable[[list[Entry], str], None]
 
 
-def _bundle(source: str, session: Session, job: Job, _: Spawn) -> Outcome:
-    names = job.values_after("-targets=")[0].split(",")
-    payloads = [memoryview(b"") if path == os.devnull else map_file(path) for path in job.values_after("-input=")]
-    _write(list(map(Entry, names, payloads)), job.outputs[0], source, session)
+def take_over_bundling(steps: list[Step], source: str, session: Session) -> list[Step]:
+    result: list[Step] = []
+    for step in steps:
+        write = partial(_write, source, step.has("-compress", "--compress"), session)
+        if session.dry_run or step.outputs == ["-"]:
+            result.append(step)
+        elif step.kind is Kind.BUNDLE and step.has("-bundle-align=4096"):
+            result.append(step._replace(perform=partial(_bundle, classic.entry_ids(step), write)))
+        elif step.kind is Kind.DEVICE_LINK and new_driver.is_wrapped(step):
+            parts = [step]  # under -save-temps, the wrapper names its files after its output
+            if result and result[-1].kind is Kind.PACKAGE and not step.has("--save-temps"):
+                parts = list(new_driver.link_per_target(result.pop(), step, session.runner.scratch_path))
+            bundles = [part.outputs[0] for part in parts if part.kind is Kind.DEVICE_LINK]
+            result += [*parts, own_step(Kind.BUNDLE, "join targets", partial(_join, write), bundles, step.outputs[0])]
+        else:
+            result.append(step)
+    return result
+
+
+def with_every_pass_printed(steps: list[Step], session: Session) -> list[Step]:
+    """The new driver's `-E` prints the host's text alone, so ccache would miss an edit of device code."""
+    if len(steps) < 2 or not all(step.is_pass and step.has("-E") for step in steps) or session.dry_run:
+        return steps
+    *devices, host = steps
+    if host.kind is not Kind.HOST_PASS:
+        return steps
+    names = [*(f"hip-{GPU_TRIPLE}--{step.target}" for step in devices), f"host-{triple_of(host)}-"]
+    passes = [*devices, host.with_path(Use.OUTPUT, session.runner.scratch_path("host.hipi"))]
+    texts = [step.outputs[0] for step in passes]
+    return [*passes, own_step(Kind.BUNDLE, "bundle the text", partial(_bundle_text, names), texts, host.outputs[0])]
+
+
+def _bundle(names: list[str], write: _Write, job: Job, _: Spawn) -> Outcome:
+    payloads = (memoryview(b"") if path == os.devnull else map_file(path) for path in job.inputs)
+    write(list(map(Entry, names, payloads)), job.outputs[0])
     return Outcome()
 
 
-def _rebundle(source: str, session: Session, job: Job, spawn: Spawn) -> Outcome:
-    outcome = spawn(job)
-    if not outcome.status:
-        _write(read_bundle(map_file(job.outputs[0])).entries, job.outputs[0], source, session)
-    return outcome
+def _join(write: _Write, job: Job, _: Spawn) -> Outcome:
+    entries = {entry.id: entry for path in job.argv[2:-1] for entry in read_bundle(map_file(path)).entries}
+    write(list(entries.values()), job.outputs[0])
+    return Outcome()
 
 
-def _write(entries: list[Entry], output: str, source: str, session: Session) -> None:
+def _write(source: str, compress: bool, session: Session, entries: list[Entry], output: str) -> None:
+    """`compress` is what clang's configuration files ask for."""
     with reading(f"the device code of {source}"):
-        entries = [fat_binary.finished(entry) if elf.is_elf(entry.payload) else entry for entry in entries]
+        entries = list(map(fat_binary.finished, entries))
     if session.policy.verify != "off":
         fat_binary.require_loadable(source, entries)
-    write_atomically(output, fat_binary.pack(entries, session.policy, session.warn))
+    compress = session.line.is_on("--offload-compress", "--no-offload-compress", compress)
+    write_atomically(output, fat_binary.pack(entries, session.policy._replace(compress=compress), session.warn))
+
+
+def _bundle_text(names: list[str], job: Job, _: Spawn) -> Outcome:
+    from hipcc_py.bundler.text_bundle import write_text_bundle
+
+    chunks = write_text_bundle(list(map(Entry, names, map(map_file, job.inputs))), "//")
+    if job.outputs[0] == "-":
+        return Outcome(stdout=b"".join(chunks))
+    write_chunks(job.outputs[0], chunks)
+    return Outcome()

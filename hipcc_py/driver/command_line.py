@@ -47,12 +47,17 @@ class CommandLine:
         )
 
     def _has_unlinked_code(self) -> bool:
-        if self.has("-emit-llvm", "-fhip-emit-relocatable") or any(each.language != "hip" for each in self.sources):
+        languages = {each.language for each in self.sources}
+        if self.has("-emit-llvm", "-fhip-emit-relocatable") or languages - {"hip", "ir"}:
             return False
-        return self.is_rdc or not self.sources
+        return self.is_rdc or "hip" not in languages
 
     def extended(self, before: Sequence[str], after: Sequence[str]) -> "CommandLine":
         return CommandLine([*before, *self._words, *after], self.response_files) if before or after else self
+
+    def reread(self) -> "CommandLine":
+        """For another working folder, where the inputs are other files."""
+        return CommandLine(self._words, self.response_files)
 
     def has(self, *names: str) -> bool:
         return any(name in self._last for name in names)

@@ -4,14 +4,13 @@ import os
 from collections.abc import Sequence
 
 from hipcc_py.bundler.targets import TargetId
+from hipcc_py.toolchain.clang_traits import ClangTraits
 
 from . import defaults
 from .command_line import Argument, CommandLine
 from .options import Role
 from .saved_temps import temps_folder
 from .session import Session
-
-_DUMPDIR_SINCE, _NEW_DRIVER_SINCE = 17, 19
 
 
 def compile_command(source: Argument | None, session: Session, targets: Sequence[TargetId]) -> list[str]:
@@ -29,7 +28,15 @@ def compile_command(source: Argument | None, session: Session, targets: Sequence
             command += ["-x", "none", *argument.words] if after_source else argument.words
     if line.has("--cuda-device-only") and line.has("-MF"):
         command.append("-Qunused-arguments")  # clang 22 would warn of the -MF that `depfiles` honours
-    return command + (_flags_before_link(line, session.toolchain.clang_major or 0) if line.links else [])
+    traits = session.toolchain.traits
+    if language == "hip-cpp-output" and traits.defaults_to_new_driver and traits.has_both_drivers:
+        command.append("--no-offload-new-driver")  # only the classic driver unbundles preprocessed text
+    return command + (_flags_before_link(line, traits) if line.links else [])
+
+
+def classic_driver_flags(traits: ClangTraits) -> list[str]:
+    """Keep a clang whose default is the classic driver to that, whatever its configuration files say."""
+    return ["--no-offload-new-driver"] if traits.has_both_drivers and not traits.defaults_to_new_driver else []
 
 
 def _is_forwarded(argument: Argument, language: str, line: CommandLine) -> bool:
@@ -43,12 +50,12 @@ def _is_forwarded(argument: Argument, language: str, line: CommandLine) -> bool:
     return not (line.links and argument.name in ("--emit-static-lib", "--hip-link"))
 
 
-def _flags_before_link(line: CommandLine, clang_major: int) -> list[str]:
+def _flags_before_link(line: CommandLine, traits: ClangTraits) -> list[str]:
     """Turn a call that compiles and links into its first half."""
     flags = ["-c", "-Qunused-arguments"]
-    if line.links_device_only:  # only the classic driver puts all targets' bitcode into one file
-        flags += ["--gpu-bundle-output", *(["--no-offload-new-driver"] if clang_major >= _NEW_DRIVER_SINCE else [])]
-    if clang_major >= _DUMPDIR_SINCE and not line.has("-dumpdir"):  # where .dwo and .gcno files go
+    if line.links_device_only:  # all targets' bitcode in one file
+        flags += ["--gpu-bundle-output", *classic_driver_flags(traits)]
+    if traits.has_dumpdir and not line.has("-dumpdir"):
         flags += ["-dumpdir", f"{line.value('-o') or 'a'}-"]
     if folder := temps_folder(line):  # clang puts them beside the output, which goes to scratch in the end
         flags += ["-o", os.path.join(folder, "object.o")]

@@ -14,7 +14,7 @@ _CXX11_UNTIL = (5, 5)
 _SYSTEM_LIBRARIES_UNTIL = (6, 0)
 _EXTRA_INCLUDES_UNTIL = (6, 0)
 _APPEND_BEFORE_UNTIL = (6, 2)
-_INLINE_ALL_UNTIL = (6, 4)
+_INLINE_ALL_UNTIL = (6, 3)
 
 _INLINE_ALL = ("-mllvm", "-amdgpu-early-inline-all=true", "-mllvm", "-amdgpu-function-calls=false")
 _HCC_COMPATIBILITY = ("-Xclang", "-fallow-half-arguments-and-returns", "-D__HIP_HCC_COMPAT_MODE__=1")
@@ -79,7 +79,7 @@ def link_flags(line: CommandLine, toolchain: Toolchain) -> tuple[list[str], list
             # Otherwise the program would start with another runtime than the one that it was verified for.
             if not line.has("-fno-rtlib-add-rpath", "-static"):
                 after += ["-Xlinker", "-rpath", "-Xlinker", folder]
-        after.append("-lamdhip64")
+        after.append(runtime_option(toolchain))
         if line.is_on("-use-staticlib", "-use-sharedlib") and toolchain.version.release < _SYSTEM_LIBRARIES_UNTIL:
             after += ["-lhsa-runtime64", "-ldl", "-lnuma"]
     if not line.has("-r", "--emit-static-lib"):
@@ -88,6 +88,12 @@ def link_flags(line: CommandLine, toolchain: Toolchain) -> tuple[list[str], list
         if builtins := toolchain.builtins_library:
             after += ["-Xlinker", builtins]
     return before, after
+
+
+def runtime_option(toolchain: Toolchain) -> str:
+    """Where there is no `libamdhip64.so`, `-lamdhip64` would fail, or take the system's."""
+    name = os.path.basename(toolchain.runtime_library or "")
+    return f"-l:{name}" if ".so." in name else "-lamdhip64"
 
 
 def _include_folders(toolchain: Toolchain) -> list[str]:

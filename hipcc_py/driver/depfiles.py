@@ -8,15 +8,15 @@ from hipcc_py.linker.jobs import Job, Outcome, Spawn
 
 from .command_line import CommandLine
 from .depfile_format import Depfile, read_depfile, write_depfile
-from .plan import is_device_pass, is_frontend
+from .plan.steps import File, Kind, Step, Use, own_step
 
 
-def with_depfile_per_pass(jobs: list[Job], source: str, line: CommandLine) -> list[Job]:
+def with_depfile_per_pass(steps: list[Step], source: str, line: CommandLine) -> list[Step]:
     """Mend clang's plan for `merge_depfiles`."""
-    planned = next(filter(None, (job.value_of("-dependency-file") for job in jobs)), None)
+    planned = next((path for step in steps for path in step.paths(Use.DEPFILE)), None)
     depfile = planned or line.value("-MF") or _default_depfile(source, line)
-    jobs = [_asking_for(job, depfile) if is_device_pass(job) else job for job in jobs]
-    return _without_bundling(jobs, line.has("-MF"))
+    steps = [_asking_for(step, depfile) if step.kind is Kind.DEVICE_PASS else step for step in steps]
+    return _without_bundling(steps, line.has("-MF"))
 
 
 def _default_depfile(source: str, line: CommandLine) -> str:
@@ -25,42 +25,30 @@ def _default_depfile(source: str, line: CommandLine) -> str:
     return os.path.splitext(line.value("-o") or os.path.basename(source))[0] + ".d"
 
 
-def _asking_for(job: Job, depfile: str) -> Job:
-    """Clang 22 tells device passes the rule's target, but no longer to write it."""
-    if "-dependency-file" in job.argv or "-MT" not in job.argv:
-        return job
-    return job._replace(argv=[*job.argv[:2], "-dependency-file", depfile, *job.argv[2:]])
+def _asking_for(step: Step, depfile: str) -> Step:
+    """From clang 22, device passes are told the rule's target, but no longer to write it."""
+    if step.files(Use.DEPFILE) or not step.has("-MT"):
+        return step
+    return step.with_options("-dependency-file", File(Use.DEPFILE, depfile))
 
 
-def _without_bundling(jobs: list[Job], is_named: bool) -> list[Job]:
-    """Under `-M`, clang bundles the passes' rules, which is no Makefile."""
-    passes = [job for job in jobs if is_frontend(job)]
-    if not passes or not all("-Eonly" in job.argv for job in passes):
-        return jobs
-    if not is_named and (bundled := jobs[-1].values_after("-output=")):
-        passes[-1] = passes[-1]._replace(argv=_with_depfile(passes[-1], bundled[0]))
-    return [job._replace(inputs=[]) for job in passes]
+def _without_bundling(steps: list[Step], is_named: bool) -> list[Step]:
+    """Under `-M`, the classic driver bundles the passes' rules, which is no Makefile."""
+    if steps and steps[-1].kind is Kind.BUNDLE and all(step.has("-Eonly") for step in steps[:-1]) and steps[:-1]:
+        *passes, last, bundle = steps
+        return [*passes, last if is_named else last.with_path(Use.DEPFILE, bundle.outputs[0])]
+    return steps
 
 
-def merge_depfiles(jobs: list[Job], scratch_path: Callable[[str], str], stage: Callable[[str], str]) -> list[Job]:
-    """Send each pass's depfile to scratch, and add a job that writes their union."""
-    passes = {number: path for number, job in enumerate(jobs) if (path := job.value_of("-dependency-file"))}
-    if not passes:
-        return jobs
-    jobs, parts = list(jobs), []
-    for number in sorted(passes, key=lambda number: is_device_pass(jobs[number])):
-        parts.append(scratch_path("pass.d"))
-        argv = _with_depfile(jobs[number], parts[-1])
-        jobs[number] = jobs[number]._replace(argv=argv, outputs=[*jobs[number].outputs, parts[-1]])
-    destination = stage(passes[max(passes)])
-    after = [path for job in jobs for path in job.outputs]
-    return [*jobs, Job(["hipcc-py", "(merge depfiles)", *parts, destination], after, [destination], perform=_merge)]
-
-
-def _with_depfile(job: Job, path: str) -> list[str]:
-    argv = list(job.argv)
-    argv[len(argv) - argv[::-1].index("-dependency-file")] = path
-    return argv
+def merge_depfiles(steps: list[Step], scratch_path: Callable[[str], str], stage: Callable[[str], str]) -> list[Step]:
+    """Send each pass's depfile to scratch, and add a step that writes their union."""
+    planned = [path for step in steps for path in step.paths(Use.DEPFILE)]
+    if not planned:
+        return steps
+    steps = [step.with_path(Use.DEPFILE, scratch_path("pass.d")) if step.files(Use.DEPFILE) else step for step in steps]
+    host_first = sorted(steps, key=lambda step: step.kind is Kind.DEVICE_PASS)
+    parts = [path for step in host_first for path in step.paths(Use.DEPFILE)]
+    return [*steps, own_step(Kind.OTHER, "merge depfiles", _merge, parts, stage(planned[-1]))]
 
 
 def _merge(job: Job, _: Spawn) -> Outcome:

@@ -1,5 +1,8 @@
 """The compiler driver, step by step."""
 
+import os
+
+from hipcc_py.bundler.errors import printable
 from hipcc_py.errors import UsageError
 from hipcc_py.toolchain.discovery import find_toolchain
 
@@ -17,6 +20,7 @@ def drive(words: list[str]) -> int:
         return queries.print_help(line)
     toolchain = find_toolchain(line.value("--hip-path="), line.value("--rocm-path="))
     line = line.extended(*defaults.appended_flags(line, toolchain))
+    line = _in_working_directory(line)
     queries.warn_of_unknown_options(line)
     settings.limit_jobs(line)
 
@@ -30,6 +34,19 @@ def drive(words: list[str]) -> int:
         (_compile_and_link if line.links else _compile)(session)
         session.report_time()
     return 0
+
+
+def _in_working_directory(line: CommandLine) -> CommandLine:
+    """Clang's driver changes to that folder, and so do we: every relative path is then right for both."""
+    if (folder := line.value("-working-directory")) is None:
+        return line
+    line.response_files[:] = map(os.path.abspath, line.response_files)
+    try:
+        os.chdir(folder)
+    except OSError as error:
+        raise UsageError(f"-working-directory {printable(folder)}: {error.strerror}; name a folder") from None
+    os.environ["PWD"] = os.getcwd()
+    return line.reread()
 
 
 def _compile(session: Session) -> None:

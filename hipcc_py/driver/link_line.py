@@ -16,7 +16,8 @@ _NOT_FORWARDED = (Role.OURS, Role.TARGET, Role.NO_TARGET, Role.DEVICE_LINK, Role
 
 class Product(Enum):
     PROGRAM = auto()  # or a shared library, or the object of `-r -fgpu-rdc`
-    LEFT_TO_CLANG = auto()  # the device code stays in the objects for a later link, or is OpenMP's
+    LEFT_TO_CLANG = auto()  # the device code stays in the objects for a later link
+    OPENMP_PROGRAM = auto()  # clang links its device code
     DEVICE_LINK = auto()
     STATIC_LIBRARY = auto()
     BUNDLE = auto()
@@ -24,18 +25,34 @@ class Product(Enum):
 
     @property
     def has_host_link(self) -> bool:
-        return self in (Product.PROGRAM, Product.LEFT_TO_CLANG)
+        return self is Product.PROGRAM or self.is_made_by_clang
+
+    @property
+    def is_made_by_clang(self) -> bool:
+        return self in (Product.LEFT_TO_CLANG, Product.OPENMP_PROGRAM)
 
 
-def product_of(line: CommandLine) -> Product:
+def product_of(session: Session) -> Product:
+    line = session.line
     if line.has("--device-link"):
         return Product.DEVICE_LINK
     if line.links_device_only:
         return Product.CODE_OBJECTS if line.is_on("--no-gpu-bundle-output", "--gpu-bundle-output") else Product.BUNDLE
     if line.has("--emit-static-lib"):
-        return Product.STATIC_LIBRARY if line.is_rdc else Product.LEFT_TO_CLANG
-    is_for_clang = line.has("-fopenmp-targets=") or (line.has("-r") and not line.is_rdc)
-    return Product.LEFT_TO_CLANG if is_for_clang else Product.PROGRAM
+        return Product.STATIC_LIBRARY if _is_rdc(session) else Product.LEFT_TO_CLANG
+    if line.has("-r") and not _is_rdc(session):
+        return Product.LEFT_TO_CLANG
+    return Product.OPENMP_PROGRAM if line.has("-fopenmp-targets=") else Product.PROGRAM
+
+
+def _is_rdc(session: Session) -> bool:
+    """If the line does not say, a configuration file of clang's may."""
+    line = session.line
+    if line.has("-fgpu-rdc", "-fno-gpu-rdc"):
+        return line.is_rdc
+    configuration = (word for each in line.arguments if "-config" in each.name for word in each.words)
+    question = [*session.clang, *configuration, "-w", "--cuda-host-only", "-nogpuinc", "-c", "-x", "hip", os.devnull]
+    return any(step.has("-fgpu-rdc") for step in session.planner.plan([question], quiet=True)[0])
 
 
 def host_command(session: Session, product: Product, objects: Sequence[str]) -> list[str]:
@@ -48,10 +65,15 @@ def host_command(session: Session, product: Product, objects: Sequence[str]) -> 
     for argument in line.arguments:
         if argument.is_source:
             command.append(next(compiled))
+        elif (argument.name, argument.value) == ("-l", "amdhip64"):
+            command.append(defaults.runtime_option(session.toolchain))
         elif argument.role not in _NOT_FORWARDED and argument.name not in dropped:
             command += argument.words
-    if line.has("-fopenmp-targets="):
+    if product is Product.OPENMP_PROGRAM:
         command += [f"--offload-arch={target}" for target in session.targets.by_flag]
+        command += [] if line.has("-fopenmp-targets=") else defaults.if_needed(["--offload-link"])
+    else:  # whatever clang's configuration files say
+        command += defaults.if_needed(["-fno-gpu-rdc"])
     for_device = (each for each in line.arguments if each.name.startswith(("--hip-link", "-Xoffload-")))
     if line.sources or line.with_role(Role.DEVICE_LINK) or any(for_device) or not product.has_host_link:
         command.append("-Qunused-arguments")  # they are for the steps that this command no longer has

@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 
 from hipcc_py import messages
 from hipcc_py.bundler.binary import Chunks
+from hipcc_py.bundler.targets import TargetId
 from hipcc_py.jobs.workshop import Workshop
 from hipcc_py.linker.jobs import Job, Outcome
+from hipcc_py.linker.protocols import LldLine
 
-from . import settings
-from .lld_line import lld_commands
+from . import lld_line, settings
 from .options import Role
 from .saved_temps import save_device_link, temps_folder
 from .session import Session
@@ -52,5 +53,8 @@ class LinkServices:
     def warn(self, message: str) -> None:
         self._session.warn(message)
 
-    def device_link_commands(self, processors: Sequence[str]) -> dict[str, list[str]]:
-        return lld_commands(self._session, processors)
+    def lld_lines(self, targets: Sequence[TargetId]) -> dict[TargetId, LldLine]:
+        return lld_line.lld_lines(self._session, targets)
+
+    def spirv_jobs(self, inputs: Sequence[str], output: str) -> list[Job]:
+        return lld_line.spirv_jobs(self._session, inputs, output)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from hipcc_py.bundler.errors import printable
+from hipcc_py.bundler.matching import SPIRV
 from hipcc_py.bundler.output import write_chunks
 from hipcc_py.bundler.processors import PROCESSORS
 from hipcc_py.bundler.targets import TargetId
@@ -10,11 +11,12 @@ from hipcc_py.errors import UsageError
 from hipcc_py.linker.jobs import Job
 from hipcc_py.linker.request import LinkRequest
 
-from . import linker_wrapper
 from .link_line import Product, host_command, product_of
 from .link_services import LinkServices
 from .lld_line import sample_link
 from .options import Role
+from .plan import new_driver
+from .plan.steps import Kind, Step, as_jobs
 from .saved_temps import stem
 from .session import Session
 
@@ -23,45 +25,84 @@ class Linking:
     def __init__(self, session: Session) -> None:
         self._session, self._services = session, LinkServices(session)
         _refuse_misuse(session)
-        self._product = product_of(session.line)
+        self._product = product_of(session)
         self._output = session.line.value("-o") or "a.out"
         self.objects = [session.runner.scratch_path(f"{stem(each.value)}.o") for each in session.line.sources]
         """Where the call's sources are to be compiled to."""
-        self._jobs = self._plan()
-        if self._jobs and linker_wrapper.is_wrapped(self._jobs[0]):
-            self._bypass_linker_wrapper()
+        self._steps = self._plan()
+        if self._product is Product.PROGRAM and self._offloads_openmp():
+            self._product = Product.OPENMP_PROGRAM
+            self._steps = self._plan()
 
     def targets_of_inputs(self) -> list[TargetId]:
         from hipcc_py.linker.forecast import forecast_targets
 
-        return forecast_targets(self._jobs[-1].argv)
+        return forecast_targets(self._steps[-1].argv if self._product.is_made_by_clang else self._host_link.argv)
 
     def link(self, targets: Sequence[TargetId]) -> None:
         session, line = self._session, self._session.line
-        if unknown := [target.processor for target in targets if target.processor not in PROCESSORS]:
+        if unknown := [target for target in targets if target.processor not in PROCESSORS and target != SPIRV]:
             # Only clang can tell a typo from a processor newer than our table.
-            self._services.device_link_commands(unknown)
+            self._services.lld_lines(unknown)
         if session.dry_run:
             links_device_code = line.is_rdc or not self._product.has_host_link
             session.execute(self._device_link_outline(targets) if links_device_code else [])
-            session.execute(self._jobs if self._product.has_host_link else [])
-        elif self._product is Product.LEFT_TO_CLANG:
-            session.execute(self._jobs)
-        else:
-            names = [(path, printable(source.value)) for path, source in zip(self.objects, line.sources, strict=True)]
-            request = LinkRequest(self._jobs[0].argv, targets, session.policy, session.toolchain.lto_plugin, names)
-            self._link_objects(request)
+            self._execute(self._steps if self._product.has_host_link else [])
+        elif self._product is Product.OPENMP_PROGRAM:
+            from hipcc_py.linker import openmp
 
-    def _plan(self) -> list[Job]:
+            openmp.refuse_classic_units(self._request(targets))
+            self._execute(self._steps)
+            openmp.check_program(session.stage(self._output), self._output, session.policy)
+        elif self._product is Product.LEFT_TO_CLANG:
+            self._execute(self._steps)
+        else:
+            self._execute(self._steps[: self._link_place])  # for inputs in a language that only clang knows
+            self._link_objects(self._request(targets))
+
+    def _request(self, targets: Sequence[TargetId]) -> LinkRequest:
+        session = self._session
+        names = list(zip(self.objects, (printable(source.value) for source in session.line.sources), strict=True))
+        return LinkRequest(self._host_link.argv, targets, session.policy, session.toolchain.lto_plugin, names)
+
+    def _plan(self) -> list[Step]:
         session = self._session
         for path in self.objects:
             write_chunks(path, [])  # clang plans only for inputs that exist
         command = host_command(session, self._product, self.objects)
-        if self._product is Product.LEFT_TO_CLANG:  # it deletes an old archive even while it only plans
+        if self._product.is_made_by_clang:  # it deletes an old archive even while it only plans
             command += ["-o", session.stage(self._output)]
-        if session.line.is_rdc and (processors := [target.processor for target in session.targets.by_flag]):
-            session.planner.ask([command, sample_link(session, processors)])  # the device link will want the second
+        if session.line.is_rdc and (targets := [target for target in session.targets.by_flag if target != SPIRV]):
+            session.planner.ask([command, sample_link(session, targets)])  # the device link will want the second
         return session.planner.plan([command])[0]
+
+    @property
+    def _link_place(self) -> int:
+        for place, step in enumerate(self._steps):
+            if step.kind is Kind.HOST_LINK:
+                return place
+        programs = ", ".join(printable(step.program) for step in self._steps) or "nothing"
+        cure = "name a GNU-style linker with -fuse-ld=, and a Linux host with --target="
+        raise UsageError(f"clang plans to run {programs}, and hipcc-py knows no host link in that; {cure}")
+
+    @property
+    def _host_link(self) -> Step:
+        """Without `clang-linker-wrapper`, whose work is ours."""
+        step = self._steps[self._link_place]
+        return new_driver.unwrapped(step) if new_driver.is_wrapped(step) else step
+
+    def _execute(self, steps: Sequence[Step]) -> None:
+        if steps:
+            self._session.execute([job._replace(group="link") for job in as_jobs(steps)])
+
+    def _offloads_openmp(self) -> bool:
+        """Whether the call asks for OpenMP, and its inputs hold device code that only clang's own link can handle."""
+        asks = self._session.line.has("-fopenmp", "-fopenmp=") or any(map(new_driver.is_wrapped, self._steps))
+        if not asks:
+            return False
+        from hipcc_py.linker.forecast import offloads_other_than_hip
+
+        return offloads_other_than_hip(self._host_link.argv)
 
     def _link_objects(self, request: LinkRequest) -> None:
         line = self._session.line
@@ -69,7 +110,7 @@ class Linking:
             from hipcc_py.linker.link import link
 
             link(request, self._services)
-            self._session.execute(self._jobs[1:])
+            self._execute(self._steps[self._link_place + 1 :])
             return
         from hipcc_py.linker import separate
 
@@ -83,23 +124,13 @@ class Linking:
         else:
             separate.bare_bundle(request, self._services)
 
-    def _bypass_linker_wrapper(self) -> None:
-        from hipcc_py.linker.forecast import offloads_other_than_hip
-
-        if self._product is Product.PROGRAM and offloads_other_than_hip(self._jobs[0].argv):
-            self._product = Product.LEFT_TO_CLANG
-            self._jobs = [job.renamed(self._output, self._session.stage(self._output)) for job in self._jobs]
-        if self._product is not Product.LEFT_TO_CLANG:
-            self._jobs[0] = linker_wrapper.unwrapped(self._jobs[0])
-
     def _device_link_outline(self, targets: Sequence[TargetId]) -> list[Job]:
         from hipcc_py.linker.codegen.device_link import DeviceLink
 
-        commands = self._services.device_link_commands([target.processor for target in targets]) if targets else {}
+        native = [target for target in targets if target != SPIRV]
+        lines = self._services.lld_lines(native) if native else {}
         inputs = ["<device code of the objects and members that the link needs>"]
-        return [
-            DeviceLink(commands[each.processor], each, {}).job(inputs, f"<code object for {each}>") for each in targets
-        ]
+        return [DeviceLink(line, each, {}).job(inputs, f"<code object for {each}>") for each, line in lines.items()]
 
 
 def _refuse_misuse(session: Session) -> None:

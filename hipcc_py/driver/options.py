@@ -64,16 +64,18 @@ OPTIONS: dict[str, Option] = {
     **_each("--offload-compress --no-offload-compress --hipcc-func-supp --hipcc-no-func-supp", Option(Role.OURS)),
     **_each("--offload-compression-level= --hipcc-verify= --hipcc-verbose=", Option(Role.OURS, joined=True)),
     **_each("--rocm-path= --hip-path=", Option(Role.OURS, joined=True)),
-    **_each("--hipcc-why= --hipcc-link= --hipcc-time=", Option(Role.OURS, joined=True)),
+    **_each("--hipcc-why= --hipcc-link= --hipcc-time= --hipcc-precompile=", Option(Role.OURS, joined=True)),
     "--hipcc-time": Option(Role.OURS),
     "-MJ": Option(Role.OURS, separate=True, joined=True),  # clang would delete the file even while it only plans
     "--device-link": Option(Role.OURS),
+    "-working-directory": Option(Role.OURS, separate=True),
+    "-working-directory=": Option(Role.OURS, joined=True, means="-working-directory"),
     **_each("-parallel-jobs= --offload-jobs=", Option(Role.OURS, joined=True, means="-parallel-jobs=")),
     "-parallel-jobs": Option(Role.OURS, separate=True, means="-parallel-jobs="),
     "-target": Option(Role.MACHINE, separate=True),
     **_each("--target= -mabi=", Option(Role.MACHINE, joined=True)),
     # Forwarded, but the driver looks for them.
-    **_each("-std= -fopenmp-targets= -flto-partitions= -save-temps= --save-temps=", Option(joined=True)),
+    **_each("-std= -fopenmp= -fopenmp-targets= -flto-partitions= -save-temps= --save-temps=", Option(joined=True)),
     **_each("--rocm-device-lib-path= --hip-device-lib-path= -fdiagnostics-color=", Option(joined=True)),
     **_each("-MF -MT -MQ -L", Option(separate=True, joined=True)),
     # Listed only so that their values are not taken for inputs.
@@ -81,7 +83,7 @@ OPTIONS: dict[str, Option] = {
         "-A -B -D -F -G -I -T -U -b -e -u -z -arch -rpath -dumpdir -dumpbase -mllvm -mmlir -meabi "
         "-include -include-pch -imacros -idirafter -iprefix -iquote -isysroot -isystem -isystem-after -cxx-isystem "
         "-iwithprefix -iwithprefixbefore -iwithsysroot -iframework -imultilib -ivfsoverlay -vfsoverlay "
-        "-stdlib++-isystem -resource-dir -working-directory -serialize-diagnostics --serialize-diagnostics "
+        "-stdlib++-isystem -resource-dir -serialize-diagnostics --serialize-diagnostics "
         "-dependency-file -dependency-dot -module-dependency-dir -fmodules-user-build-path -mthread-model "
         "-fdebug-compilation-dir -ftrapv-handler -gcc-toolchain -ccc-install-dir -ccc-gcc-name -gen-cdb-fragment-path "
         "--sysroot --param --config --std --stdlib --rtlib --include --include-directory --imacros --define-macro "

@@ -1,24 +1,20 @@
-"""The last job of an `-fgpu-rdc` compile with an older clang: see `linker/registration/unit_symbols.py`."""
+"""The last step of an `-fgpu-rdc` compile with an older clang: see `linker/registration/unit_symbols.py`."""
 
 from hipcc_py.linker.jobs import Job, Outcome, Spawn
 
-from .plan import final_outputs, is_device_pass
+from .plan.steps import Kind, Step, final_outputs, own_step
 from .session import Session
 
-_CUID_SYMBOLS_SINCE, _MANAGED_POINTERS_SINCE = 19, 20
 
-
-def add_own_symbols(jobs: list[Job], session: Session) -> list[Job]:
-    line = session.line
-    makes_code = line.is_rdc and any(map(is_device_pass, jobs))
-    if session.dry_run or not makes_code or line.has("-E", "-S", "--cuda-device-only"):
-        return jobs
-    is_new_driver = line.is_on("--offload-new-driver", "--no-offload-new-driver")
-    if (session.toolchain.clang_major or 0) >= (_MANAGED_POINTERS_SINCE if is_new_driver else _CUID_SYMBOLS_SINCE):
-        return jobs
-    return jobs + [
-        Job(["hipcc-py", "(name the unit's symbols)", path], [path], [path], perform=_rewrite)
-        for path in final_outputs(jobs)
+def add_own_symbols(steps: list[Step], session: Session) -> list[Step]:
+    makes_code = any(step.kind is Kind.DEVICE_PASS and step.has("-fgpu-rdc") for step in steps)
+    if session.dry_run or not makes_code or session.line.has("-E", "-S", "--cuda-device-only"):
+        return steps
+    is_new_driver, traits = any(step.kind is Kind.PACKAGE for step in steps), session.toolchain.traits
+    if traits.records_managed_pointers if is_new_driver else traits.names_fat_binary_by_cuid:
+        return steps
+    return steps + [
+        own_step(Kind.OTHER, "name the unit's symbols", _rewrite, [], path) for path in final_outputs(steps)
     ]
 
 

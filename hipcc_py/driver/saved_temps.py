@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 from hipcc_py.bundler.binary import Chunks, map_file
 from hipcc_py.bundler.bundle import GPU_TRIPLE, read_bundle
 from hipcc_py.bundler.output import write_atomically
-from hipcc_py.linker.jobs import Job
 from hipcc_py.linker.protocols import Driver
 
 from .command_line import CommandLine
+from .plan.passes import triple_of
+from .plan.steps import Kind, Step
 
 if TYPE_CHECKING:
     from hipcc_py.linker.inputs import InputFile
@@ -31,11 +32,11 @@ def stem(path: str) -> str:
     return os.path.splitext(os.path.basename(path))[0]
 
 
-def save_object(path: str, jobs: Sequence[Job], folder: str) -> None:
-    """The object that `jobs` compiled for a link in the same call."""
-    triple = next(filter(None, (job.value_of("-triple") for job in reversed(jobs))), "")
-    is_hip = any("-fcuda-is-device" in job.argv for job in jobs)
-    name = f"{stem(path)}-host-{triple}.o" if is_hip else f"{stem(path)}.o"
+def save_object(path: str, steps: Sequence[Step], folder: str) -> None:
+    """The object that `steps` compiled for a link in the same call."""
+    hosts = [step for step in steps if step.kind is Kind.HOST_PASS]
+    is_hip = hosts and any(step.kind is Kind.DEVICE_PASS for step in steps)
+    name = f"{stem(path)}-host-{triple_of(hosts[-1])}.o" if is_hip else f"{stem(path)}.o"
     write_atomically(os.path.join(folder, name), [map_file(path)])
 
 
@@ -59,9 +60,10 @@ def save_device_link(
             named = ((name, modules.get(unit)) for name, unit in zip(stems, resolution.units, strict=True))
             inputs = [save(f"{name}-{DEVICE}-{target}.o", [module.payload()]) for name, module in named if module]
             # The real link may be split or cached, so lld's own stages come from a run of their own.
-            command = [*driver.device_link_commands([target.processor])[target.processor], "-save-temps"]
-            code_object = f"a.out-{DEVICE}-{target}"
-            driver.run([DeviceLink(command, target, modules).job(inputs, os.path.join(folder, code_object))])
+            line = driver.lld_lines([target])[target]
+            inputs += [save(f"modes-{DEVICE}-{target}.o", [line.mode_module])] if line.mode_module else []
+            link = DeviceLink(line._replace(argv=[*line.argv, "-save-temps"]), target, modules)
+            driver.run([link.job(inputs, os.path.join(folder, code_object := f"a.out-{DEVICE}-{target}"))])
             save(code_object, [entry.payload])
 
 

@@ -17,7 +17,7 @@ from hipcc_py.toolchain.installation import Toolchain
 from . import defaults, settings
 from .command_line import CommandLine
 from .options import Role
-from .planner import Planner
+from .plan.planner import Planner
 from .targets import Targets
 
 

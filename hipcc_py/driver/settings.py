@@ -36,6 +36,16 @@ def split(line: CommandLine) -> str:
     return _choice(line, "--hipcc-link=", "safe", "fine", "whole")
 
 
+def precompile(line: CommandLine) -> str:
+    """Which headers may be precompiled: those of the "toolchain", also the project's ("auto"), or none ("off")."""
+    choices = ("toolchain", "auto", "off")
+    if line.has("--hipcc-precompile=") or (value := environment.text("HIPCC_PY_PRECOMPILE")) is None:
+        return _choice(line, "--hipcc-precompile=", *choices)
+    if value not in choices:
+        raise environment.wrong("HIPCC_PY_PRECOMPILE", "is none of toolchain, auto and off")
+    return value
+
+
 def _choice(line: CommandLine, option: str, *choices: str) -> str:
     """The first is the default."""
     value = line.value(option)

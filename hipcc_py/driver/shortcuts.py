@@ -3,78 +3,80 @@
 import re
 from functools import partial
 
-from hipcc_py.bundler import elf, section_bundle
+from hipcc_py.bundler import elf, offload_binary, section_bundle
 from hipcc_py.bundler.binary import map_file
 from hipcc_py.bundler.bundle import Entry
-from hipcc_py.bundler.host.embedding import with_fat_binary
+from hipcc_py.bundler.host.embedding import with_device_code
+from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
 from hipcc_py.bundler.output import write_chunks
 from hipcc_py.linker.jobs import Job, Outcome, Spawn
 
-from .plan import is_device_pass, is_frontend
+from . import settings
+from .plan import classic
+from .plan.steps import Kind, Step, Use, own_step
 from .session import Session
 
-_FAT_BINARY_OPTION = "-fcuda-include-gpubinary"
 _PLACEHOLDER = b"fat binary"
 # With these, the host's code depends on the fat binary's size or holds a second copy of it.
 _SEES_FAT_BINARY = ("-fsanitize", "-fembed-bitcode", "-ffat-lto-objects", "-mcmodel", "-ftime-trace")
-_KNOWN_BUNDLERS = (15, 17, 19, 20, 21, 22)
 
 
-def take_shortcuts(jobs: list[Job], session: Session) -> list[Job]:
+def take_shortcuts(steps: list[Step], session: Session) -> list[Step]:
     if session.dry_run:
-        return jobs
-    jobs = [each for job in jobs for each in _host_pass_at_once(_bundled_here(job, session), session)]
-    jobs = [job._replace(label=_label(job)) if is_frontend(job) else job for job in jobs]
-    if session.cache is None or not any(map(is_frontend, jobs)):
-        return jobs
+        return steps
+    steps = [_bundled_here(step, session) for step in steps]
+    steps = [each for step in steps for each in _host_pass_at_once(step, steps, session)]
+    precompile = settings.precompile(session.line)
+    if session.cache is None or precompile == "off" or not any(step.is_pass for step in steps):
+        return steps
+    if not session.toolchain.traits.precompiles_faithfully and precompile != "auto":
+        return steps
     from hipcc_py.preambles.use import Preambles
 
-    preambles = Preambles(session.cache, session.runner.scratch_path, session.runner.timeline)
-    return [preambles.speed_up(job) if is_frontend(job) else job for job in jobs]
+    runner, hip = session.runner, session.toolchain.hip_path
+    preambles = Preambles(session.cache, runner.scratch_path, runner.timeline, hip, precompile == "auto")
+    return [step._replace(perform=preambles.run_pass) if step.is_pass else step for step in steps]
 
 
-def _label(job: Job) -> str:
-    return f"compile for {job.value_of('-target-cpu') if is_device_pass(job) else 'the host'}"
-
-
-def _host_pass_at_once(job: Job, session: Session) -> list[Job]:
-    """The host pass only copies the fat binary. Given a placeholder, it need not wait for the device passes."""
-    fat_binary, output = job.value_of(_FAT_BINARY_OPTION), job.value_of("-o")
-    if fat_binary not in job.inputs or "-emit-obj" not in job.argv or not fat_binary or output in (None, "-"):
-        return [job]
-    if not output or session.runner.verbose or any(word.startswith(_SEES_FAT_BINARY) for word in job.argv):
-        return [job]
+def _host_pass_at_once(step: Step, steps: list[Step], session: Session) -> list[Step]:
+    """The host pass only copies the device code. Given a placeholder, it need not wait for the device passes."""
+    embedded = step.files(Use.EMBEDDED)
+    if len(embedded) != 1 or not step.has("-emit-obj") or step.outputs in ([], ["-"]):
+        return [step]
+    if session.runner.verbose or any(word.startswith(_SEES_FAT_BINARY) for word in step.argv):
+        return [step]
+    if (maker := next((each for each in steps if embedded[0].path in each.outputs), None)) is None:
+        return [step]
     placeholder, host = session.runner.scratch_path("placeholder"), session.runner.scratch_path("host.o")
     write_chunks(placeholder, [_PLACEHOLDER])
-    embed = Job(["hipcc-py", "(embed the fat binary)"], [host, fat_binary], [output], perform=_embed)
-    return [job.renamed(output, host).renamed(fat_binary, placeholder), embed]
+    embed = partial(_embed, offload_binary.SECTION if maker.kind is Kind.PACKAGE else FAT_BINARY_SECTION)
+    return [
+        step.with_path(Use.OUTPUT, host).with_path(Use.EMBEDDED, placeholder),
+        own_step(Kind.BUNDLE, "embed the device code", embed, [host, embedded[0].path], step.outputs[-1]),
+    ]
 
 
-def _embed(job: Job, _: Spawn) -> Outcome:
-    host, fat_binary = map(map_file, job.inputs)
-    write_chunks(job.outputs[0], with_fat_binary(elf.Elf(host), _PLACEHOLDER, fat_binary))
+def _embed(section: str, job: Job, _: Spawn) -> Outcome:
+    host, device_code = map(map_file, job.inputs[:2])
+    write_chunks(job.outputs[0], with_device_code(elf.Elf(host), section, _PLACEHOLDER, device_code))
     return Outcome()
 
 
-def _bundled_here(job: Job, session: Session) -> Job:
+def _bundled_here(step: Step, session: Session) -> Step:
     """An `-fgpu-rdc` object is the host's with more sections, for which clang starts two programs."""
-    is_rdc_object = "clang-offload-bundler" in job.program and job.argv[1] == "-type=o"
-    is_plain = all(word.startswith(("-targets=", "-input=", "-output=")) for word in job.argv[2:])
-    if job.perform or not (is_rdc_object and is_plain) or "-output=-" in job.argv:
-        return job
-    major = session.toolchain.clang_major
-    return job._replace(perform=partial(_add_sections, major != 15)) if major in _KNOWN_BUNDLERS else job
+    if step.kind is not Kind.BUNDLE or step.perform or step.outputs == ["-"]:
+        return step
+    options, traits = [word for word in step.words[1:] if isinstance(word, str)], session.toolchain.traits
+    if len(options) != 2 or options[0] != "-type=o" or not traits.has_known_bundler:
+        return step
+    return step._replace(perform=partial(_add_sections, classic.entry_ids(step), traits.bundles_four_field_triples))
 
 
-def _add_sections(four_fields: bool, job: Job, spawn: Spawn) -> Outcome:
-    from hipcc_py.bundler.llvm.canonical_bitcode import canonical
-
-    names = job.values_after("-targets=")[0].split(",")
-    if not names[-1].startswith("host-") or not elf.is_elf(host := map_file(job.values_after("-input=")[-1])):
+def _add_sections(names: list[str], four_fields: bool, job: Job, spawn: Spawn) -> Outcome:
+    payloads = list(map(map_file, job.inputs[: len(names)]))
+    if not names[-1].startswith("host-") or not elf.is_elf(payloads[-1]):
         return spawn(job)
-    if four_fields:  # as this clang's bundler would write them
+    if four_fields:
         names = [re.sub(r"(?<=-amdhsa-)(unknown)?-?", "-", name, count=1) for name in names[:-1]] + [f"{names[-1]}-"]
-    payloads = (canonical(map_file(path)) for path in job.values_after("-input="))
-    entries = list(map(Entry, names, payloads))
-    write_chunks(job.outputs[0], section_bundle.with_entries(elf.Elf(host), entries))
+    write_chunks(job.outputs[0], section_bundle.with_entries(elf.Elf(payloads[-1]), list(map(Entry, names, payloads))))
     return Outcome()

@@ -2,8 +2,9 @@
 
 import os
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import filterfalse
+from itertools import chain, filterfalse
 
 from hipcc_py import environment
 from hipcc_py.bundler.errors import printable
@@ -75,19 +76,23 @@ def _find_hip(setting: Setting | None, system_root: str) -> str:
 
 
 def _likely_roots(system_root: str) -> Iterator[str]:
+    for active in filter(None, map(environment.text, ("VIRTUAL_ENV", "CONDA_PREFIX"))):
+        yield from _existing([active], layouts.PIP_ROOTS)
     if conda := environment.text("CONDA_PREFIX"):
         yield conda
     for folder in os.get_exec_path():
         for tool in ("hipcc", "hipconfig"):
             if os.path.isfile(path := os.path.join(folder, tool)):
                 yield os.path.dirname(os.path.dirname(os.path.realpath(path)))
-                yield os.path.dirname(os.path.abspath(folder))  # a Spack view, which links to each package
+                yield (view := os.path.dirname(os.path.abspath(folder)))  # Spack's, which links to each package
+                yield from _existing([view], layouts.PIP_ROOTS)  # pip's scripts do not link to what they run
+    yield from _existing([sys.prefix], layouts.PIP_ROOTS)
     for pattern in layouts.STANDARD_ROOTS:
         yield from layouts.expand(system_root, pattern) or [os.path.join(system_root, pattern)]
 
 
 def _hip_in(root: str) -> str | None:
-    folders = (os.path.abspath(root), os.path.abspath(os.path.join(root, "hip")))
+    folders = chain([os.path.abspath(root)], _existing([os.path.abspath(root)], layouts.HIP_FOLDERS))
     return next(filter(_holding("include/hip/hip_runtime.h"), folders), None)
 
 
@@ -125,7 +130,7 @@ def _find_clang(roots: Sequence[str], device_libraries: Sequence[str], remembere
 
 
 def _find_runtime(roots: Sequence[str], remembered: Setting | None) -> str | None:
-    holds_runtime = _holding("libamdhip64.so", "libamdhip64.a")
+    holds_runtime = layouts.runtime_library_in
     setting = variable("HIP_LIB_PATH")
     # A prefix's lib only links to the runtime, and programs must not come to depend on the prefix.
     if setting is None or is_prefix(os.path.dirname(os.path.abspath(setting.value))):

@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from hipcc_py.bundler.binary import map_file
 from hipcc_py.bundler.errors import Error
-from hipcc_py.bundler.processors import Release
+from hipcc_py.bundler.releases import Release, release_of
 from hipcc_py.linker.runtime import runtime_release
 
-from .layouts import expand
+from .clang_location import locate_clang
+from .clang_traits import ClangTraits
+from .layouts import expand, runtime_library_in
 
 
 class HipVersion(NamedTuple):
@@ -25,7 +27,7 @@ class HipVersion(NamedTuple):
 
     @property
     def release(self) -> Release:
-        return self.major, self.minor
+        return release_of(self.major, self.minor)
 
 
 class Toolchain(NamedTuple):
@@ -34,22 +36,25 @@ class Toolchain(NamedTuple):
     version: HipVersion  # of the headers, which decides whose defaults apply
     clang: str
     device_libraries: tuple[str, ...]  # folders of bitcode; none if they are not installed
-    runtime_folder: str | None  # holds libamdhip64.so
+    runtime_folder: str | None  # holds libamdhip64
     hsa_path: str | None
 
     @property
     def llvm_bin(self) -> str:
-        """The folder of clang's own tools, behind any links."""
-        return os.path.dirname(os.path.realpath(self.clang))
+        """The folder of clang's own tools, behind any links and scripts."""
+        return locate_clang(self.clang).folder
 
     @property
     def resource_folder(self) -> str | None:
-        return next(iter(expand(os.path.dirname(self.llvm_bin), "lib*/clang/[0-9]*")), None)
+        return locate_clang(self.clang).resource_folder
 
     @property
     def clang_major(self) -> int | None:
-        folder = self.resource_folder
-        return int(re.split(r"\D", os.path.basename(folder))[0]) if folder else None
+        return locate_clang(self.clang).major
+
+    @property
+    def traits(self) -> ClangTraits:
+        return ClangTraits(self.clang_major or 0)
 
     @property
     def builtins_library(self) -> str | None:
@@ -63,8 +68,12 @@ class Toolchain(NamedTuple):
         return next(iter(expand(os.path.dirname(self.llvm_bin), "lib*/LLVMgold.so")), None)
 
     @property
+    def runtime_library(self) -> str | None:
+        return runtime_library_in(self.runtime_folder) if self.runtime_folder else None
+
+    @property
     def runtime(self) -> Release | None:
-        return runtime_release([f"{self.runtime_folder}/libamdhip64.so"]) if self.runtime_folder else None
+        return runtime_release(filter(None, [self.runtime_library]))
 
 
 def read_version(hip_path: str) -> HipVersion | None:

@@ -10,6 +10,14 @@ from collections.abc import Iterable
 
 STANDARD_ROOTS = ("opt/rocm", "opt/rocm-*", "usr", "usr/local")
 
+HIP_FOLDERS = (
+    "hip",  # AMD, before 5.2
+    "core",  # AMD, from 7.14
+    "core-[0-9]*",
+)
+# In a Python environment. The second is always there, and the first is a superset that has links and CMake packages.
+PIP_ROOTS = ("lib*/python3*/*-packages/_rocm_sdk_devel", "lib*/python3*/*-packages/_rocm_sdk_core")
+
 CLANG_FOLDERS = (
     "lib/llvm/bin",  # AMD, from 6.0
     "llvm/bin",  # AMD
@@ -25,6 +33,7 @@ CLANG_NAMES = ("clang++-{llvm}", "clang++", "amdclang++", "clang-{llvm}", "clang
 DEVICE_LIBRARY_FOLDERS = (
     "amdgcn/bitcode",  # AMD
     "lib/llvm/lib/clang/*/lib/amdgcn/bitcode",  # AMD, from 6.2
+    "lib/llvm/amdgcn/bitcode",  # AMD, from 7.14, and pip
     "lib/bitcode",  # AMD, before 3.9
     "lib/amdgcn/bitcode",  # conda
     "lib64/amdgcn/bitcode",  # Fedora 38
@@ -51,6 +60,12 @@ def expand(root: str, pattern: str) -> list[str]:
         matches = re.compile(re.escape(part).replace(r"\*", ".*").replace(r"\[0\-9\]", r"\d")).fullmatch
         paths = [os.path.join(path, name) for path in paths for name in _newest_first(filter(matches, listing(path)))]
     return [path for path in paths if os.path.exists(path)]
+
+
+def runtime_library_in(folder: str) -> str | None:
+    """A wheel holds no links, so pip's ROCm has only the name with a version."""
+    names = ("libamdhip64.so", "libamdhip64.a", "libamdhip64.so.[0-9]*")
+    return next((path for name in names for path in expand(folder, name) if os.path.isfile(path)), None)
 
 
 def listing(folder: str) -> list[str]:

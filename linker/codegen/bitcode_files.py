@@ -1,11 +1,15 @@
 """Device modules as files that LLVM's tools can read, written only when one is needed."""
 
+from collections.abc import Iterable
+
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.llvm.canonical_bitcode import canonical
 from hipcc_py.bundler.output import write_chunks
 from hipcc_py.linker.fingerprints import digest
 from hipcc_py.linker.protocols import Workshop
 from hipcc_py.linker.units import DeviceModule
+
+from .device_link import DeviceLink
 
 _KIND = "digests"
 _LARGE = 64 << 10
@@ -31,6 +35,14 @@ class BitcodeFiles:
             self._paths[module] = self._workshop.path(f"unit-{len(self._paths)}.bc")
             write_chunks(self._paths[module], [canonical(module.payload())])
         return self._paths[module]
+
+    def inputs(self, link: DeviceLink, modules: Iterable[DeviceModule]) -> list[str]:
+        """The files from which lld makes the code of these modules."""
+        paths = list(map(self.path, modules))
+        if link.mode_module:
+            paths.append(self._workshop.path(f"modes-{link.target}.bc"))
+            write_chunks(paths[-1], [link.mode_module])
+        return paths
 
     def _measured(self, module: DeviceModule) -> tuple[str, int, bool]:
         if module not in self._facts:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from hipcc_py.bundler.targets import TargetId
 from hipcc_py.linker.fingerprints import key_of, tool_identity
-from hipcc_py.linker.jobs import Job
+from hipcc_py.linker.jobs import Job, Outcome
+from hipcc_py.linker.protocols import LldLine
 from hipcc_py.linker.symbols import Program
 
 # Options that neither read nor write other files, and say nothing. With any other, a link is whole and never cached.
@@ -15,13 +16,17 @@ _PLAIN_OPTION = re.compile(
     r"|-plugin-opt=(mcpu=[\w-]+|O\d|-mattr=[\w,+-]+"
     r"|-(?!.*(file|remark|print|debug|stats|time|dump|dir|path|profile|load|save|list))[\w-]+(=[\w,.+-]*)?)"
 )
+# What lld 24 says of each function of older bitcode. The mode module states those modes instead.
+_IGNORED_MODE = re.compile(rb"(?m)^'[+-](?:xnack|sramecc)' is not a recognized feature for this target.*\n")
+
+
+def without_noise(outcome: Outcome) -> Outcome:
+    return outcome._replace(stderr=_IGNORED_MODE.sub(b"", outcome.stderr))
 
 
 class DeviceLink:
-    def __init__(self, command: Sequence[str], target: TargetId, program: Program) -> None:
-        """`command` is clang's own lld line for the processor, without inputs and output."""
-        modes = ",".join(f"{mode}{feature}" for feature, mode in target.modes.items())
-        self.command = [*command, f"-plugin-opt=-mattr={modes}"] if modes else list(command)
+    def __init__(self, line: LldLine, target: TargetId, program: Program) -> None:
+        self.command, self.mode_module = line
         self.target, self.program, self.modules = target, program, list(program.values())
 
     @property
@@ -45,7 +50,7 @@ class DeviceLink:
     @property
     def identity(self) -> str:
         """All that decides the generated code, apart from the inputs."""
-        return key_of(tool_identity(self.command[0]), self.command)
+        return key_of(tool_identity(self.command[0]), self.command, self.target)
 
     def job(self, inputs: Sequence[str], output: str, label: str = "") -> Job:
         argv = [*self.command, "--no-demangle", "--error-limit=0", "-o", output, *inputs]

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 
 from hipcc_py.bundler.binary import map_file
+from hipcc_py.bundler.matching import SPIRV
 from hipcc_py.bundler.targets import TargetId
 from hipcc_py.linker.errors import LinkError, raise_all, report
 from hipcc_py.linker.fingerprints import key_of
@@ -12,7 +13,7 @@ from hipcc_py.linker.protocols import Driver
 from hipcc_py.linker.symbols import Program, undefined_symbols
 
 from .bitcode_files import BitcodeFiles
-from .device_link import DeviceLink
+from .device_link import DeviceLink, without_noise
 from .lost_statics import mend_lost_statics
 
 SMALLEST_WORTH_SPLITTING = 128 << 10  # bytes of bitcode
@@ -20,10 +21,18 @@ _KIND = "links"
 
 
 def generate_code(programs: Mapping[TargetId, Program], driver: Driver) -> dict[TargetId, memoryview]:
+    files = BitcodeFiles(driver.workshop)
+    native = {target: program for target, program in programs.items() if target != SPIRV}
+    code = _generate_code_objects(native, files, driver) if native else {}
+    return code | ({SPIRV: _link_spirv(programs[SPIRV], files, driver)} if SPIRV in programs else {})
+
+
+def _generate_code_objects(
+    programs: Mapping[TargetId, Program], files: BitcodeFiles, driver: Driver
+) -> dict[TargetId, memoryview]:
     workshop, cache = driver.workshop, driver.workshop.cache
-    commands = driver.device_link_commands(sorted({target.processor for target in programs}))
-    links = [DeviceLink(commands[target.processor], target, program) for target, program in programs.items()]
-    files = BitcodeFiles(workshop)
+    lines = driver.lld_lines(list(programs))
+    links = [DeviceLink(lines[target], target, program) for target, program in programs.items()]
     keys = {
         link: key_of(link.identity, workshop.split, [files.digest(module) for module in link.modules])
         for link in links
@@ -42,6 +51,16 @@ def generate_code(programs: Mapping[TargetId, Program], driver: Driver) -> dict[
         if cache and link in keys and link not in noisy:  # what has warnings is made again, to give them again
             cache.put(_KIND, keys[link], code)
     return {link.target: (reused | made)[link] for link in links}
+
+
+def _link_spirv(program: Program, files: BitcodeFiles, driver: Driver) -> memoryview:
+    output = driver.scratch_path("linked.spv")
+    for job in driver.spirv_jobs(list(map(files.path, program.values())), output):
+        (outcome,) = driver.run([job])
+        driver.show([outcome.with_names({files.path(module): str(unit) for unit, module in program.items()})])
+        if outcome.status:
+            raise JobFailed(job, outcome)
+    return map_file(output)
 
 
 def _link_in_parts(links: Sequence[DeviceLink], files: BitcodeFiles, driver: Driver) -> dict[DeviceLink, memoryview]:
@@ -70,12 +89,12 @@ def _link_whole(
         return {}, []
     workshop = driver.workshop
     jobs = [
-        link.job([*map(files.path, link.modules)], workshop.path(f"{link.target}.out"), "generate a whole program")
+        link.job(files.inputs(link, link.modules), workshop.path(f"{link.target}.out"), "generate a whole program")
         for link in links
     ]
     names = {files.path(module): str(unit) for link in links for unit, module in link.program.items()}
     with workshop.step("generate code whole"):
-        outcomes = [outcome.with_names(names) for outcome in workshop.generate(jobs)]
+        outcomes = [without_noise(outcome).with_names(names) for outcome in workshop.generate(jobs)]
     _check(jobs, outcomes, links, files, driver)
     code = {link: map_file(job.outputs[0]) for link, job in zip(links, jobs, strict=True)}
     return code, [link for link, outcome in zip(links, outcomes, strict=True) if outcome.stdout or outcome.stderr]

@@ -55,6 +55,10 @@ class HostLinker:
         self._added_files: list[str] = []
         self._probed: HostRun | None = None
 
+    @property
+    def is_relocatable(self) -> bool:
+        return self._has_option("r", "relocatable")
+
     def force(self, files: Sequence[InputFile]) -> None:
         """Put archive members into every later run. `-u` cannot: a member may define no host symbol of its own."""
         by_archive: dict[str, list[InputFile]] = {}
@@ -96,7 +100,7 @@ class HostLinker:
 
     def _room_for(self, files: Sequence[InputFile], fat_binary_size: int) -> list[str]:
         """The options that a huge fat binary needs, unless the user lays the output out, or a later link does."""
-        if self._has_option("T", "script", "r", "relocatable"):
+        if self.is_relocatable or self._has_option("T", "script"):
             return []
         return large_code.placement_options(self._program.flavor, files, fat_binary_size, self._driver)
 

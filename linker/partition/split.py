@@ -8,7 +8,7 @@ from hipcc_py.bundler.binary import map_file
 from hipcc_py.bundler.llvm.bitcode import read_llvm_major
 from hipcc_py.bundler.output import write_chunks
 from hipcc_py.linker.codegen.bitcode_files import BitcodeFiles
-from hipcc_py.linker.codegen.device_link import DeviceLink
+from hipcc_py.linker.codegen.device_link import DeviceLink, without_noise
 from hipcc_py.linker.fingerprints import key_of
 from hipcc_py.linker.jobs import Job, JobFailed, Outcome
 from hipcc_py.linker.protocols import Driver
@@ -92,7 +92,7 @@ def _part_job(
 ) -> Job:
     stub, output = (driver.workshop.path(f"{key}{suffix}") for suffix in ("-stub.o", ".o"))
     write_chunks(stub, stub_object(partition.foreign))
-    job = link.job([stub, *map(files.path, modules)], driver.workshop.path(f"{key}.unused"), "generate a partition")
+    job = link.job([stub, *files.inputs(link, modules)], driver.workshop.path(f"{key}.unused"), "generate a partition")
     return job._replace(argv=[*job.argv, *part_options(output, link.level)], outputs=[output])
 
 
@@ -101,4 +101,4 @@ def _unless_killed(jobs: Sequence[Job], outcomes: list[Outcome]) -> list[Outcome
     for job, outcome in zip(jobs, outcomes, strict=True):
         if -outcome.status in _KILLS:
             raise JobFailed(job, outcome)
-    return outcomes
+    return list(map(without_noise, outcomes))

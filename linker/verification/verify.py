@@ -14,7 +14,8 @@ from hipcc_py.bundler.errors import printable, reading
 from hipcc_py.bundler.host import wrappers
 from hipcc_py.bundler.host.registrations import Registration
 from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
-from hipcc_py.bundler.processors import format_release
+from hipcc_py.bundler.matching import SPIRV, entry_target
+from hipcc_py.bundler.releases import format_release
 from hipcc_py.bundler.targets import TargetId
 from hipcc_py.linker.errors import raise_all, report
 from hipcc_py.linker.inputs import InputFile
@@ -59,6 +60,7 @@ class Verifier:
             return
         provided = self._check_bundle(_DEVICE_LINK, Bundle(entries, 0, table_size(entries)))
         self._targets[_DEVICE_LINK] = sorted(programs)
+        programs = {target: program for target, program in programs.items() if target != SPIRV}
         registered = {file: registrations_of(file) for file in files}
         wanted = {each.name for registrations in registered.values() for each in registrations}
         in_source: Provided = {}
@@ -100,14 +102,15 @@ class Verifier:
             with reading(name, "build its objects again"):
                 for offset, found in read_bundles(file.contents(section)):
                     label = f"{name}, bundle at offset {offset}"
-                    targets = sorted(self._check_bundle(label, found))
-                    if targets not in self._targets.values():
+                    self._check_bundle(label, found)
+                    if (targets := _targets_of(found)) not in self._targets.values():
                         self._targets[label] = targets
 
     def conclude(self) -> None:
         """Warn of doubts, and raise if there are errors."""
         distinct = {tuple(targets) for targets in self._targets.values() if targets}
-        if not all(serves(available, target) for available in distinct for other in distinct for target in other):
+        wanted = {target for targets in distinct for target in targets}
+        if not all(SPIRV in available or serves(available, target) for available in distinct for target in wanted):
             self._add(problems.DIFFERING, map(self._with_targets, self._targets))
         errors, runtime = [], self._policy.runtime and format_release(self._policy.runtime)
         for problem, offenders in self._offenders.items():
@@ -130,12 +133,13 @@ class Verifier:
         """Objects compiled without `-fgpu-rdc`, each with a bundle of its own."""
         for file in files:
             with file.open() as contents:
-                bundles = [self._check_bundle(file.name, bundle) for bundle in contents.fat_binaries()]
+                stored = list(contents.fat_binaries())
+                bundles = [self._check_bundle(file.name, bundle) for bundle in stored]
                 causes = list(wrappers.faults_in_object(contents.elf)) if contents.elf else []
             self._add(problems.UNLOADABLE, (f"{file.name}: {cause}" for cause in causes))
             self._bitcode += [file] if file.has_host_bitcode else []
-            for number, provided in enumerate(bundles):
-                self._targets[file.name + (f", bundle {number + 1}" if number else "")] = sorted(provided)
+            for number, found in enumerate(stored):
+                self._targets[file.name + (f", bundle {number + 1}" if number else "")] = _targets_of(found)
             if bundles:
                 targets = set.intersection(*map(set, bundles))
                 self._finished[file] = {each: set().union(*(one[each] for one in bundles)) for each in targets}
@@ -191,3 +195,7 @@ class Verifier:
     def _add(self, problem: problems.Problem, offenders: Iterable[str]) -> None:
         for offender in offenders:
             self._offenders.setdefault(problem, []).append(offender)
+
+
+def _targets_of(bundle: Bundle) -> list[TargetId]:
+    return sorted(set(filter(None, map(entry_target, bundle.entries))))

@@ -40,6 +40,9 @@ set(_hipcc_py_runtime "${hip_LIB_INSTALL_DIR}/libamdhip64.so")
 if(NOT EXISTS "${_hipcc_py_runtime}")
   set(_hipcc_py_runtime "${hip_LIB_INSTALL_DIR}/libamdhip64.a")
 endif()
+if(NOT EXISTS "${_hipcc_py_runtime}") # pip's ROCm has only a name with a version, to which the prefix links
+  get_filename_component(_hipcc_py_runtime "${_hipcc_py_prefix}/lib/libamdhip64.so" REALPATH)
+endif()
 set_target_properties(hip::amdhip64 PROPERTIES
   IMPORTED_LOCATION "${_hipcc_py_runtime}"
   INTERFACE_INCLUDE_DIRECTORIES "${hip_INCLUDE_DIR}")

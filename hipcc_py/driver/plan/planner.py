@@ -1,17 +1,18 @@
-"""Clang plans, we schedule: asking it what a command would run, and passing on what it has to say."""
+"""Asks clang what a command would run, and passes on what it has to say."""
 
 from collections.abc import Sequence
 
 from hipcc_py import messages
 from hipcc_py.bundler.targets import TargetId
+from hipcc_py.driver import settings
+from hipcc_py.driver.command_line import CommandLine
+from hipcc_py.driver.targets import Targets
 from hipcc_py.errors import AlreadyReported
 from hipcc_py.jobs.runner import Runner
 from hipcc_py.linker.jobs import Job, JobFailed, Outcome
 
-from . import settings
-from .command_line import CommandLine
-from .plan import Plan, read_plan
-from .targets import Targets
+from .reading import Plan, read_plan
+from .steps import Step
 
 Command = Sequence[str]
 
@@ -27,8 +28,10 @@ class Planner:
         new = [command for command in dict.fromkeys(map(tuple, commands)) if command not in self._answers]
         self._answers.update(zip(new, self._runner.run(list(map(self._question, new))), strict=True))
 
-    def plan(self, commands: Sequence[Command], named: Sequence[TargetId] = (), quiet: bool = False) -> list[list[Job]]:
-        """The jobs of each command. `named` are the targets in them. With `quiet`, only errors are shown."""
+    def plan(
+        self, commands: Sequence[Command], named: Sequence[TargetId] = (), quiet: bool = False
+    ) -> list[list[Step]]:
+        """The steps of each command. `named` are the targets in them. With `quiet`, only errors are shown."""
         if not quiet and settings.verbosity(self._line) & settings.VERBOSE_COMMAND:
             for command in commands:
                 messages.write(messages.STDOUT, f"hipcc-cmd: {messages.as_shell_text(command)}\n")
@@ -36,7 +39,7 @@ class Planner:
         plans = [self._read_answer(command, named, quiet) for command in commands]
         if any(plan.failed for plan in plans):
             raise AlreadyReported
-        return [plan.jobs for plan in plans]
+        return [plan.steps for plan in plans]
 
     def _question(self, command: Command) -> Job:
         return Job([*command, "-###"])
