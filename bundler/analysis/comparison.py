@@ -10,7 +10,7 @@ from hipcc_py.bundler.code_object import CodeObject
 from hipcc_py.bundler.demangle import demangle
 from hipcc_py.bundler.errors import reading
 from hipcc_py.bundler.llvm import bitcode
-from hipcc_py.bundler.llvm.llvm_text import Disassembler, read_definitions
+from hipcc_py.bundler.llvm.definitions import Disassembler, read_definitions
 from hipcc_py.bundler.symbol_names import is_build_mark, stable_name
 from hipcc_py.bundler.targets import target_order
 

@@ -8,7 +8,7 @@ from hipcc_py.bundler.code_object import CodeObject
 from hipcc_py.bundler.demangle import demangle
 from hipcc_py.bundler.errors import reading
 from hipcc_py.bundler.llvm import bitcode
-from hipcc_py.bundler.llvm.llvm_text import Definition, Disassembler, read_definitions
+from hipcc_py.bundler.llvm.definitions import Definition, Disassembler, read_definitions
 from hipcc_py.bundler.notes import Metadata
 
 from .device_code import DeviceCode, StrPath, iter_device_code

@@ -8,7 +8,7 @@ from contextlib import suppress
 from hipcc_py import environment
 from hipcc_py.bundler.analysis.device_code import DeviceCode
 from hipcc_py.bundler.errors import Error, printable
-from hipcc_py.bundler.llvm.llvm_text import Disassembler
+from hipcc_py.bundler.llvm.definitions import Disassembler
 from hipcc_py.bundler.output import write_chunks
 from hipcc_py.errors import ToolchainError
 from hipcc_py.jobs.runner import Runner

@@ -5,11 +5,11 @@ above that point keeps the old name, which nothing defines. We point those refer
 """
 
 import os
-import re
 from collections.abc import Iterable
 from functools import reduce
 
-from hipcc_py.bundler.binary import encode, map_file
+from hipcc_py.bundler.binary import map_file
+from hipcc_py.bundler.llvm.ir_text import IrModule, with_declaration_replaced
 from hipcc_py.bundler.output import write_chunks
 from hipcc_py.linker.jobs import Job
 from hipcc_py.linker.protocols import Driver
@@ -22,7 +22,7 @@ def mend_lost_statics(modules: Iterable[DeviceModule], files: BitcodeFiles, tool
     """Whatever cannot be mended stays undefined, and the link says so."""
     for module in modules:
         defined = {name.partition(".static.")[0]: name for name in module.defined if ".static." in name}
-        lost = {encode(name): encode(defined[name]) for name in module.needed if name in defined} if defined else {}
+        lost = {name: defined[name] for name in module.needed if name in defined} if defined else {}
         if not lost or not all(os.access(os.path.join(tools, tool), os.X_OK) for tool in ("llvm-dis", "llvm-as")):
             continue
         (printed,) = driver.run([Job([os.path.join(tools, "llvm-dis"), files.path(module), "-o", "-"])])
@@ -32,12 +32,8 @@ def mend_lost_statics(modules: Iterable[DeviceModule], files: BitcodeFiles, tool
             write_chunks(files.path(module), [map_file(mended)])
 
 
-def _redirected(text: bytes, names: tuple[bytes, bytes]) -> bytes:
-    old, new = names
-    # Strings are matched too, only so that nothing inside them is.
-    old_use, new_use = (rb'c"[^"]*"|(@%b)(?![-\w$.])' % re.escape(name) for name in names)
-    for body in re.findall(rb"(?ms)^define .*?^}", text):
-        if any(re.findall(old_use, body)) and any(re.findall(new_use, body)):
-            return text  # here the optimiser has taken them for two variables
-    text = re.sub(rb"(?m)^@%b = external .*\n" % re.escape(old), b"", text)
-    return re.sub(old_use, lambda match: b"@" + new if match[1] else match[0], text)
+def _redirected(text: bytes, names: tuple[str, str]) -> bytes:
+    functions = IrModule(text).functions.values()
+    if any(dict(each.references()).keys() >= set(names) for each in functions):
+        return text  # here the optimiser has taken them for two variables
+    return with_declaration_replaced(text, *names)

@@ -31,7 +31,14 @@ class Graph:
                 for name, each in unit.definitions.items():
                     if not each.traits & Trait.LOCAL and bool(each.traits & Trait.WEAK) == weak:
                         self._winners.setdefault(name, Node(number, name))
-        self._inlined_sizes: dict[Node, float] = {}
+        # Such a caller inlines a function that has no other, so what it does depends on the partition.
+        self._inlined_sizes: dict[Node, float] = {
+            callee: math.inf
+            for number, unit in enumerate(units)
+            for each in unit.definitions.values()
+            if each.traits & Trait.INLINES_LITTLE
+            for callee in self._resolve(number, each.calls)
+        }
 
     def __getitem__(self, node: Node) -> Global:
         return self.units[node.unit].definitions[node.name]
@@ -57,7 +64,7 @@ class Graph:
         return list(self._resolve(node.unit, self[node].addresses))
 
     def gets_inlined(self, node: Node) -> bool:
-        """Whether a function is sure to vanish into its callers, so that a copy of it changes nothing."""
+        """Whether a function should vanish into its callers, so that a copy of it changes nothing."""
         return bool(self[node].traits & Trait.ALWAYS_INLINE) or self._inlined_size(node, 0) <= SMALL_FUNCTION
 
     def _inlined_size(self, node: Node, depth: int) -> float:

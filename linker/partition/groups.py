@@ -26,6 +26,7 @@ class Group(NamedTuple):
     roots: list[Node]  # in link order
     units: set[int]  # whose bitcode it needs
     size: int  # in instructions
+    inlined: set[Node]  # the functions that it copies, expecting them to vanish
 
 
 def find_groups(graph: Graph, copy_all: bool, lds_is_module_wide: bool) -> list[Group]:
@@ -43,10 +44,7 @@ def find_groups(graph: Graph, copy_all: bool, lds_is_module_wide: bool) -> list[
     members: dict[Node, list[Node]] = {}
     for root in sorted(walk.units):
         members.setdefault(walk.leader(root), []).append(root)
-    return [
-        Group(roots, set().union(*(walk.units[root] for root in roots)), sum(walk.sizes[root] for root in roots))
-        for roots in members.values()
-    ]
+    return list(map(walk.group_of, members.values()))
 
 
 class _Walk:
@@ -59,6 +57,12 @@ class _Walk:
         self.units: dict[Node, set[int]] = {}
         self.sizes: dict[Node, int] = {}
         self.real_callers: dict[Node, None] = {}
+        self._inlined: dict[Node, set[Node]] = {}
+
+    def group_of(self, roots: list[Node]) -> Group:
+        units = {unit for root in roots for unit in self.units[root]}
+        inlined = {node for root in roots for node in self._inlined[root]}
+        return Group(roots, units, sum(self.sizes[root] for root in roots), inlined)
 
     def visit(self, root: Node) -> None:
         graph = self._graph
@@ -78,6 +82,8 @@ class _Walk:
                 units.add(node.unit)
                 pending += ((each, False) for each in self._take_baggage(node.unit, root))
             pending += ((each, in_call) for each in self._follow(node, root, in_call))
+        functions = (node for node, _ in seen if graph[node].traits & Trait.FUNCTION and not self._copy_all)
+        self._inlined[root] = set(filter(self._is_copied, functions))
 
     def claim(self, thing: Hashable, root: Node) -> bool:
         """Tie a root to whichever claimed the thing first. True if that is this call."""

@@ -8,21 +8,13 @@ import re
 from enum import IntFlag, auto
 from typing import NamedTuple
 
-from hipcc_py.bundler.binary import decode
-from hipcc_py.bundler.errors import FormatError
-from hipcc_py.bundler.llvm.llvm_text import unquote
+from hipcc_py.bundler.llvm.ir_text import Function, IrModule
 
-_NAME = rb'@([-\w$.]+|"[^"]*")'
-_REFERENCE = re.compile(_NAME + rb"(\(?)")
-# Each starts with plain text, for which the search is many times faster than for `^`.
-_FUNCTION = re.compile(rb"\ndefine ([^@\n]*)%b\((.*)\{$" % _NAME, re.MULTILINE)
-_VARIABLE = re.compile(rb"\n%b = (.*?)\b(global|constant|alias|ifunc) (.*)" % _NAME)
-_ATTRIBUTES = re.compile(rb'\nattributes (#\d+) = \{([^"\n]*)')
 _INDIRECT_CALL = re.compile(rb'call [^@\n]*%(?:[-\w$.]+|"[^"]*")\(')
 _KEEP_LISTS = ("llvm.used", "llvm.compiler.used")
 _CONSTRUCTOR_LISTS = ("llvm.global_ctors", "llvm.global_dtors")
 _UNTRIED = {
-    b"\nmodule asm ": "module-level assembly",
+    b"\nmodule asm": "module-level assembly",
     b"@__asan_": "a sanitizer",
     b"@__profc_": "coverage counters",
     b"@llvm.type.": "type metadata",
@@ -41,6 +33,7 @@ class Trait(IntFlag):
     MERGEABLE = auto()  # a constant whose address means nothing
     ALWAYS_INLINE = auto()
     NEVER_INLINE = auto()
+    INLINES_LITTLE = auto()  # it is optimised for size, or not at all
     CALLS_INDIRECTLY = auto()
 
 
@@ -56,6 +49,7 @@ class Outline(NamedTuple):
     optional: frozenset[str]  # declared, and fine if nothing defines them
     kept: tuple[str, ...]  # to be emitted even if unused
     constructors: tuple[str, ...]
+    flags: dict[bytes, bytes]  # the module's
     untried: str  # a feature that splitting has not been checked with
 
     def pack(self) -> bytes:
@@ -69,50 +63,40 @@ def unpack_outline(packed: bytes) -> Outline:
 
 
 def read_outline(text: bytes) -> Outline:
-    definitions = dict(_functions(text))
-    optional = {_symbol(name) for name in re.findall(rb"\ndeclare [^@\n]*extern_weak [^@\n]*%b" % _NAME, text)}
-    lists: dict[str, tuple[str, ...]] = {}
-    for quoted, prefix, keyword, rest in _VARIABLE.findall(text):
-        name, words = _symbol(quoted), prefix.split()
-        addresses = tuple(dict.fromkeys(_symbol(each) for each, _ in _REFERENCE.findall(_without_strings(rest))))
-        if name.startswith("llvm."):
-            lists[name] = addresses
-        elif b"extern_weak" in words or (b"external" in words and b"addrspace(3)" in words):
-            optional.add(name)
-        elif b"external" not in words and b"available_externally" not in words:
-            definitions[name] = Global(int(_variable_traits(words, keyword)), 1, (), addresses)
-
+    module = IrModule(text)
+    functions = module.functions.values()
+    emitted = (each for each in functions if each.body and b"available_externally" not in each.words)
+    definitions = {each.name: _function(each) for each in emitted}
+    optional = {each.name for each in functions if b"extern_weak" in each.words}
     untried = [what for sign, what in _UNTRIED.items() if sign in text]
-    untried += [name for name in lists if name not in (*_KEEP_LISTS, *_CONSTRUCTOR_LISTS)]
-    untried += ["ThinLTO"] if b"\n^0 = " in text and b'!"ThinLTO", i32 0' not in text else []
+    for name, each in module.variables.items():
+        if name.startswith("llvm."):
+            untried += [] if name in (*_KEEP_LISTS, *_CONSTRUCTOR_LISTS) else [name]
+        elif b"extern_weak" in each.words or (b"external" in each.words and b"addrspace(3)" in each.words):
+            optional.add(name)
+        elif each.is_defined:
+            definitions[name] = Global(int(_variable_traits(each.words, each.kind)), 1, (), tuple(each.references()))
+
+    flags = module.flags
+    untried += ["ThinLTO"] if b"\n^0 = " in text and flags.get(b"ThinLTO") != b"i32 0" else []
     kept, constructors = (
-        tuple(each for name in names for each in lists.get(name, ())) for names in (_KEEP_LISTS, _CONSTRUCTOR_LISTS)
+        tuple(each for name in names for each in module.list_of(name)) for names in (_KEEP_LISTS, _CONSTRUCTOR_LISTS)
     )
-    return Outline(definitions, frozenset(optional), kept, constructors, next(iter(untried), ""))
+    return Outline(definitions, frozenset(optional), kept, constructors, flags, next(iter(untried), ""))
 
 
-def _functions(text: bytes) -> list[tuple[str, Global]]:
-    attributes = {group: words.split() for group, words in _ATTRIBUTES.findall(text)}
-    functions = []
-    position = 0
-    while match := _FUNCTION.search(text, position):
-        if (position := text.find(b"\n}\n", match.end())) < 0:
-            raise FormatError("the module's text is cut off inside a function")
-        words, body = match[1].split(), text[match.start(3) : position]
-        if b"available_externally" in words:
-            continue
-        group = re.search(rb"\) [^#()]*(?:addrspace\(\d+\) )?(#\d+)", match[3])
-        marks = attributes.get(group[1], []) if group else []
-        traits = _linkage_traits(words) | (Trait.KERNEL if b"amdgpu_kernel" in words else Trait.FUNCTION)
-        traits |= Trait.ALWAYS_INLINE if b"alwaysinline" in marks else 0
-        traits |= Trait.NEVER_INLINE if {b"noinline", b"optnone", b"cold", b"noreturn"} & set(marks) else 0
-        traits |= Trait.CALLS_INDIRECTLY if _INDIRECT_CALL.search(body) else 0
-        references = [pair for pair in dict.fromkeys(_REFERENCE.findall(body)) if not pair[0].startswith(b"llvm.")]
-        calls = tuple(_symbol(name) for name, bracket in references if bracket)
-        addresses = tuple(_symbol(name) for name, bracket in references if not bracket)
-        size = body.count(b"\n  ") - body.count(b"#dbg_") - body.count(b"@llvm.dbg.")
-        functions.append((_symbol(match[2]), Global(int(traits), size, calls, addresses)))
-    return functions
+def _function(function: Function) -> Global:
+    words, body = function.words, function.body
+    traits = _linkage_traits(words) | (Trait.KERNEL if b"amdgpu_kernel" in words else Trait.FUNCTION)
+    traits |= Trait.ALWAYS_INLINE if function.has(b"alwaysinline") else 0
+    traits |= Trait.NEVER_INLINE if function.has(b"noinline", b"optnone", b"cold", b"noreturn") else 0
+    traits |= Trait.INLINES_LITTLE if function.has(b"optsize", b"minsize", b"optnone") else 0
+    traits |= Trait.CALLS_INDIRECTLY if _INDIRECT_CALL.search(body) else 0
+    references = [(name, is_call) for name, is_call in function.references() if not name.startswith("llvm.")]
+    calls = tuple(name for name, is_call in references if is_call)
+    addresses = tuple(name for name, is_call in references if not is_call)
+    size = body.count(b"\n  ") - body.count(b"#dbg_") - body.count(b"@llvm.dbg.")
+    return Global(int(traits), size, calls, addresses)
 
 
 def _linkage_traits(words: list[bytes]) -> Trait:
@@ -133,11 +117,3 @@ def _variable_traits(words: list[bytes], keyword: bytes) -> Trait:
     # A local_unnamed_addr speaks for one module alone: another's copy of a weak constant may have its address compared.
     is_anonymous = b"unnamed_addr" in words or (b"local_unnamed_addr" in words and Trait.LOCAL in traits)
     return traits | Trait.MERGEABLE if keyword == b"constant" and is_anonymous else traits
-
-
-def _without_strings(initialiser: bytes) -> bytes:
-    return re.sub(rb'\bc"[^"]*"', b"", initialiser) if b"@" in initialiser else b""
-
-
-def _symbol(name: bytes) -> str:
-    return unquote(decode(name)).removeprefix("\x01")

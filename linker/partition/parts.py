@@ -35,3 +35,9 @@ def without_comdats(part: memoryview) -> bytes:
         if section.type == elf.SHT_GROUP:
             image[section.offset : section.offset + 4] = bytes(4)
     return bytes(image)
+
+
+def functions_in(part: memoryview) -> set[str]:
+    """The functions that were not inlined. LLVM puts a dot and more after the name of one that it renames or clones."""
+    names = [each.name for each in elf.Elf(part).symbols if each.defined and each.type == elf.STT_FUNC]
+    return {name.rsplit(".", cut)[0] for name in names for cut in range(name.count(".") + 1)}

@@ -4,9 +4,11 @@ The plan depends on the inputs alone, never on the number of jobs or on the cach
 """
 
 import heapq
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from hipcc_py.bundler.binary import decode
 from hipcc_py.linker.fingerprints import key_of
 
 from .graph import Graph, Unsplittable
@@ -17,24 +19,33 @@ from .ir import Outline, Trait
 SMALLEST_WORTH_A_JOB = 5_000
 LARGEST_WANTED = 12_000
 _COST_OF_A_ROOT = 50
+# A whole link merges the units' module flags, or refuses them. These do not shape a GPU's code.
+_HARMLESS_FLAGS = (b"PIC Level", b"PIE Level", b"frame-pointer", b"uwtable", b"Dwarf Version")
 
 
 class Partition(NamedTuple):
     units: list[int]  # the inputs, in link order
     foreign: list[str]  # what they export that another partition emits
     size: int
+    must_inline: set[str]  # functions that other partitions copy too
 
 
 def plan_partitions(units: Sequence[Outline], copy_all: bool, lds_is_module_wide: bool) -> list[Partition]:
     if untried := next((unit.untried for unit in units if unit.untried), None):
         raise Unsplittable(f"it has {untried}")
-    groups = find_groups(Graph(units), copy_all, lds_is_module_wide)
+    flags = Counter(key for key, _ in {pair for unit in units for pair in unit.flags.items()})
+    if differing := sorted(key for key, count in flags.items() if count > 1 and key not in _HARMLESS_FLAGS):
+        raise Unsplittable(f"its units differ in {decode(differing[0])}")
+    batches = list(_batches(find_groups(Graph(units), copy_all, lds_is_module_wide)))
+    inlined = [{node for group in batch for node in group.inlined} for batch in batches]
+    copies = Counter(node for nodes in inlined for node in nodes)
     partitions = []
-    for batch in _batches(groups):
+    for batch, nodes in zip(batches, inlined, strict=True):
         inputs = sorted(set().union(*(group.units for group in batch)))
         own = {root.name for group in batch for root in group.roots}
         exported = (name for n in inputs for name, each in units[n].definitions.items() if each.traits & Trait.EXPORTED)
-        partitions.append(Partition(inputs, sorted(set(exported) - own), _cost(batch)))
+        must_inline = {node.name for node in nodes if copies[node] > 1}
+        partitions.append(Partition(inputs, sorted(set(exported) - own), _cost(batch), must_inline))
     return partitions
 
 

@@ -16,7 +16,7 @@ from hipcc_py.linker.units import DeviceModule
 
 from .graph import Unsplittable
 from .outlines import find_outlines
-from .parts import part_options, stub_object, without_comdats
+from .parts import functions_in, part_options, stub_object, without_comdats
 from .plan import Partition, plan_partitions
 
 _KIND = "partitions"
@@ -52,6 +52,11 @@ def link_in_parts(
     """The code objects of the links that go through without a word. The others are left for a whole link to explain."""
     parts = _make_parts(plans, files, driver)
     complete = {link: paths for link, paths in parts.items() if all(map(os.path.exists, paths))}
+    for link, paths in list(complete.items()):
+        pairs = zip(plans[link], paths, strict=True)
+        if left := sorted(name for each, path in pairs for name in each.must_inline & functions_in(map_file(path))):
+            driver.workshop.remark(f"{link.target} is linked whole, as its parts share {left[0]} and do not inline it")
+            del complete[link]
     jobs = [link.job(paths, driver.scratch_path("joined.out"), "join partitions") for link, paths in complete.items()]
     results = zip(complete, jobs, _unless_killed(jobs, driver.run(jobs)), strict=True)
     return {link: map_file(job.outputs[0]) for link, job, said in results if not said.status and not said.stderr}

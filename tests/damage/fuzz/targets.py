@@ -34,7 +34,7 @@ from hipcc_py.bundler.host.relocatable import Relocatable
 from hipcc_py.bundler.host.wrappers import read_wrappers
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.llvm.canonical_bitcode import canonical
-from hipcc_py.bundler.llvm.llvm_text import read_definitions
+from hipcc_py.bundler.llvm.definitions import read_definitions
 from hipcc_py.bundler.llvm.precompiled_header import eager_declarations
 from hipcc_py.bundler.offload_binary import read_offload_binaries
 from hipcc_py.bundler.releases import parse_release
