@@ -1,15 +1,19 @@
 """Writing a file so that it appears whole or not at all."""
 
+import itertools
 import os
 import re
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 from .binary import Chunks, release_pages
 from .errors import Error, printable
+from .temporary_folders import TemporaryFolder, remove_if_abandoned
 
 _STEP = 16 << 20
+_DESCRIPTOR = re.compile(r"/dev/std(in|out|err)|/(dev|proc/[^/]+)/fd/\d+")
 
 
 def write_chunks(path: str, chunks: Chunks) -> None:
@@ -27,8 +31,7 @@ def staged(path: str) -> Iterator[str]:
     if not path or path.endswith("/") or os.path.isdir(path):
         raise Error(f"'{printable(path)}' is {'a folder' if path else 'empty'}; name a file to write")
     parent, name = os.path.split(path)
-    is_descriptor = path.startswith(("/dev/std", "/dev/fd/", "/proc/"))
-    if not (is_descriptor or (os.path.exists(path) and not os.path.isfile(path))):
+    if not (_DESCRIPTOR.fullmatch(path) or (os.path.exists(path) and not os.path.isfile(path))):
         with staged_files(parent, last=name) as folder:
             yield os.path.join(folder, name)
         return
@@ -48,9 +51,9 @@ def staged_files(parent: str, last: str = "") -> Iterator[str]:
     """Yield a hidden folder in `parent`. If the block ends well, its files move up, the one named `last` last."""
     shown = os.path.join(parent, last) if last else parent
     with reporting(shown):
-        folder = _make_hidden_folder(parent, last)
+        temporary = TemporaryFolder(_hidden_folders(parent, last))
     try:
-        yield folder
+        yield (folder := temporary.path)
         with reporting(shown):
             for name in sorted(os.listdir(folder), key=lambda each: each == last):
                 os.replace(os.path.join(folder, name), os.path.join(parent, name))
@@ -59,7 +62,10 @@ def staged_files(parent: str, last: str = "") -> Iterator[str]:
         error.args = tuple(report.replace(hidden, "") if isinstance(report, str) else report for report in error.args)
         raise
     finally:
-        remove_tree(folder)
+        others = (each for each in _hidden_folders(parent, last) if each != folder)
+        for other in itertools.takewhile(os.path.lexists, others):
+            remove_if_abandoned(other)
+        temporary.remove()
 
 
 @contextmanager
@@ -96,19 +102,6 @@ def pour_chunks(file: BinaryIO, chunks: Chunks) -> None:
                 release_pages(chunk)
 
 
-def remove_tree(folder: str) -> None:
-    """`shutil.rmtree` for a folder of our own, without the 10 ms that importing shutil takes."""
-    empty_folder(folder)
-    with suppress(OSError):
-        os.rmdir(folder)
-
-
-def empty_folder(folder: str) -> None:
-    with suppress(OSError):
-        for entry in list(os.scandir(folder)):
-            (remove_tree if entry.is_dir(follow_symlinks=False) else os.unlink)(entry.path)
-
-
 @contextmanager
 def reporting(path: str) -> Iterator[None]:
     """Turn a failure to write into an error that names `path`."""
@@ -121,12 +114,8 @@ def reporting(path: str) -> Iterator[None]:
         raise Error(f"{printable(path)}: cannot write it: {error.strerror}; {cure}") from None
 
 
-def _make_hidden_folder(parent: str, name: str) -> str:
-    stem = os.path.join(parent, "." + re.sub(r"[^\w.+-]", "_", name[:50]))  # to LLVM's tools, a % there is a pattern
-    folder = f"{stem}.tmp"  # the same every time, as some linkers record the whole path
-    try:
-        os.mkdir(folder)
-    except FileExistsError:
-        folder = f"{stem}.{os.urandom(6).hex()}.tmp"
-        os.mkdir(folder)
-    return folder
+def _hidden_folders(parent: str, name: str) -> Iterator[str]:
+    """The same names every time: some linkers record the whole path, and a killed run's folder must be found again."""
+    stem = re.sub(r"[^\w.+-]", "_", name[:50])  # to LLVM's tools, a % there is a pattern
+    checksum = zlib.crc32(os.fsencode(name))
+    return (os.path.join(parent, f".{stem}.{checksum:08x}{number}.tmp") for number in itertools.count())

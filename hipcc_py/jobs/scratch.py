@@ -2,27 +2,33 @@
 
 import itertools
 import os
+import zlib
 
 from hipcc_py import environment
 from hipcc_py.bundler.errors import Error, printable
-from hipcc_py.bundler.output import remove_tree
+from hipcc_py.bundler.temporary_folders import TemporaryFolder, remove_if_abandoned
+from hipcc_py.toolchain.layouts import listing
 
 
 class Scratch:
     def __init__(self) -> None:
         parent = environment.text("TMPDIR") or "/tmp"
         self._numbers = itertools.count()
-        self._folders: list[str] = []
+        self._folders: list[TemporaryFolder] = []
         self.folder = self.add_folder_in(parent)
 
     def add_folder_in(self, parent: str) -> str:
-        self._folders.append(folder := os.path.abspath(os.path.join(parent, f"hipcc-py-{os.urandom(6).hex()}")))
+        # On a shared disk, one machine may not see another's locks.
+        stem, parent = f"hipcc-py-{zlib.crc32(os.fsencode(os.uname().nodename)):08x}-", os.path.abspath(parent)
+        for name in (name for name in listing(parent) if name.startswith(stem)):
+            remove_if_abandoned(os.path.join(parent, name))
         try:
-            os.mkdir(folder, 0o700)
+            paths = (os.path.join(parent, stem + os.urandom(6).hex()) for _ in itertools.count())
+            self._folders.append(TemporaryFolder(paths, 0o700))
         except OSError as error:
             cure = "set TMPDIR to a folder that is writable and has room"
             raise Error(f"cannot make temporary files in {printable(parent)}: {error.strerror}; {cure}") from None
-        return folder
+        return self._folders[-1].path
 
     def path(self, name: str) -> str:
         """A path that no other caller gets, whose last part is `name`."""
@@ -32,4 +38,4 @@ class Scratch:
 
     def remove(self) -> None:
         for folder in self._folders:
-            remove_tree(folder)
+            folder.remove()

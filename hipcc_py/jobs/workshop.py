@@ -75,7 +75,7 @@ class Workshop:
             return None
         try:
             if self.cache:
-                os.makedirs(parent := self.cache.path("work", ""), exist_ok=True)
+                os.makedirs(parent := self.cache.folder_of("work"), exist_ok=True)
                 disk = os.statvfs(parent)
                 if not disk.f_blocks or disk.f_bavail * disk.f_frsize >= _LEAST_ROOM:
                     return self._runner.scratch.add_folder_in(parent)

@@ -1,0 +1,63 @@
+"""Temporary folders that a later run clears away if their owner is killed.
+
+The owner holds a lock on the folder, and so do the programs that it starts. One that can be locked is abandoned.
+"""
+
+import fcntl
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+
+
+class TemporaryFolder:
+    def __init__(self, candidates: Iterable[str], mode: int = 0o777) -> None:
+        """Make the first of these paths that is free or abandoned."""
+        for self.path in candidates:
+            remove_if_abandoned(self.path)
+            with suppress(FileExistsError):
+                os.mkdir(self.path, mode)
+                with suppress(BlockingIOError, FileNotFoundError):  # another run took it for abandoned just now
+                    self._lock = _locked(self.path, is_new=True)
+                    return
+
+    def remove(self) -> None:
+        remove_tree(self.path)
+        os.close(self._lock)
+
+
+def remove_if_abandoned(folder: str) -> None:
+    with suppress(OSError):
+        lock = _locked(folder, is_new=False)
+        if os.fstat(lock).st_uid == os.geteuid():
+            remove_tree(folder)
+        os.close(lock)
+
+
+def _locked(folder: str, is_new: bool) -> int:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:  # on a file system without locks, no folder counts as abandoned
+            if isinstance(error, BlockingIOError) or not is_new:
+                raise
+        if not os.path.samestat(os.fstat(descriptor), os.lstat(folder)):
+            raise FileNotFoundError(folder)
+    except OSError:
+        os.close(descriptor)
+        raise
+    os.set_inheritable(descriptor, True)
+    return descriptor
+
+
+def remove_tree(folder: str) -> None:
+    """`shutil.rmtree` for a folder of our own, without the 10 ms that importing shutil takes."""
+    empty_folder(folder)
+    with suppress(OSError):
+        os.rmdir(folder)
+
+
+def empty_folder(folder: str) -> None:
+    with suppress(OSError):
+        for entry in list(os.scandir(folder)):
+            (remove_tree if entry.is_dir(follow_symlinks=False) else os.unlink)(entry.path)
