@@ -3,21 +3,23 @@
 import os
 
 from hipcc_py import environment
+from hipcc_py.cache.own_version import own_version
 from hipcc_py.toolchain.discovery import find_toolchain
 from hipcc_py.toolchain.gpus import listed_processors
 
-_VARIABLES = ("HCC_AMDGPU_TARGET", "HIPCC_COMPILE_FLAGS_APPEND", "HIP_COMPILE_CXX_AS_HIP", "HIP_CLANG_HCC_COMPAT_MODE")
+_VARIABLES = ("HIPCC_PY_PRECOMPILE", "HCC_AMDGPU_TARGET", "HIPCC_COMPILE_FLAGS_APPEND", "HIP_COMPILE_CXX_AS_HIP", "HIP_CLANG_HCC_COMPAT_MODE")
 
 
 def fingerprint() -> str:
     toolchain = find_toolchain()
     libraries = [path for folder in toolchain.device_libraries if os.path.exists(path := f"{folder}/ocml.bc")]
     facts = [
+        f"hipcc-py {own_version()}",
         f"HIP {toolchain.version} in {toolchain.hip_path}",
         f"runtime {toolchain.runtime}",
         f"GPUs {sorted(set(listed_processors()))}",  # the targets, if nothing names any
         *(f"{name}={environment.text(name) or ''}" for name in _VARIABLES),
-        *map(_identity, [__file__, toolchain.clang, *libraries]),  # this file stands for hipcc-py's installation
+        *map(_identity, [toolchain.clang, *libraries]),
     ]
     return "".join(f"{fact}\n" for fact in facts)
 

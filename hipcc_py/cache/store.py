@@ -14,13 +14,14 @@ from typing import NamedTuple
 
 from hipcc_py import environment
 
-FORMAT = "v1"  # a new one for any change in what a key or an entry means; other formats' folders are never read
+from .own_version import own_version
+
+FORMAT = "v1"  # of the folders. Each entry's name starts with the version that wrote it, and no other reads it.
 DEFAULT_LIMIT = 5 << 30
 LARGEST_ENTRY = 1 << 30
 
 _LEDGER, _LEDGER_ROWS, _LEDGER_SIZE = "ledger", 5000, 100_000
 _BLOCK = 4096  # what the smallest file takes up
-_LOCK_SECONDS = 60
 
 
 class Usage(NamedTuple):
@@ -53,7 +54,10 @@ class Store:
         self._root = os.path.join(folder, FORMAT)
 
     def path(self, kind: str, name: str) -> str:
-        return os.path.join(self._root, kind, name)
+        return os.path.join(self.folder_of(kind), f"{own_version()}-{name}")
+
+    def folder_of(self, kind: str) -> str:
+        return os.path.join(self._root, kind)
 
     def get(self, kind: str, key: str) -> bytes | None:
         stored = self.read_file(kind, key)
@@ -92,25 +96,23 @@ class Store:
             os.unlink(self.path(kind, name))
 
     @contextmanager
-    def lock(self, key: str) -> Iterator[None]:
-        """Spare other processes the same work. It only saves time, so it gives up if locks do not work."""
+    def claim(self, key: str) -> Iterator[bool]:
+        """Whether this process is to make an entry. No one waits for another, which may be suspended."""
         import fcntl
 
-        descriptor = None
+        descriptor, is_ours = None, True
         try:
-            with suppress(OSError):
-                os.makedirs(self.path("locks", ""), exist_ok=True)
-                descriptor = os.open(self.path("locks", key), os.O_RDWR | os.O_CREAT, 0o666)
-                deadline = time.monotonic() + _LOCK_SECONDS
-                while time.monotonic() < deadline:
-                    with suppress(BlockingIOError):
-                        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                        break
-                    time.sleep(0.02)
-            yield
+            os.makedirs(self.folder_of("locks"), exist_ok=True)
+            descriptor = os.open(self.path("locks", key), os.O_RDWR | os.O_CREAT, 0o666)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            is_ours = not isinstance(error, BlockingIOError)  # where locks do not work, the work is only doubled
+        try:
+            yield is_ours
         finally:
-            if descriptor is not None:
+            if is_ours:
                 self.remove("locks", key)
+            if descriptor is not None:
                 os.close(descriptor)
 
     def usage(self) -> list[Usage]:
@@ -136,12 +138,12 @@ class Store:
                 with suppress(OSError):
                     os.unlink(file.path)
                     total -= file.size
-        with suppress(OSError), open(self.path("", _LEDGER), "w", opener=_open_if_plausible) as ledger:
+        with suppress(OSError), open(self.folder_of(_LEDGER), "w", opener=_open_if_plausible) as ledger:
             ledger.write(f"{total}\n")
 
     def _account_for(self, size: int) -> None:
         """Keep a running total, so that the folder is seldom walked."""
-        with suppress(OSError), open(self.path("", _LEDGER), "ab+", opener=_open_if_plausible) as ledger:
+        with suppress(OSError), open(self.folder_of(_LEDGER), "ab+", opener=_open_if_plausible) as ledger:
             ledger.write(b"%d\n" % max(size, _BLOCK))
             ledger.seek(0)
             sizes = ledger.read(_LEDGER_SIZE).split()

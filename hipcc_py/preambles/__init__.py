@@ -1,1 +1,1 @@
-"""Precompiling the headers that sources open with. `use.py` is the way in."""
+"""Precompiles preambles: the includes that sources start with. `use.py` is the way in."""

@@ -1,124 +1,126 @@
-"""Precompiling an opening, if that is safe."""
+"""Precompiles a preamble, unless clang's output shows that to be unsafe."""
 
 import os
 import re
 import time
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Sequence
 
+from hipcc_py.bundler.errors import Error
+from hipcc_py.bundler.llvm.ir_text import IrModule
 from hipcc_py.bundler.output import write_chunks
 from hipcc_py.cache.store import Store
 from hipcc_py.driver.depfile_format import read_depfile
 from hipcc_py.linker.fingerprints import stamp
 from hipcc_py.linker.jobs import Job, Outcome, Spawn
 
-from . import hazards
-from .directives import without_comments
+from . import lost_errors, probe
+from .candidates import Preamble
 from .freshness import take_snapshot
-from .openings import Opening
 from .passes import Pass
-from .preamble import KIND, Preamble, source_name
+from .precompiled import KIND, PrecompiledHeader, source_of
 from .source_order import in_source_order
 
 _WORDS_ONLY = bytes(byte if chr(byte).isalnum() or byte == ord("_") or byte > 127 else 32 for byte in range(256))
+_LOCATED_DIAGNOSTIC = re.compile(rb"(?m)^.*:\d+:\d+: (?:warning|error): .*")
+_TO_IR = ("-w", "-cuid=0", "-emit-llvm", "-disable-llvm-passes")
+
+
+class _Declined(Exception):
+    """The headers are at fault, so the answer lasts as long as they do."""
 
 
 def build(
-    key: str, opening: Opening, each_pass: Pass, store: Store, spawn: Spawn, scratch_path: Callable[[str], str]
-) -> Preamble | None:
-    """Make and store a preamble, or the reason why there can be none. None if it must be tried again later."""
-    if not store.write_file(KIND, source_name(key), opening.text):
-        return None
-    clang = _Clang(store.path(KIND, source_name(key)), opening, each_pass, spawn, scratch_path)
+    key: str, preamble: Preamble, each_pass: Pass, store: Store, spawn: Spawn, scratch_path: Callable[[str], str]
+) -> PrecompiledHeader:
+    """Make and store a precompiled header, or the reason why there can be none.
+
+    Trouble that may pass, such as a kill or a full disk, raises an error and leaves no mark.
+    """
+    clang = _Clang(preamble, each_pass, spawn, scratch_path)
     started = time.time_ns()
-    outcome, image, headers = clang.precompile()
-    preamble = Preamble(key, take_snapshot(headers, opening.text, _searched(opening, each_pass), each_pass))
-    if outcome.status < 0 or any((stamp(path) or (started,))[0] >= started for path in headers):
-        return None  # clang was killed, or a header changed while it was reading
+    outcome, paths = clang.run(["-Wdate-time", "-emit-pch", "-fno-pch-timestamp"], ["-sys-header-deps"])
+    headers = {path: _read(path) for path in paths}
+    header = PrecompiledHeader(key, take_snapshot(headers, preamble, each_pass))
+    try:
+        header, image = _examined(header, _output(outcome), clang)
+        words = set(b" ".join([preamble.text, *headers.values()]).translate(_WORDS_ONLY).split())
+        size = sum(map(len, headers.values()))
+        header = header._replace(checksum=zlib.crc32(image), size=size, identifiers=b" %b " % b" ".join(words))
+    except _Declined as reason:
+        header, image = header._replace(refusal=str(reason)), b""
+    if not headers or any((stamp(path) or (started,))[0] >= started for path in headers):
+        raise Error("a header is missing, or changed while clang read it")
+    if (image and not store.write_file(KIND, header.file_name, image)) or not header.save(store):
+        raise Error("the cache cannot be written")
+    return header
 
-    def own(path: str) -> bool:
-        return not each_pass.is_toolchain_header(path)
 
-    code = {path: without_comments(text) for path, text in headers.items()}
-    refusals = ["clang has something to say about the headers"] if outcome.status or outcome.stderr else []
-    refusals += [*hazards.in_text(code, own), *_misled(code, opening)]
-    if not refusals and not opening.is_standard:
-        own_code = hazards.own_code(clang.preprocess(), own)
-        refusals += [*hazards.in_own_code(own_code), *hazards.in_emitted_code(clang.emit(image))]
-        preamble = preamble._replace(device_names=hazards.device_names(own_code))
-    if not refusals and each_pass.is_for_device and "-fgpu-rdc" in each_pass.shared:
-        image = in_source_order(image, clang.emit) or b""
-        refusals += [] if image else ["HIP's helper functions would come out in another order"]
+def _examined(header: PrecompiledHeader, image: bytes, clang: "_Clang") -> tuple[PrecompiledHeader, bytes]:
+    preamble, each_pass, paths = clang.preamble, clang.each_pass, header.snapshot.files
+    found = set(map(os.path.realpath, paths))
+    for line in (line for line in preamble.lines if line.header and os.path.realpath(line.header) not in found):
+        raise _Declined(f"clang finds {line.name} elsewhere than at {line.header}")
+    for path in (path for path in paths if preamble.is_listed and path not in each_pass.toolchain):
+        raise _Declined(f"{path} is not the toolchain's")
 
-    if refusals:
-        preamble = preamble._replace(refusal=refusals[0])
-    else:
-        size, identifiers = sum(map(len, headers.values())), _identifiers([opening.text, *code.values()])
-        preamble = preamble._replace(checksum=zlib.crc32(image), size=size, identifiers=identifiers)
-    is_stored = bool(refusals) or store.write_file(KIND, preamble.file_name, image)
-    return preamble if is_stored and preamble.save(store) else None
+    outcome, user_headers = clang.run([*_TO_IR, "-femit-all-decls"], [], marked=True)
+    every_function = IrModule(_output(outcome))
+    for path in user_headers if preamble.is_listed else ():
+        raise _Declined(f"{path} is not included as a system header")
+    if not preamble.is_listed:
+        plain = IrModule(_output(clang.run(_TO_IR, [], after=probe.PROBE)[0]))
+        for difference in probe.differences(plain, clang.ir_from(image, probe.PROBE), every_function):
+            raise _Declined(difference)
+    if each_pass.is_for_device and not (image := in_source_order(image, clang.ir_from)):
+        raise _Declined("HIP's helper functions would come out in another order")
+    watched = lost_errors.functions_to_watch(every_function, each_pass.is_for_device)
+    return header._replace(user_headers=tuple(user_headers), watched=watched), image
 
 
 class _Clang:
-    """A pass's own command, run on an opening in place of its source."""
+    """A pass's own command, run on a preamble in place of its source. Large files come through standard output."""
 
-    def __init__(
-        self, source: str, opening: Opening, each_pass: Pass, spawn: Spawn, scratch_path: Callable[[str], str]
-    ) -> None:
-        self._source, self._opening, self._spawn, self._scratch_path = source, opening, spawn, scratch_path
-        # The source's folder is searched first for its quoted includes. `_misled` checks that no header's are affected.
-        beside = ["-iquote", opening.folder] if opening.folder else []
-        self._command = [*each_pass.shared[:2], *beside, *each_pass.shared[2:]]
-        self._forced = [word for header in opening.forced for word in ("-include", header)]
+    def __init__(self, preamble: Preamble, each_pass: Pass, spawn: Spawn, scratch_path: Callable[[str], str]) -> None:
+        self.preamble, self.each_pass = preamble, each_pass
+        self._spawn, self._scratch_path = spawn, scratch_path
 
-    def precompile(self) -> tuple[Outcome, bytes, dict[str, bytes]]:
-        """How it went, the precompiled header, and the contents of each header that went into it."""
-        compiled, depfile = self._scratch_path("preamble.pch"), self._scratch_path("preamble.d")
-        listing = ["-dependency-file", depfile, "-MT", "preamble", "-sys-header-deps"]
-        # A compiler may instantiate early, and the standard headers are written to mean the same if it does.
-        early = ["-fpch-instantiate-templates"] if self._opening.is_standard else []
-        outcome = self._run([*self._forced, *listing, *early, "-emit-pch", "-fno-pch-timestamp", "-o", compiled])
-        paths = read_depfile(_read(depfile)).prerequisites or [
-            each.header for each in self._opening.lines if each.header
-        ]
-        return outcome, _read(compiled), {path: _read(path) for path in paths if path != self._source}
+    def run(
+        self, options: Sequence[str], listing: Sequence[str], marked: bool = False, after: bytes = b""
+    ) -> tuple[Outcome, list[str]]:
+        """How it went, and the headers that the depfile lists."""
+        wrapper, *forced = self.preamble.forced
+        marks = [self._saved("marks.h", lost_errors.MARKS)] if marked else []
+        includes = [word for header in (wrapper, *marks, *forced) for word in ("-include", header)]
+        depfile = self._saved("preamble.d", b"")
+        listing = ["-dependency-file", depfile, "-MT", "preamble", *listing]
+        outcome = self._run([*includes, *listing, *options], source_of(self.preamble), self.preamble.text + after)
+        listed = read_depfile(_read(depfile) if os.path.exists(depfile) else b"").prerequisites
+        return outcome, [path for path in listed[1:] if path not in marks]
 
-    def preprocess(self) -> bytes:
-        return self._run([*self._forced, "-E", "-o", "-"]).stdout
+    def ir_from(self, image: bytes, source: bytes = b"") -> IrModule:
+        options = ["-include-pch", self._saved("trial.pch", image), *_TO_IR]
+        return IrModule(_output(self._run(options, "/hipcc-py-probe.hip", source)))
 
-    def emit(self, image: bytes) -> bytes:
-        """The IR that a precompiled header yields with no source."""
-        write_chunks(path := self._scratch_path("trial.pch"), [image])
-        outcome = self._run(["-include-pch", path, "-emit-llvm", "-disable-llvm-passes", "-o", "-"], os.devnull)
-        return b"" if outcome.status else outcome.stdout
+    def _run(self, options: Sequence[str], name: str, text: bytes) -> Outcome:
+        source = ["-remap-file", f"{name};{self._saved('source.h', text)}", "-x", "hip", name]
+        return self._spawn(Job([*self.each_pass.shared, *options, "-o", "-", *source], label="precompile headers"))
 
-    def _run(self, options: list[str], source: str | None = None) -> Outcome:
-        argv = [*self._command, *options, "-x", "hip", source or self._source]
-        return self._spawn(Job(argv, label="precompile headers"))
+    def _saved(self, name: str, contents: bytes) -> str:
+        write_chunks(path := self._scratch_path(name), [contents])
+        return path
 
 
-def _searched(opening: Opening, each_pass: Pass) -> list[str]:
-    """The folders that a search for a header starts from."""
-    folders = [*each_pass.quote_folders, *each_pass.user_folders, *each_pass.toolchain_folders]
-    return [*filter(None, [opening.folder]), *folders, *(["."] if len(opening.forced) > 1 else [])]
-
-
-def _identifiers(texts: list[bytes]) -> bytes:
-    return b" %b " % b" ".join(set(b" ".join(texts).translate(_WORDS_ONLY).split()))
-
-
-def _misled(code: Mapping[str, bytes], opening: Opening) -> Iterator[str]:
-    """Quoted includes that found a file in the source's folder, which a plain compile searches only for the source."""
-    for path, text in code.items() if opening.folder else ():
-        for name in map(os.fsdecode, re.findall(rb'(?:include|__has_include\s*\()\s*"([^"]+)"', text)):
-            is_beside = os.path.isfile(os.path.join(os.path.dirname(path), name))
-            if not is_beside and os.path.isfile(os.path.join(opening.folder or "", name)):
-                yield f"{path} includes {name}, which is also beside the source"
+def _output(outcome: Outcome) -> bytes:
+    if diagnostic := _LOCATED_DIAGNOSTIC.search(outcome.stderr):
+        raise _Declined(os.fsdecode(diagnostic[0]))
+    if outcome.status:
+        raise Error(f"clang ended with status {outcome.status}")
+    if outcome.stderr:
+        raise _Declined(os.fsdecode(outcome.stderr.partition(b"\n")[0]))
+    return outcome.stdout
 
 
 def _read(path: str) -> bytes:
-    try:
-        with open(path, "rb") as file:
-            return file.read()
-    except FileNotFoundError:
-        return b""
+    with open(path, "rb") as file:
+        return file.read()

@@ -1,7 +1,7 @@
-"""When an opening has earned a preamble. Making one costs a whole pass, which a one-off compile must not pay.
+"""Decides when a preamble is worth precompiling. That costs whole passes, which a one-off compile must not pay.
 
-The first is made for an opening that has been seen before. A longer one is made once the extra headers have been
-parsed for as long as it would take to make it, with bytes of headers standing in for time.
+The first is one that has been seen before. A longer one follows once its extra headers have been parsed for as long
+as precompiling it would take, with bytes of headers standing in for time.
 """
 
 import os
@@ -9,14 +9,14 @@ import os
 from hipcc_py.cache.store import Store
 from hipcc_py.linker.fingerprints import key_of
 
+from .candidates import Preamble
 from .include_graph import IncludeGraph
-from .openings import Opening
-from .preamble import Preamble
+from .precompiled import PrecompiledHeader
 
 _KIND = "demand"
 
 
-def is_due(key: str, base: Preamble | None, store: Store) -> bool:
+def is_due(key: str, base: PrecompiledHeader | None, store: Store) -> bool:
     earned = store.get(_KIND, _counter(key, base))
     return earned is not None and float(earned) >= 1
 
@@ -25,20 +25,20 @@ def note_sighting(key: str, store: Store) -> None:
     store.put(_KIND, _counter(key, None), b"1")
 
 
-def note_parse(key: str, opening: Opening, base: Preamble, includes: IncludeGraph, store: Store) -> None:
-    """Credit an opening with the share of its headers that a pass parsed on top of `base`."""
-    reached = includes.reached_from([line.header for line in opening.lines if line.header])
+def note_parse(key: str, preamble: Preamble, base: PrecompiledHeader, includes: IncludeGraph, store: Store) -> None:
+    """Credit a preamble with the share of its headers that a pass parsed on top of `base`."""
+    reached = includes.reached_from([line.header for line in preamble.lines if line.header] + list(preamble.forced[1:]))
     parsed = sum(map(_size, reached - {path.lstrip("/") for path in base.snapshot.files}))
     if parsed:
         earned = float(store.get(_KIND, _counter(key, base)) or 0) + parsed / (base.size + parsed)
         store.put(_KIND, _counter(key, base), str(earned).encode())
 
 
-def reset(key: str, base: Preamble | None, store: Store) -> None:
+def reset(key: str, base: PrecompiledHeader | None, store: Store) -> None:
     store.remove(_KIND, _counter(key, base))
 
 
-def _counter(key: str, base: Preamble | None) -> str:
+def _counter(key: str, base: PrecompiledHeader | None) -> str:
     return key_of(key, base.key if base else None)
 
 

@@ -32,6 +32,8 @@ def leading_directives(text: bytes) -> Iterator[Directive]:
     for _ in range(_MAX_DIRECTIVES):
         if (match := _DIRECTIVE.match(text, position)) is None:
             return
+        if match[0].decode(errors="replace").encode() != match[0]:
+            return  # clang may warn of a comment that is not UTF-8
         position = match.end()
         line_number = text.count(b"\n", 0, match.start(1)) + 1
         yield Directive(match[1].decode(), os.fsdecode(match[2].strip()), line_number, position)

@@ -1,4 +1,4 @@
-"""Whether the headers that went into a preamble are still what clang would find and read.
+"""Tells whether the headers that were precompiled are still what clang would find and read.
 
 Two things can change. A header's contents: a project's are hashed, as dates and sizes can be kept. And the search:
 a new file may shadow a header, or answer a `__has_include`. So we also record, for every folder that a search could
@@ -14,6 +14,7 @@ from typing import NamedTuple
 from hipcc_py.linker.fingerprints import Stamp, digest, stamp
 from hipcc_py.toolchain.layouts import listing
 
+from .candidates import Preamble
 from .passes import Pass
 
 _OPERAND = rb'[<"]([\w.+/ -]{1,200})[>"]'
@@ -35,11 +36,14 @@ class Snapshot(NamedTuple):
         )
 
 
-def take_snapshot(headers: Mapping[str, bytes], preamble: bytes, searched: Iterable[str], each_pass: Pass) -> Snapshot:
-    """`headers` maps paths to contents. `searched` are the folders that searches start from."""
+def take_snapshot(headers: Mapping[str, bytes], preamble: Preamble, each_pass: Pass) -> Snapshot:
+    """`headers` maps paths to contents."""
+    searched = [*filter(None, [preamble.folder]), *each_pass.quote_folders, *each_pass.angle_folders]
+    searched += ["."] if len(preamble.forced) > 1 else []
     roots = {*searched, *(os.path.dirname(path) or "." for path in headers)}
-    directives = b"\n".join(line for text in (preamble, *headers.values()) for line in re.findall(_DIRECTIVE, text))
-    wanted = set(map(os.fsdecode, re.findall(_OPERAND, directives)))
+    lines = [line for text in (preamble.text, *headers.values()) for line in re.findall(_DIRECTIVE, text)]
+    lines += map(os.fsencode, each_pass.shared)  # a -D may name a header
+    wanted = set(map(os.fsdecode, re.findall(_OPERAND, b"\n".join(lines))))
     # An include may be spelt by a macro, so take what was found too.
     wanted |= {path[len(root) + 1 :] for root in searched for path in headers if path.startswith(f"{root}/")}
     wanted |= set(each_pass.forced)
@@ -49,7 +53,7 @@ def take_snapshot(headers: Mapping[str, bytes], preamble: bytes, searched: Itera
     for folder in roots | {each for root in roots for path in below for each in _descend(root, path)}:
         folders[folder] = _settled(stamp(folder)), names.intersection(listing(folder))
     files = {
-        path: (each_pass.is_toolchain_header(path) and _settled(stamp(path))) or digest(text)
+        path: (path in each_pass.toolchain and _settled(stamp(path))) or digest(text)
         for path, text in headers.items()
     }
     return Snapshot(dict(files), names, folders)

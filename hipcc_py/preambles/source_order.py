@@ -1,24 +1,22 @@
-"""Making a preamble emit HIP's weak helper functions in the order of the source.
+"""Makes a precompiled header yield HIP's weak helper functions in the order of the source.
 
-They are in every unit's `-fgpu-rdc` bitcode. Out of order they mean the same, but the object would then depend on
-the state of the cache, and the next link would take an unchanged unit for an edited one.
+They are in every unit's device code. Out of order they mean the same, but the object would depend on the cache.
 """
 
-import re
 from collections.abc import Callable
 
 from hipcc_py.bundler.errors import FormatError
+from hipcc_py.bundler.llvm.ir_text import IrModule
 from hipcc_py.bundler.llvm.precompiled_header import eager_declarations, reordered
 
-_IN_SOURCE_ORDER = (b"__cxa_pure_virtual", b"__cxa_deleted_virtual", b"__assert_fail", b"__assertfail")
+_IN_SOURCE_ORDER = ("__cxa_pure_virtual", "__cxa_deleted_virtual", "__assert_fail", "__assertfail")
 
 
-def in_source_order(image: bytes, emit: Callable[[bytes], bytes]) -> bytes | None:
-    """The precompiled header, mended; None if it cannot be. `emit` gives the IR that one yields with no source."""
+def in_source_order(image: bytes, ir_from: Callable[[bytes], IrModule]) -> bytes:
+    """The precompiled header, mended; empty if it cannot be. `ir_from` gives what one yields with no source."""
 
-    def helpers(candidate: bytes) -> list[bytes]:
-        defined = re.findall(rb"^define weak [^@]*@(\w+)\(", emit(candidate), re.MULTILINE)
-        return [name for name in defined if name in _IN_SOURCE_ORDER]
+    def helpers(candidate: bytes) -> list[str]:
+        return [name for name, each in ir_from(candidate).functions.items() if each.body and name in _IN_SOURCE_ORDER]
 
     found = helpers(image)
     wanted = sorted(found, key=_IN_SOURCE_ORDER.index)
@@ -34,4 +32,4 @@ def in_source_order(image: bytes, emit: Callable[[bytes], bytes]) -> bytes | Non
                 return candidate
     except FormatError:
         pass
-    return None
+    return b""

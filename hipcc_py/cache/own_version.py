@@ -1,0 +1,22 @@
+"""Tells one hipcc-py from another, so that nothing that a faulty one stored is used again."""
+
+import os
+from collections.abc import Iterator
+from functools import cache
+
+import hipcc_py
+from hipcc_py.linker.fingerprints import key_of
+
+
+@cache
+def own_version() -> str:
+    """The version number with a key of the code, which changes more often."""
+    return f"{hipcc_py.__version__}-{key_of(sorted(_modules(os.path.dirname(hipcc_py.__file__))))[:10]}"
+
+
+def _modules(folder: str) -> Iterator[tuple[str, int, int]]:
+    for entry in os.scandir(folder):
+        if entry.name.endswith(".py"):
+            yield entry.name, entry.stat().st_size, entry.stat().st_mtime_ns
+        elif entry.name not in ("__pycache__", "data") and entry.is_dir():
+            yield from _modules(entry.path)

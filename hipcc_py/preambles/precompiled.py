@@ -1,0 +1,77 @@
+"""A precompiled header, and its place in the cache."""
+
+import marshal
+import os
+import zlib
+from typing import NamedTuple
+
+from hipcc_py.cache.store import Store
+from hipcc_py.linker.fingerprints import key_of
+
+from .candidates import Preamble
+from .freshness import Snapshot
+from .passes import Pass
+
+KIND = "preambles"
+
+
+class PrecompiledHeader(NamedTuple):
+    key: str
+    snapshot: Snapshot
+    refusal: str = ""  # why the preamble cannot be precompiled, for as long as the snapshot holds
+    checksum: int = 0  # of clang's file, and part of its name
+    size: int = 0  # of the headers
+    identifiers: bytes = b""  # every one in the headers, between spaces
+    user_headers: tuple[str, ...] = ()  # those that -MMD lists
+    watched: tuple[str, ...] = ()  # functions whose use may be an error that clang has not saved
+
+    @property
+    def file_name(self) -> str:
+        return f"{self.key}-{self.checksum:08x}.pch"
+
+    @property
+    def respelt(self) -> list[str]:
+        """The absolute paths by which it knows headers that a plain compile spells otherwise."""
+        return [absolute(path) for path in self.snapshot.files if absolute(path) != path]
+
+    def mentions(self, identifier: str) -> bool:
+        return b" %b " % os.fsencode(identifier) in self.identifiers
+
+    def is_intact(self, store: Store) -> bool:
+        image = store.read_file(KIND, self.file_name)
+        return image is not None and zlib.crc32(image) == self.checksum
+
+    def save(self, store: Store) -> bool:
+        return store.put(KIND, self.key, marshal.dumps((self.key, tuple(self.snapshot), *self[2:])))
+
+
+def load(key: str, store: Store) -> PrecompiledHeader | None:
+    """What the cache knows of a preamble, if that still holds."""
+    if (stored := store.get(KIND, key)) is None:
+        return None
+    key, snapshot, *rest = marshal.loads(stored)
+    header = PrecompiledHeader(key, Snapshot(*snapshot), *rest)
+    if header.snapshot.still_holds() and (header.refusal or header.is_intact(store)):
+        return header
+    store.remove(KIND, key)
+    store.remove(KIND, header.file_name)
+    return None
+
+
+def key_for(preamble: Preamble, each_pass: Pass) -> str:
+    # Clang looks for the header of an -include in the working folder first.
+    is_local = len(preamble.forced) > 1 or not os.path.isabs(preamble.folder or "/") or os.path.exists(preamble.forced[0])
+    facts = preamble.forced, preamble.text, preamble.folder, preamble.is_listed
+    return key_of(marshal.version, each_pass.key, facts, os.getcwd() if is_local else "")
+
+
+def source_of(preamble: Preamble) -> str:
+    """The name under which clang is given a preamble's text. No such file exists, but quoted includes start there."""
+    return os.path.join(preamble.folder or "/", "hipcc-py-preamble.h")
+
+
+def absolute(path: str) -> str:
+    """As clang cleans a path: without `.`, but with any `..`."""
+    if path.startswith("/") and "/./" not in path and "//" not in path:
+        return path
+    return "/" + "/".join(part for part in os.path.join(os.getcwd(), path).split("/") if part not in ("", "."))

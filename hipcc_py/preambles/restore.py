@@ -1,0 +1,49 @@
+"""Puts right the diagnostics and the depfile of a pass that used a precompiled header, or finds that none can."""
+
+import os
+import re
+
+from hipcc_py.bundler.llvm import bitcode
+from hipcc_py.bundler.llvm.text_search import may_hold_text
+from hipcc_py.bundler.output import write_chunks
+from hipcc_py.driver.depfile_format import Depfile, read_depfile, write_depfile
+
+from .candidates import Preamble
+from .passes import Pass
+from .precompiled import PrecompiledHeader, absolute, source_of
+
+
+def restore_diagnostics(stderr: bytes, preamble: Preamble, header: PrecompiledHeader, each_pass: Pass) -> bytes | None:
+    """The diagnostics as a plain pass would have worded them, or None if that is not certain."""
+    if not stderr:
+        return stderr
+    source = absolute(source_of(preamble))
+    names = tuple(re.escape(os.fsencode(path)) for path in (each_pass.source, source))
+    stack = re.compile(rb"(?:In file included from %b:1:\n)?In file included from %b:(\d+):" % names)
+    stderr = stack.sub(lambda match: os.fsencode(preamble.lines[int(match[1]) - 1].origin), stderr)
+    # The last is said of a pop whose push was in a header.
+    giveaways = (os.path.basename(source), "<built-in>", "<command line>", *header.respelt, "-Wignored-pragmas")
+    return None if any(os.fsencode(text) in stderr for text in giveaways) else stderr
+
+
+def restore_depfile(path: str, preamble: Preamble, header: PrecompiledHeader, each_pass: Pass) -> None:
+    """Clang lists a precompiled header's inputs by their absolute paths, and not what `__has_include` found."""
+    with open(path, "rb") as file:
+        depfile = read_depfile(file.read())
+    main = re.sub(r"^(\./+)+", "", each_pass.source)
+    dropped = {main, absolute(source_of(preamble)), *header.respelt}
+    headers = list(header.snapshot.files if "-sys-header-deps" in each_pass.own else header.user_headers)
+    headers += [each for each in depfile.prerequisites if each not in dropped]
+    phony = headers if "-MP" in each_pass.own else []
+    write_chunks(path, [write_depfile(Depfile(depfile.targets, [main, *headers], phony))])
+
+
+def shows_precompiling(output: bytes, header: PrecompiledHeader) -> bool:
+    """Whether an output holds something that depends on how its headers were read."""
+    # Bitcode keeps the place of inline assembly as an offset into all that clang has read.
+    if bitcode.is_bitcode(memoryview(output)) and bitcode.uses_metadata_kind(memoryview(output), "srcloc"):
+        return True
+    # A header's absolute path, as from `__builtin_FILE`. A folder is quick to rule out, and stands for many headers.
+    folders = {os.path.dirname(path) + "/" for path in header.respelt}
+    suspects = tuple(folder for folder in folders if may_hold_text(output, os.fsencode(folder)))
+    return any(may_hold_text(output, os.fsencode(path)) for path in header.respelt if path.startswith(suspects))

@@ -1,0 +1,28 @@
+"""The closed list of headers that are precompiled by default. `test_differential.py` holds each to a plain compile."""
+
+import os
+from collections.abc import Iterable
+
+WRAPPER = "__clang_hip_runtime_wrapper.h"  # clang forces it on every HIP file
+
+_C = "assert ctype errno float inttypes limits math stdarg stddef stdint stdio stdlib string time".split()
+_CXX = (
+    "algorithm array atomic bitset chrono complex deque exception fstream functional initializer_list iomanip iosfwd "
+    "iostream iterator limits list map memory mutex new numeric optional ostream queue random set sstream stdexcept "
+    "string string_view thread tuple type_traits unordered_map unordered_set utility variant vector"
+).split()
+_HIP = "runtime runtime_api fp16 bf16 bfloat16 complex vector_types math_constants cooperative_groups".split()
+
+STANDARD = frozenset((*(f"{name}.h" for name in _C), *(f"c{name}" for name in _C), *_CXX))
+LISTED = STANDARD | {f"hip/hip_{name}.h" for name in _HIP}
+
+
+class ToolchainFolders:
+    """Where clang, the C and C++ libraries and HIP keep their headers."""
+
+    def __init__(self, clangs_own: Iterable[str], hip_path: str) -> None:
+        folders = [*(each for each in clangs_own if not each.endswith("/local/include")), f"{hip_path}/include/hip"]
+        self._prefixes = tuple(os.path.join(os.path.realpath(folder), "") for folder in folders)
+
+    def __contains__(self, header: str) -> bool:
+        return os.path.realpath(header).startswith(self._prefixes)
