@@ -52,7 +52,7 @@ class RegisteredNames:
         if not self._for_any_bundle or None in provided.values():
             return dict.fromkeys(self._for_any_bundle)
         names = sorted(set[str]().union(*filter(None, provided.values())))
-        guesses = (Registration(name, kind) for name in names for kind in ("kernel", "variable"))
+        guesses = (Registration(name, kind) for name in names for kind in ("kernel", "variable", "texture"))
         return dict.fromkeys(each for each in guesses if each in self._for_any_bundle)
 
     def conclude(self) -> None:

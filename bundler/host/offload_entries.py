@@ -31,7 +31,7 @@ LAST_LLVM_WITH_OLD_RECORDS = 19
 
 _LAYOUTS = {OLD_SECTION: Struct("<16xQI4x"), SECTION: Struct("<10xHI16xQ16x")}
 _NAME_FIELDS = {OLD_SECTION: 8, SECTION: 24}
-_VARIABLE_KINDS, _EXTERN = 7, 8
+_VARIABLE_KINDS, _TEXTURE_KINDS, _EXTERN = 7, (2, 3), 8
 
 
 class _Record(NamedTuple):
@@ -40,6 +40,8 @@ class _Record(NamedTuple):
 
     @property
     def kind(self) -> str:
+        if self.flags & _VARIABLE_KINDS in _TEXTURE_KINDS:
+            return "texture"
         return "variable" if self.size or self.flags & _VARIABLE_KINDS else "kernel"
 
 

@@ -17,8 +17,8 @@ REGISTRARS = {
     "__hipRegisterFunction": "kernel",
     "__hipRegisterVar": "variable",
     "__hipRegisterManagedVar": "variable",
-    "__hipRegisterSurface": "variable",
-    "__hipRegisterTexture": "variable",
+    "__hipRegisterSurface": "texture",
+    "__hipRegisterTexture": "texture",
 }
 _CONSTRUCTORS = ("__hip_module_ctor", "__hip_register_globals")
 _R_X86_64_PC32 = 2
@@ -26,11 +26,13 @@ _R_X86_64_PC32 = 2
 
 class Registration(NamedTuple):
     name: str  # of the device symbol
-    kind: str  # "kernel" or "variable"
+    kind: str  # "kernel", "variable", or "texture" for a texture or surface reference
 
     @property
     def may_be_hidden_by_clang(self) -> bool:
         """Even in programs that work, clang registers and yet hides variables of templates and unnamed namespaces."""
+        if self.kind == "texture":
+            return self.name.startswith("_Z")  # only a static one, or one in a namespace, is mangled
         return self.kind == "variable" and any(mark in demangle(self.name) for mark in ("<", "(anonymous namespace)"))
 
 

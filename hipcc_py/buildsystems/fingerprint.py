@@ -7,7 +7,13 @@ from hipcc_py.cache.own_version import own_version
 from hipcc_py.toolchain.discovery import find_toolchain
 from hipcc_py.toolchain.gpus import listed_processors
 
-_VARIABLES = ("HIPCC_PY_PRECOMPILE", "HCC_AMDGPU_TARGET", "HIPCC_COMPILE_FLAGS_APPEND", "HIP_COMPILE_CXX_AS_HIP", "HIP_CLANG_HCC_COMPAT_MODE")
+_VARIABLES = (
+    "HIPCC_PY_PRECOMPILE",
+    "HCC_AMDGPU_TARGET",
+    "HIPCC_COMPILE_FLAGS_APPEND",
+    "HIP_COMPILE_CXX_AS_HIP",
+    "HIP_CLANG_HCC_COMPAT_MODE",
+)
 
 
 def fingerprint() -> str:

@@ -53,8 +53,7 @@ def take_snapshot(headers: Mapping[str, bytes], preamble: Preamble, each_pass: P
     for folder in roots | {each for root in roots for path in below for each in _descend(root, path)}:
         folders[folder] = _settled(stamp(folder)), names.intersection(listing(folder))
     files = {
-        path: (path in each_pass.toolchain and _settled(stamp(path))) or digest(text)
-        for path, text in headers.items()
+        path: (path in each_pass.toolchain and _settled(stamp(path))) or digest(text) for path, text in headers.items()
     }
     return Snapshot(dict(files), names, folders)
 

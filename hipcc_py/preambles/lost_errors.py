@@ -58,4 +58,6 @@ def _is_for_device(function: Function) -> bool:
     if function.has(_DEVICE_MARK):
         return not function.has(_HOST_MARK)
     # Those of clang's wrapper header come before the marks. They are static, and the host's pass leaves them undefined.
-    return not function.body and (function.name.startswith(_OF_DEVICE_LIBRARIES) or bool(_INTERNAL.match(function.name)))
+    return not function.body and (
+        function.name.startswith(_OF_DEVICE_LIBRARIES) or bool(_INTERNAL.match(function.name))
+    )

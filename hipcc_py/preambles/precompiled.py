@@ -60,7 +60,9 @@ def load(key: str, store: Store) -> PrecompiledHeader | None:
 
 def key_for(preamble: Preamble, each_pass: Pass) -> str:
     # Clang looks for the header of an -include in the working folder first.
-    is_local = len(preamble.forced) > 1 or not os.path.isabs(preamble.folder or "/") or os.path.exists(preamble.forced[0])
+    is_local = (
+        len(preamble.forced) > 1 or not os.path.isabs(preamble.folder or "/") or os.path.exists(preamble.forced[0])
+    )
     facts = preamble.forced, preamble.text, preamble.folder, preamble.is_listed
     return key_of(marshal.version, each_pass.key, facts, os.getcwd() if is_local else "")
 

@@ -49,13 +49,13 @@ def _initialisation(module: IrModule) -> list[str]:
 
 def _visible(module: IrModule) -> set[str]:
     """The definitions that other code can find by name."""
-    defined = [each for each in module.variables.values() if each.is_defined]
-    symbols = [(each.name, each.words) for each in (*defined, *(f for f in module.functions.values() if f.body))]
+    symbols = [(each.name, each.words) for each in module.variables.values() if each.is_defined]
+    symbols += [(each.name, each.words) for each in module.functions.values() if each.body]
     return {name for name, words in symbols if b"internal" not in words and b"private" not in words}
 
 
 def _registered_on_use(module: IrModule) -> list[str]:
-    """Inline and extern device variables. Clang registers one only if it saw host code use it, and does not save that."""
+    """Inline and extern device variables. Clang registers one only if it saw host code use it, and forgets that."""
     registration = module.functions.get("__hip_register_globals")
     names = dict(registration.references()) if registration else {}
     variables = (each for each in module.variables.values() if each.name in names and b"undef" in each.value)

@@ -50,6 +50,10 @@ HIDDEN = Problem(
     "If host code uses one, it aborts the program. Make that one a plain variable in a named namespace.",
     is_doubt=True,
 )
+LOST_TEXTURE = Problem(
+    "the host binds textures or surfaces, but clang leaves these out of the device code:",
+    "Drop the `static`, and move the reference out of any unnamed namespace; or use a texture object.",
+)
 DIFFERING = Problem(
     "the inputs are built for different targets, so a GPU may find only some of the kernels:",
     "Compile them all with the same --offload-arch.",

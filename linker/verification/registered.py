@@ -23,6 +23,12 @@ def absent(owner: str, expected: Sequence[Registration], provided: Provided) -> 
             yield f"{owner}: {kind} {demangle(name)}, on {', '.join(lacking)}"
 
 
+def binds_textures(file: InputFile) -> bool:
+    return any(
+        name.startswith(("hipBindTexture", "hipBindSurface", "hipTexRef")) for name in file.host_symbols().undefined
+    )
+
+
 def is_left_out_by_source(symbol: str, file: InputFile) -> bool:
     return symbol not in file.device_definitions() if file.units else not file.registers
 

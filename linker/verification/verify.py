@@ -27,7 +27,14 @@ from hipcc_py.linker.target_choice import serves
 from . import problems
 from .examine import Provided, examine
 from .output import holds_bundle, missing_names, stray_wrappers
-from .registered import absent, is_left_out_by_source, refuse_unreachable_records, registrations_of, shared_variables
+from .registered import (
+    absent,
+    binds_textures,
+    is_left_out_by_source,
+    refuse_unreachable_records,
+    registrations_of,
+    shared_variables,
+)
 
 _DEVICE_LINK = "the -fgpu-rdc code"
 _SHARED_VARIABLES_SINCE = (6, 0)  # 5.7 aborts, and 6.3 does not
@@ -77,7 +84,7 @@ class Verifier:
             own = set[str]().union(*self._finished.get(file, {}).values())
             awaited = [each for each in registrations if each.name not in own]
             if file.units:
-                self._note_left_out(file.name, awaited, in_source)
+                self._note_left_out(file, file.name, awaited, in_source)
             else:
                 self._add(problems.HOST_ONLY, absent(file.name, awaited, in_source))
         if self._policy.runtime and self._policy.runtime < _SHARED_VARIABLES_SINCE:
@@ -144,7 +151,7 @@ class Verifier:
                 targets = set.intersection(*map(set, bundles))
                 self._finished[file] = {each: set().union(*(one[each] for one in bundles)) for each in targets}
             if bundles and not file.units and not file.registers:
-                self._note_left_out(file.name, registrations_of(file), self._finished[file])
+                self._note_left_out(file, file.name, registrations_of(file), self._finished[file])
         for name, available in self._targets.items():
             if lacking := [str(target) for target in requested if available and not serves(available, target)]:
                 self._add(problems.UNSERVED, [f"{self._with_targets(name)} lacks {', '.join(lacking)}"])
@@ -161,7 +168,7 @@ class Verifier:
                 for target, names in in_source.items():
                     expected = [each for each in registered if each.name in names]
                     self._add(problems.STALE, absent(owner, expected, {target: provided[target]}))
-                self._note_left_out(owner, registered, {t: provided[t] | in_source[t] for t in provided})
+                self._note_left_out(file, owner, registered, {t: provided[t] | in_source[t] for t in provided})
 
     def _check_names_from_bitcode(self, output: memoryview, name: str) -> None:
         findings = [each for each in missing_names(output, name) if each.symbol not in self._noted]
@@ -183,11 +190,16 @@ class Verifier:
     def _has_errors(self) -> bool:
         return not all(problem.is_doubt for problem in self._offenders)
 
-    def _note_left_out(self, owner: str, registered: Sequence[Registration], provided: Provided) -> None:
+    def _note_left_out(
+        self, file: InputFile, owner: str, registered: Sequence[Registration], provided: Provided
+    ) -> None:
         for each in registered:
             if absences := list(absent(owner, [each], provided)):
                 self._noted.add(each.name)
-                self._add(problems.HIDDEN if each.may_be_hidden_by_clang else problems.LEFT_OUT, absences)
+                if each.kind == "texture" and each.may_be_hidden_by_clang and binds_textures(file):
+                    self._add(problems.LOST_TEXTURE, absences)
+                else:
+                    self._add(problems.HIDDEN if each.may_be_hidden_by_clang else problems.LEFT_OUT, absences)
 
     def _with_targets(self, name: str) -> str:
         return f"{name} (has {', '.join(map(str, self._targets[name]))})"
