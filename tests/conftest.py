@@ -10,7 +10,22 @@ pytest.register_assert_rewrite("tests.support")
 
 from tests.support.prebuilt import copy_prebuilt  # noqa: E402
 from tests.support.sandbox import Sandbox  # noqa: E402
-from tests.support.toolchains import CLANG_15, Toolchain  # noqa: E402
+from tests.support.toolchains import CLANG_15, TOOLCHAINS, Toolchain  # noqa: E402
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--toolchain", choices=TOOLCHAINS, default=CLANG_15.name, help="for the tests that name none")
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    """A run keeps the tests whose toolchain is on its side of `scripts/current-rocm`."""
+
+    def is_here(item: pytest.Item) -> bool:
+        named = getattr(item, "callspec", None) and item.callspec.params.get("toolchain")
+        return (named or TOOLCHAINS[config.option.toolchain]).is_here
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_here(item)])
+    items[:] = filter(is_here, items)
 
 
 @pytest.fixture(scope="session")
@@ -23,9 +38,9 @@ def session_folder(tmp_path_factory: pytest.TempPathFactory) -> Path:
 
 
 @pytest.fixture
-def toolchain() -> Toolchain:
+def toolchain(pytestconfig: pytest.Config) -> Toolchain:
     """Debian's ROCm, unless the test is marked `on_toolchains` or `on_every_toolchain`."""
-    return CLANG_15
+    return TOOLCHAINS[pytestconfig.option.toolchain]
 
 
 @pytest.fixture

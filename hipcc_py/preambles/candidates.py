@@ -17,7 +17,7 @@ from .directives import Directive, guards_whole_file, leading_directives, split_
 from .passes import Pass
 from .toolchain_headers import LISTED, STANDARD
 
-MAX_PREAMBLES = 24
+MAX_PREAMBLES = 64
 _MAX_DEPTH = 4
 
 

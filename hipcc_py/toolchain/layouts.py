@@ -16,7 +16,9 @@ HIP_FOLDERS = (
     "core-[0-9]*",
 )
 # In a Python environment. The second is always there, and the first is a superset that has links and CMake packages.
-PIP_ROOTS = ("lib*/python3*/*-packages/_rocm_sdk_devel", "lib*/python3*/*-packages/_rocm_sdk_core")
+PIP_ROOTS = tuple(
+    f"{lib}/python3*/*-packages/_rocm_sdk_{part}" for part in ("devel", "core") for lib in ("lib", "lib64")
+)
 
 CLANG_FOLDERS = (
     "lib/llvm/bin",  # AMD, from 6.0

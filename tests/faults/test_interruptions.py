@@ -212,3 +212,28 @@ def test_killed_part_of_a_split_link_fails_it(box):
     with pytest.raises(AssertionError, match="lld was ended by signal 9"):
         link_split(box, f"-B{tools} one.o two.o -o prog", {"HIPCC_PY_CACHE": "off"})
     assert not (box / "prog").exists() and not list(box.temporary_folder.iterdir())
+
+
+def test_killed_compile_leaves_nothing_once_it_is_repeated(box):
+    never_finishing_source(box)
+    process, stuck = start_stuck(box, COMPILE, b"-cc1", 1, start_new_session=True)
+    os.killpg(process.pid, signal.SIGKILL)
+    process.communicate()
+    wait_until(lambda: not any(map(command_of, stuck)))
+    box.write("k.hip", "KERNEL(k) {}")
+    box.hipcc(COMPILE)
+    assert box.files() == {"gate", "k.hip", "k.o", "k.d"}
+    assert not list(box.temporary_folder.iterdir())
+
+
+def test_compile_that_is_suspended_while_it_precompiles_stalls_no_other(box):
+    box.variables["HIPCC_PY_CACHE"] = str(box.folder.parent / "cache")
+    box.write("k.hip", "#include <hip/hip_runtime.h>")
+    box.hipcc(f"{GFX90A} -c k.hip")
+    process, _ = start_stuck(box, f"{GFX90A} -c k.hip -o first.o", b"-emit-pch", 1, start_new_session=True)
+    os.killpg(process.pid, signal.SIGSTOP)
+    try:
+        box.hipcc(f"{GFX90A} -c k.hip -o second.o", timeout=60)
+    finally:
+        os.killpg(process.pid, signal.SIGCONT)
+    assert process.communicate()[1] == ""

@@ -4,8 +4,9 @@ import pytest
 
 from hipcc_py.bundler.bundle import Entry
 from hipcc_py.bundler.code_object import CodeObject
-from hipcc_py.bundler.errors import TargetError
+from hipcc_py.bundler.errors import Error, TargetError
 from hipcc_py.bundler.processors import PROCESSORS
+from hipcc_py.bundler.releases import parse_release
 from hipcc_py.bundler.target_guessing import suggest_target
 from hipcc_py.bundler.targets import TargetId, parse_target
 from tests.support.toolchains import CLANG_22
@@ -65,3 +66,11 @@ def test_processor_table_agrees_with_llvm(box):
         flags = ["-triple=amdgcn-amd-amdhsa", f"-mcpu={name}", "--amdhsa-code-object-version=6", "-filetype=obj"]
         box.run([assembler, *flags, "-o", "empty.o"], input="")
         assert CodeObject(memoryview((box / "empty.o").read_bytes())).mach == PROCESSORS[name].mach, name
+
+
+def test_releases_sort_by_age_and_not_by_number():
+    names = ["6.4", "7.0", "7.1", "7.9", "7.10", "7.2", "7.11", "7.14", "10.0", "10.2"]
+    assert sorted(names, key=parse_release) == names
+    assert parse_release("7.15") == parse_release("10.0")
+    with pytest.raises(Error, match=r"6\.3"):
+        parse_release("63")

@@ -9,7 +9,7 @@ from tests.speed.splitting import link_split, reuse
 from tests.support import fat_binary
 from tests.support.machine_code import profile
 from tests.support.sandbox import RDC
-from tests.support.toolchains import CLANG_15, CLANG_19, on_every_toolchain, on_toolchains
+from tests.support.toolchains import CLANG_15, CLANG_19, ROCM_7, on_every_toolchain, on_toolchains
 
 CALLS = f"{RDC} --hipcc-func-supp"  # hipcc 5.2's default would inline everything within a unit
 NOINLINE = "__attribute__((noinline)) __device__"
@@ -203,3 +203,12 @@ def test_host_edit_of_a_unit_with_template_kernels_generates_nothing(box):
     assert objects[0] == objects[1] != objects[2]
     assert reuse(report, "device links") == (1, 1)
     assert len(box.kernels("prog")["gfx90a"]) == 12
+
+
+@on_toolchains(CLANG_19, ROCM_7)
+@pytest.mark.parametrize("flag", ["-fgpu-flush-denormals-to-zero", "-Os", "-ffast-math"])
+def test_units_with_other_attributes_give_the_code_of_the_whole_program(box, prebuilt, flag):
+    prebuilt(build_users)
+    box.compile(f"{CALLS} {flag}", shared="__device__ int f(int *p) { return *(float *)p * 3 + 1; }")
+    _, split, whole = split_and_whole(box, "one.o two.o shared.o alone.o")
+    assert split == whole

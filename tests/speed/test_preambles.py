@@ -1,54 +1,36 @@
 """With the cache and without it, a compile gives the same object, diagnostics and depfile."""
 
 import os
-import re
 import shutil
 
 import pytest
 
-from tests.speed.splitting import reuse
+from tests.support.cached_compiles import assert_same_with_cache as check
+from tests.support.cached_compiles import compile_once
 from tests.support.sandbox import GFX90A, RDC
-from tests.support.toolchains import CLANG_15, CLANG_19, CLANG_22, on_every_toolchain, on_toolchains
+from tests.support.toolchains import CLANG_15, CLANG_19, ROCM_7, on_every_toolchain, on_toolchains
 
 # Clang forces a header of this name on every HIP file. A tiny one in its place makes each pass quick.
 WRAPPER = "system/__clang_hip_runtime_wrapper.h"
-QUICK = "-nogpuinc -isystem system -include __clang_hip_runtime_wrapper.h -Wall"
-FLAGS = f"{QUICK} {GFX90A} -MD -Ifirst -Iinc"
+QUICK = "-nogpuinc -nobuiltininc -Xclang -internal-isystem -Xclang system -include __clang_hip_runtime_wrapper.h -Wall"
+FLAGS = f"{QUICK} {GFX90A} -MD -MP -Ifirst -Iinc"
 KERNEL = "KERNEL(k) { *out = VALUE; }"
 
 
 @pytest.fixture
 def project(box):
+    """One that has its own headers precompiled too."""
     tiny = os.path.join(os.path.dirname(__file__), "../support/tiny_hip.h")
     (box / "system").mkdir()
     shutil.copy(tiny, box / WRAPPER)
-    box.variables["HIPCC_PY_CACHE"] = str(box.folder.parent / "cache")
+    box.variables |= {"HIPCC_PY_CACHE": str(box.folder.parent / "cache"), "HIPCC_PY_PRECOMPILE": "auto"}
     return box
 
 
-def compile_once(box, flags, cache, source):
-    for name in ("a.o", "a.d"):
-        (box / name).unlink(missing_ok=True)
-    env = {} if cache else {"HIPCC_PY_CACHE": "off"}
-    result = box.hipcc(f"{flags} -c {source} -o a.o -MP --hipcc-time", env, check=False)
-    diagnostics, *report = re.split(r"hipcc-py: [\d.]+ s in all", result.stderr)
-    outputs = [(box / name).read_bytes() if (box / name).exists() else None for name in ("a.o", "a.d")]
-    return (result.returncode, diagnostics, *outputs), reuse("".join(report), "passes")[0]
-
-
-def check(box, flags, times=1, source="a.hip"):
-    """Compiles with the cache `times` times, each like without it. Returns the result, and the last one's reuse."""
-    expected, _ = compile_once(box, flags, False, source)
-    for _ in range(times):
-        result, reused = compile_once(box, flags, True, source)
-        assert result == expected
-    return expected, reused
-
-
-def precompiled(box):
-    """The directives of each preamble that is in use."""
-    folder = box.folder.parent / "cache/v1/preambles"
-    return sorted((folder / f"{path.name.partition('-')[0]}.h").read_text() for path in folder.glob("*.pch"))
+def precompiled(box, header):
+    """How many precompiled headers hold this one."""
+    images = (box.folder.parent / "cache/v1/preambles").glob("*.pch")
+    return sum(header.encode() in path.read_bytes() for path in images)
 
 
 def padded(text):
@@ -62,28 +44,39 @@ def warm_up(box, header, source=f'#include "a.h"\n{KERNEL}', **options):
     return check(box, **{"flags": FLAGS, "times": 4} | options)
 
 
-@pytest.mark.parametrize(
-    ("toolchain", "more"),
-    [(CLANG_15, ""), (CLANG_15, "-fgpu-rdc"), (CLANG_19, "-gline-tables-only"), (CLANG_22, "-fgpu-rdc")],
-    ids=["15", "15-rdc", "19-lines", "22-rdc"],
-)
-def test_hips_own_headers_are_reused_however_a_file_spells_them(project, more):
-    flags = f"{GFX90A} -MD {more}"
+@on_toolchains(CLANG_15, ROCM_7)
+def test_hips_own_headers_are_reused_however_a_file_spells_them(box):
+    box.variables["HIPCC_PY_CACHE"] = str(box.folder.parent / "cache")
+    flags = f"{GFX90A} -MD"
     body = "\n__global__ void k(float *p) { int unused; p[threadIdx.x] = sinf(*p); }\nvoid go() { k<<<1, 1>>>(0); }"
-    project.write("a.hip", "#include <hip/hip_runtime.h>" + body)
-    assert compile_once(project, flags, True, "a.hip")[1] == 0
-    assert not precompiled(project), "a one-off compile must not pay for a preamble"
-    project.write("own.h", '#ifndef OWN_H\n#define OWN_H\n#include "hip/hip_runtime.h"\nint own();\n#endif')
-    (project / "b.hip").write_bytes(b'\xef\xbb\xbf/* Title\r\n */\r\n # include"own.h" // why\r\n' + body.encode())
-    assert check(project, flags, source="b.hip")[1] == 2
-    assert precompiled(project) == ["#include <hip/hip_runtime.h>\n"] * 2
+    box.write("a.hip", "#include <hip/hip_runtime.h>" + body)
+    assert compile_once(box, flags, "a.hip")[1] == 0
+    assert not precompiled(box, "hip_runtime.h"), "a one-off compile must not pay for a preamble"
+    box.write("own.h", '#ifndef OWN_H\n#define OWN_H\n#include "hip/hip_runtime.h"\nint own();\n#endif')
+    (box / "b.hip").write_bytes(b'\xef\xbb\xbf/* Title\r\n */\r\n # include"own.h" // why\r\n' + body.encode())
+    assert check(box, flags, source="b.hip")[1] == 2
+    assert precompiled(box, "amd_hip_runtime.h") == 2
+
+
+@pytest.mark.parametrize("option", ["-Iinc", "-isystem inc", "-idirafter inc", "-Iinc/include/hip"])
+def test_project_header_is_not_precompiled_by_default(project, option):
+    del project.variables["HIPCC_PY_PRECOMPILE"]
+    for name in ("inc/vector", "inc/include/hip/vector", "inc/a.h", "inc/include/hip/a.h"):
+        project.write(name, padded("#define VALUE 1\nint of_the_project();"))
+    project.write("a.hip", f"#include <{'a.h' if 'after' in option else 'vector'}>\n{KERNEL}")
+    assert check(project, f"{QUICK} {GFX90A} {option}", times=2, eagerly=True)[1] == 2
+    assert not precompiled(project, "of_the_project")
+
+
+def test_unknown_option_takes_the_plain_path(project):
+    assert warm_up(project, "#define VALUE 1", flags=f"{FLAGS} -fshort-enums", times=2)[1] == 0
 
 
 @on_every_toolchain
 def test_project_header_is_precompiled_and_its_change_noticed(project):
     before, reused = warm_up(project, "#define VALUE 1")
     assert reused == 2
-    assert "#include <a.h>\n" in precompiled(project)
+    assert precompiled(project, "a.h")
     status = (project / "inc/a.h").stat()
     project.write("inc/a.h", padded("#define VALUE 2"))
     os.utime(project / "inc/a.h", ns=(status.st_atime_ns, status.st_mtime_ns))
@@ -104,9 +97,9 @@ def test_project_header_is_precompiled_and_its_change_noticed(project):
 def test_change_around_a_precompiled_header_is_noticed(project, name, text):
     project.write("inc/sub/b.h", "#ifdef CHOICE\n#define VALUE CHOICE\n#else\n#define VALUE 1\n#endif")
     before, _ = warm_up(project, "#include <sub/b.h>\n#if __has_include(<optional.h>)\n#include <optional.h>\n#endif")
-    assert "#include <a.h>\n" in precompiled(project)
+    assert precompiled(project, "a.h")
     project.write(name, text)
-    assert check(project, FLAGS)[0][2] != before[2]
+    assert check(project, FLAGS)[0].object != before.object
 
 
 def test_changed_flag_and_new_compiler_are_noticed(project):
@@ -116,21 +109,54 @@ def test_changed_flag_and_new_compiler_are_noticed(project):
     assert check(project, FLAGS)[1] == 0
 
 
-HAZARDS = {
-    "initialiser-order": "int f(int); namespace a { static int x = f(1); } static int y = f(2);",
-    "definition-order": "namespace a { int f() { return 1; } } int g() { return 2; }",
-    "static-variable": "static __device__ int v; inline int get() { return device_value(v); }",
-    "date": "inline const char *when() { return __TIME__; }",
-    "pushed-macro": '#pragma push_macro("X")',
-    "warning": "#warning old header",
+# What the header holds, and what the source adds.
+UNSAFE = {
+    "initialiser-order": ("int f(int); namespace a { static int x = f(1); } static int y = f(2);", ""),
+    "lambda": (
+        "static auto two = [] { return 2; };",
+        "static auto one = [] { return 1; }; int f() { return one() - two(); }",
+    ),
+    "assembly-order": ('#ifndef __HIP_DEVICE_COMPILE__\nasm("a:"); namespace n { asm("b:"); } asm("c:");\n#endif', ""),
+    "static-variable": (
+        "static __constant__ int v; inline int get() { return device_value(v); }",
+        "int f() { return get(); }",
+    ),
+    "late-overload": (
+        "struct I {}; template <class T> int w(T) { return 1; } template <class T> int v(T i) { return w(i); }"
+        "inline int u() { return v(I{}); }",
+        "int w(I) { return 2; } int f() { return u(); }",
+    ),
+    "file-name": ("inline const char *where() { return __builtin_FILE(); }", "auto f() { return where(); }"),
+    "date": ("inline const char *when() { return __TIME__; }", ""),
+    "pragma": ("#pragma clang fp contract(off)", "float f(float a) { return a * a + a; }"),
+    "warning": ("#warning old header", ""),
+    "has-include": ('#if __has_include("../system/__clang_hip_runtime_wrapper.h")\n#endif', ""),
 }
 
 
-@pytest.mark.parametrize("name", HAZARDS)
-def test_header_that_clang_would_precompile_wrongly_is_parsed_anew(project, name):
-    assert warm_up(project, f"#define VALUE 1\n{HAZARDS[name]}")[1] == 2
-    # The first two concern host code alone, so the device's pass may precompile them.
-    assert precompiled(project).count("#include <a.h>\n") == name.endswith("-order")
+@on_toolchains(CLANG_15, ROCM_7)
+@pytest.mark.parametrize("name", UNSAFE)
+def test_header_that_clang_would_precompile_wrongly_gives_the_plain_result(project, name):
+    header, rest = UNSAFE[name]
+    flags = f"{QUICK} {GFX90A} -std=c++17 -MMD -Iinc -ffile-prefix-map={project.folder}=/project"
+    source = f'#include "a.h"\n{KERNEL}\n{rest}'
+    assert warm_up(project, f"#define VALUE 1\n{header}", source, flags=flags, times=2, eagerly=True)[0].status == 0
+
+
+def test_header_named_by_a_macro_is_noticed_when_it_appears(project):
+    flags = f"{FLAGS} -DEXTRA='\"extra.h\"'"
+    before, _ = warm_up(
+        project, "#if __has_include(EXTRA)\n#define VALUE 2\n#else\n#define VALUE 1\n#endif", flags=flags
+    )
+    project.write("inc/extra.h", "")
+    assert check(project, flags)[0].object != before.object
+
+
+def test_entries_of_another_version_are_not_used(project):
+    warm_up(project, "#define VALUE 1")
+    for path in (project.folder.parent / "cache").glob("v1/*/*"):
+        path.rename(path.with_name("0.1.0-" + path.name.split("-", 1)[1]))
+    assert check(project, FLAGS)[1] == 0
 
 
 def test_full_debug_information_is_complete(project):
@@ -139,12 +165,12 @@ def test_full_debug_information_is_complete(project):
     assert "DW_TAG_imported_declaration" in project.run("readelf --debug-dump=info a.o").stdout
 
 
-@on_toolchains(CLANG_22)
+@on_toolchains(ROCM_7)
 @pytest.mark.parametrize("flags", [GFX90A, RDC])
 def test_error_that_is_pending_in_a_precompiled_header_is_still_given(project, flags):
     flags = f"{QUICK} {flags} -MD -Iinc"
     warm_up(project, "#define VALUE 1\nvoid host(); inline __host__ __device__ void both() { host(); }", flags=flags)
-    assert "#include <a.h>\n" in precompiled(project)
+    assert precompiled(project, "a.h")
     project.write("a.hip", '#include "a.h"\nKERNEL(k) { both(); }')
     (status, diagnostics, *_), _ = check(project, flags)
     assert status == 1
@@ -164,7 +190,7 @@ def test_warning_in_a_precompiled_template_keeps_its_include_stack(project, fold
 
 def test_damaged_cache_costs_only_time(project):
     warm_up(project, "#define VALUE 1")
-    for pattern in ("*.pch", "*.h", "*"):
+    for pattern in ("*.pch", "*"):
         for path in (project.folder.parent / "cache").rglob(pattern):
             if path.is_file():
                 contents = bytearray(path.read_bytes() or b" ")

@@ -10,6 +10,7 @@
 A command is a list of words, or a string that is split as a shell would; no shell runs.
 """
 
+import re
 import shlex
 import subprocess
 import sys
@@ -106,7 +107,10 @@ class Sandbox:
         found: dict[str, list[str]] = {}
         for entry, verdict in zip(entries, verdicts, strict=True):
             assert verdict.isa, f"COMGR rejects {entry.id} in {name}"
-            assert entry.id.partition("-")[2] == verdict.isa == verdict.note_target
+            assert entry.id.partition("-")[2] == verdict.isa
+            assert entry.target == re.sub(
+                r".*amdhsa-(unknown)?-", "", verdict.note_target
+            )  # triples vary from clang 23
             found[entry.target] = sorted(found.get(entry.target, []) + verdict.kernels)
         return found
 

@@ -17,6 +17,7 @@ LAYOUTS = {
     "amd-amdclang": ("opt/rocm", "llvm/bin/amdclang++", "lib/llvm/lib/clang/19/lib/amdgcn/bitcode", "lib", {}),
     "amd-4": ("opt/rocm/hip", "../llvm/bin/clang++", "../amdgcn/bitcode", "lib", {}),
     "amd-elsewhere": ("sw/rocm", "llvm/bin/clang++", "amdgcn/bitcode", "lib", {"ROCM_PATH": "sw/rocm"}),
+    "amd-core": ("opt/rocm/core-7.14", "lib/llvm/bin/clang++", "lib/llvm/amdgcn/bitcode", "lib", {}),
     "debian-13": (
         "usr",
         "lib/llvm-17/bin/clang++",
@@ -100,3 +101,12 @@ def test_missing_clang_lists_where_it_looked(tmp_path):
     make_hip(tmp_path / "opt/rocm")
     with pytest.raises(ToolchainError, match=rf"(?s){tmp_path}/opt/rocm/llvm/bin\n.*HIP_CLANG_PATH"):
         find_toolchain(system_root=str(tmp_path))
+
+
+def test_rocm_from_pip_is_found_though_its_runtime_has_only_a_versioned_name(tmp_path):
+    make_hip(root := tmp_path / "env/lib/python3.12/site-packages/_rocm_sdk_core")
+    (tmp_path / "env/lib64").symlink_to("lib")
+    clang, runtime = make(root / "lib/llvm/bin/clang++"), make(root / "lib/libamdhip64.so.7")
+    os.environ["VIRTUAL_ENV"] = str(tmp_path / "env")
+    found = find_toolchain()
+    assert (found.hip_path, found.clang, found.runtime_library) == (str(root), clang, runtime)

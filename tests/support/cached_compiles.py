@@ -1,0 +1,47 @@
+"""Compiles a file plainly and with the cache, and holds the two to the same result."""
+
+import re
+import shlex
+import sys
+from typing import NamedTuple
+
+from tests.speed.splitting import reuse
+from tests.support.sandbox import HIPCC_PY
+
+# A header is precompiled only once that has come to pay. This command does it at first sight.
+_AT_ONCE = """
+import sys
+from hipcc_py.main import main
+from hipcc_py.preambles import demand
+demand.is_due = lambda *_: True
+sys.exit(main())
+"""
+
+
+class Result(NamedTuple):
+    status: int
+    diagnostics: str
+    object: bytes | None
+    depfile: bytes | None
+
+
+def compile_once(box, flags, source, env=None, eagerly=False):
+    """The result, and how many passes used a precompiled header."""
+    for name in ("a.o", "a.d"):
+        (box / name).unlink(missing_ok=True)
+    command = [sys.executable, "-c", _AT_ONCE] if eagerly else [HIPCC_PY]
+    run = box.run([*command, *shlex.split(flags), "-c", source, "-o", "a.o", "--hipcc-time"], env, check=False)
+    diagnostics, *report = re.split(r"hipcc-py: [\d.]+ s in all", run.stderr)
+    outputs = [(box / name).read_bytes() if (box / name).exists() else None for name in ("a.o", "a.d")]
+    return Result(run.returncode, diagnostics, *outputs), reuse("".join(report), "passes")[0]
+
+
+def assert_same_with_cache(box, flags, times=1, source="a.hip", eagerly=False):
+    """Compiles `times` times with the cache. Returns the result, and the last one's reuse."""
+    expected, _ = compile_once(box, flags, source, {"HIPCC_PY_CACHE": "off", "HIPCC_PY_JOBS": "1"})
+    for _ in range(times):
+        result, reused = compile_once(box, flags, source, eagerly=eagerly)
+        assert result.diagnostics == expected.diagnostics
+        assert result.depfile == expected.depfile
+        assert result == expected
+    return expected, reused
