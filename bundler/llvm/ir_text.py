@@ -99,7 +99,8 @@ class IrModule:
 
 def with_declaration_replaced(text: bytes, old: str, new: str) -> bytes:
     """The module with variable `new` wherever it refers to `old`, which it only declares."""
-    text = re.sub(rb"(?m)^@%b = external .*\n" % re.escape(encode(old)), b"", text)
+    # The summary's lines, which start with a caret, name it too. LTO does as well without them.
+    text = re.sub(rb"(?m)^(?:@%b = external |\^\d).*\n" % re.escape(encode(old)), b"", text)
     return _REFERENCE.sub(lambda it: b"@" + encode(new) + it[2] if it[1] == encode(old) else it[0], text)
 
 

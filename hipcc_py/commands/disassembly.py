@@ -1,11 +1,7 @@
 """The text that `extract --disassemble` writes beside each file: by llvm-objdump, or for bitcode by llvmlite."""
 
-import glob
 import os
-import re
-from contextlib import suppress
 
-from hipcc_py import environment
 from hipcc_py.bundler.analysis.device_code import DeviceCode
 from hipcc_py.bundler.errors import Error, printable
 from hipcc_py.bundler.llvm.definitions import Disassembler
@@ -13,7 +9,7 @@ from hipcc_py.bundler.output import write_chunks
 from hipcc_py.errors import ToolchainError
 from hipcc_py.jobs.runner import Runner
 from hipcc_py.linker.jobs import Job
-from hipcc_py.toolchain.discovery import find_toolchain
+from hipcc_py.toolchain.llvm_tools import find_llvm_tools
 
 _OBJDUMP = "llvm-objdump"
 _BATCH = 8  # their output is held in memory
@@ -31,13 +27,13 @@ class Disassembly:
             self._pending[path] = code.where
         elif code.kind == "bitcode":
             if (text := self._llvm(code.data)) is None:
-                cause = "the bitcode is damaged, or too new for llvmlite"
-                raise Error(f"{printable(code.where)}: {cause}; extract it without --disassemble, and use llvm-dis")
+                cause = "the bitcode is damaged, or newer than any LLVM here"
+                raise Error(f"{printable(code.where)}: {cause}; set HIP_CLANG_PATH to the clang that wrote it")
             write_chunks(os.path.splitext(path)[0] + ".ll", [os.fsencode(text)])
 
     def finish(self) -> None:
         """An LLVM older than a processor cannot read its code, so each one found gets a try."""
-        programs = _find_objdumps() if self._pending else []
+        programs = find_llvm_tools(_OBJDUMP) if self._pending else []
         for program in programs:
             self._disassemble_with(program)
         if self._pending:
@@ -58,14 +54,3 @@ class Disassembly:
                         text = outcome.stdout.replace(os.fsencode(os.path.dirname(job.argv[-1]) + "/"), b"", 1)
                         write_chunks(os.path.splitext(job.group)[0] + ".s", [text])
                         del self._pending[job.group]
-
-
-def _find_objdumps() -> list[str]:
-    """That of HIP_CLANG_PATH or the toolchain, and then those on PATH, the newest first."""
-    folders = [environment.text("HIP_CLANG_PATH")]
-    with suppress(Error):  # LLVM alone will do
-        folders.append(find_toolchain().llvm_bin)
-    own = [os.path.join(folder, _OBJDUMP) for folder in folders if folder]
-    on_path = [path for folder in os.get_exec_path() for path in glob.glob(f"{glob.escape(folder)}/{_OBJDUMP}*")]
-    on_path.sort(key=lambda path: -int(re.sub(r"\D", "", os.path.basename(path)) or 999))
-    return list({os.path.realpath(path): None for path in (*own, *on_path) if os.access(path, os.X_OK)})

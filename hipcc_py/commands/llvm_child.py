@@ -1,4 +1,7 @@
-"""Bitcode as text, with no toolchain: llvmlite does the work, in a child process, as bad input can abort it."""
+"""Turns bitcode into text in a child process, as bad input can abort LLVM.
+
+llvmlite needs no toolchain. Bitcode that is newer than it is goes to an installed llvm-dis.
+"""
 
 import os
 import subprocess
@@ -26,6 +29,9 @@ class LlvmChild:
         self._child = None
 
     def __call__(self, bitcode: memoryview) -> str | None:
+        return self._by_llvmlite(bitcode) or _by_llvm_dis(bitcode)
+
+    def _by_llvmlite(self, bitcode: memoryview) -> str | None:
         if self._child is None:
             # Run as a script, but without its folder on the path, where `inspect.py` would hide Python's own.
             start = f"import sys, runpy; sys.path[:] = {sys.path!r}; runpy.run_path({__file__!r}, run_name='__main__')"
@@ -39,6 +45,24 @@ class LlvmChild:
         if (answer := _receive(self._child.stdout)) is None:
             self.__exit__()
         return os.fsdecode(answer) if answer else None
+
+
+def _by_llvm_dis(bitcode: memoryview) -> str | None:
+    from hipcc_py.toolchain.llvm_tools import find_llvm_tools
+
+    for program in find_llvm_tools("llvm-dis"):
+        with suppress(OSError, subprocess.SubprocessError):
+            return os.fsdecode(
+                subprocess.check_output(
+                    program, input=bytes(bitcode), stderr=subprocess.DEVNULL, timeout=_patience(bitcode)
+                )
+            )
+    return None
+
+
+def _patience(bitcode: bytes | memoryview) -> int:
+    """In seconds: far more than any sound module takes."""
+    return 30 + len(bitcode) // 100_000
 
 
 def _send(stream: IO[bytes], data: bytes | memoryview) -> None:
@@ -62,7 +86,7 @@ def _serve() -> None:
 
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     while (bitcode := _receive(sys.stdin.buffer)) is not None:
-        signal.alarm(30 + len(bitcode) // 100_000)  # far more than any sound module takes
+        signal.alarm(_patience(bitcode))
         try:
             # A context of its own, or types would be renamed to keep clear of the last module's.
             text = os.fsencode(str(binding.parse_bitcode(bitcode, binding.create_context())))

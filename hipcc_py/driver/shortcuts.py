@@ -33,8 +33,8 @@ def take_shortcuts(steps: list[Step], session: Session) -> list[Step]:
         return steps
     from hipcc_py.preambles.use import Preambles
 
-    runner, hip = session.runner, session.toolchain.hip_path
-    preambles = Preambles(session.cache, runner.scratch_path, runner.timeline, hip, precompile == "auto")
+    runner = session.runner
+    preambles = Preambles(session.cache, runner.scratch_path, runner.timeline, session.toolchain, precompile == "auto")
     return [step._replace(perform=preambles.run_pass) if step.is_pass else step for step in steps]
 
 

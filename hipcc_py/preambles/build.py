@@ -18,7 +18,7 @@ from . import lost_errors, probe
 from .candidates import Preamble
 from .freshness import take_snapshot
 from .passes import Pass
-from .precompiled import KIND, PrecompiledHeader, source_of
+from .precompiled import KIND, SOURCE, PrecompiledHeader, absolute
 from .source_order import in_source_order
 
 _WORDS_ONLY = bytes(byte if chr(byte).isalnum() or byte == ord("_") or byte > 127 else 32 for byte in range(256))
@@ -37,16 +37,20 @@ def build(
 
     Trouble that may pass, such as a kill or a full disk, raises an error and leaves no mark.
     """
-    clang = _Clang(preamble, each_pass, spawn, scratch_path)
+    if not store.write_file(KIND, source := f"{key}-{SOURCE}", preamble.text):
+        raise Error("the cache cannot be written")
+    clang = _Clang(preamble, store.path(KIND, source), each_pass, spawn, scratch_path)
     started = time.time_ns()
     outcome, paths = clang.run(["-Wdate-time", "-emit-pch", "-fno-pch-timestamp"], ["-sys-header-deps"])
     headers = {path: _read(path) for path in paths}
     header = PrecompiledHeader(key, take_snapshot(headers, preamble, each_pass))
     try:
-        header, image = _examined(header, _output(outcome), clang)
+        header, image = _examined(header, clang.with_stored_source(_output(outcome)), clang)
         words = set(b" ".join([preamble.text, *headers.values()]).translate(_WORDS_ONLY).split())
         size = sum(map(len, headers.values()))
-        header = header._replace(checksum=zlib.crc32(image), size=size, identifiers=b" %b " % b" ".join(words))
+        header = header._replace(
+            checksum=zlib.crc32(image, zlib.crc32(preamble.text)), size=size, identifiers=b" %b " % b" ".join(words)
+        )
     except _Declined as reason:
         header, image = header._replace(refusal=str(reason)), b""
     if not headers or any((stamp(path) or (started,))[0] >= started for path in headers):
@@ -64,7 +68,8 @@ def _examined(header: PrecompiledHeader, image: bytes, clang: "_Clang") -> tuple
     for path in (path for path in paths if preamble.is_listed and path not in each_pass.toolchain):
         raise _Declined(f"{path} is not the toolchain's")
 
-    outcome, user_headers = clang.run([*_TO_IR, "-femit-all-decls"], [], marked=True)
+    everything = "-fkeep-inline-functions" if each_pass.traits.keeps_inline_functions else "-femit-all-decls"
+    outcome, user_headers = clang.run([*_TO_IR, everything], [], marked=True)
     every_function = IrModule(_output(outcome))
     for path in user_headers if preamble.is_listed else ():
         raise _Declined(f"{path} is not included as a system header")
@@ -81,9 +86,19 @@ def _examined(header: PrecompiledHeader, image: bytes, clang: "_Clang") -> tuple
 class _Clang:
     """A pass's own command, run on a preamble in place of its source. Large files come through standard output."""
 
-    def __init__(self, preamble: Preamble, each_pass: Pass, spawn: Spawn, scratch_path: Callable[[str], str]) -> None:
+    def __init__(
+        self, preamble: Preamble, stored: str, each_pass: Pass, spawn: Spawn, scratch_path: Callable[[str], str]
+    ) -> None:
         self.preamble, self.each_pass = preamble, each_pass
         self._spawn, self._scratch_path = spawn, scratch_path
+        # Quoted includes start beside the source, so clang is told that the text is there.
+        self._stored = os.fsencode(stored)
+        self._pretended = os.path.join(preamble.folder or "/", SOURCE.rjust(len(self._stored), "_"))
+
+    def with_stored_source(self, image: bytes) -> bytes:
+        """A precompiled header needs its source to exist. A path of equal length can take the other's place."""
+        pretended = os.fsencode(absolute(self._pretended))
+        return image.replace(pretended, self._stored.rjust(len(pretended), b"/"))
 
     def run(
         self, options: Sequence[str], listing: Sequence[str], marked: bool = False, after: bytes = b""
@@ -94,7 +109,7 @@ class _Clang:
         includes = [word for header in (wrapper, *marks, *forced) for word in ("-include", header)]
         depfile = self._saved("preamble.d", b"")
         listing = ["-dependency-file", depfile, "-MT", "preamble", *listing]
-        outcome = self._run([*includes, *listing, *options], source_of(self.preamble), self.preamble.text + after)
+        outcome = self._run([*includes, *listing, *options], self._pretended, self.preamble.text + after)
         listed = read_depfile(_read(depfile) if os.path.exists(depfile) else b"").prerequisites
         return outcome, [path for path in listed[1:] if path not in marks]
 

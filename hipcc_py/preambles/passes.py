@@ -6,6 +6,7 @@ from functools import cached_property
 
 from hipcc_py.linker.fingerprints import key_of, tool_identity
 from hipcc_py.linker.jobs import Job
+from hipcc_py.toolchain.clang_traits import ClangTraits
 
 from .known_options import PER_FILE, PER_FILE_WITH_VALUE, WITH_VALUE, is_known
 from .toolchain_headers import WRAPPER, ToolchainFolders
@@ -14,8 +15,8 @@ _CLANGS_OWN_FOLDERS = ("-internal-isystem", "-internal-externc-isystem")
 
 
 class Pass:
-    def __init__(self, job: Job, hip_path: str) -> None:
-        self.job, self._hip_path = job, hip_path
+    def __init__(self, job: Job, hip_path: str, traits: ClangTraits) -> None:
+        self.job, self._hip_path, self.traits = job, hip_path, traits
         self.source = job.argv[-1]
         self.forced: list[str] = []  # the headers of -include, clang's own wrapper first
         self.shared = [job.argv[0]]

@@ -13,6 +13,7 @@ from .freshness import Snapshot
 from .passes import Pass
 
 KIND = "preambles"
+SOURCE = "hipcc-py-preamble.h"  # how the name of the file with a preamble's text ends
 
 
 class PrecompiledHeader(NamedTuple):
@@ -30,6 +31,10 @@ class PrecompiledHeader(NamedTuple):
         return f"{self.key}-{self.checksum:08x}.pch"
 
     @property
+    def source_name(self) -> str:
+        return f"{self.key}-{SOURCE}"
+
+    @property
     def respelt(self) -> list[str]:
         """The absolute paths by which it knows headers that a plain compile spells otherwise."""
         return [absolute(path) for path in self.snapshot.files if absolute(path) != path]
@@ -39,7 +44,8 @@ class PrecompiledHeader(NamedTuple):
 
     def is_intact(self, store: Store) -> bool:
         image = store.read_file(KIND, self.file_name)
-        return image is not None and zlib.crc32(image) == self.checksum
+        text = store.read_file(KIND, self.source_name)
+        return image is not None and text is not None and zlib.crc32(image, zlib.crc32(text)) == self.checksum
 
     def save(self, store: Store) -> bool:
         return store.put(KIND, self.key, marshal.dumps((self.key, tuple(self.snapshot), *self[2:])))
@@ -58,18 +64,13 @@ def load(key: str, store: Store) -> PrecompiledHeader | None:
     return None
 
 
-def key_for(preamble: Preamble, each_pass: Pass) -> str:
+def key_for(preamble: Preamble, each_pass: Pass, store: Store) -> str:
     # Clang looks for the header of an -include in the working folder first.
     is_local = (
         len(preamble.forced) > 1 or not os.path.isabs(preamble.folder or "/") or os.path.exists(preamble.forced[0])
     )
     facts = preamble.forced, preamble.text, preamble.folder, preamble.is_listed
-    return key_of(marshal.version, each_pass.key, facts, os.getcwd() if is_local else "")
-
-
-def source_of(preamble: Preamble) -> str:
-    """The name under which clang is given a preamble's text. No such file exists, but quoted includes start there."""
-    return os.path.join(preamble.folder or "/", "hipcc-py-preamble.h")
+    return key_of(marshal.version, store.folder, each_pass.key, facts, os.getcwd() if is_local else "")
 
 
 def absolute(path: str) -> str:

@@ -10,30 +10,29 @@ from hipcc_py.driver.depfile_format import Depfile, read_depfile, write_depfile
 
 from .candidates import Preamble
 from .passes import Pass
-from .precompiled import PrecompiledHeader, absolute, source_of
+from .precompiled import SOURCE, PrecompiledHeader
 
 
 def restore_diagnostics(stderr: bytes, preamble: Preamble, header: PrecompiledHeader, each_pass: Pass) -> bytes | None:
     """The diagnostics as a plain pass would have worded them, or None if that is not certain."""
     if not stderr:
         return stderr
-    source = absolute(source_of(preamble))
-    names = tuple(re.escape(os.fsencode(path)) for path in (each_pass.source, source))
+    names = re.escape(os.fsencode(each_pass.source)), b".*" + re.escape(SOURCE.encode())
     stack = re.compile(rb"(?:In file included from %b:1:\n)?In file included from %b:(\d+):" % names)
     stderr = stack.sub(lambda match: os.fsencode(preamble.lines[int(match[1]) - 1].origin), stderr)
     # The last is said of a pop whose push was in a header.
-    giveaways = (os.path.basename(source), "<built-in>", "<command line>", *header.respelt, "-Wignored-pragmas")
+    giveaways = (SOURCE, "<built-in>", "<command line>", *header.respelt, "-Wignored-pragmas")
     return None if any(os.fsencode(text) in stderr for text in giveaways) else stderr
 
 
-def restore_depfile(path: str, preamble: Preamble, header: PrecompiledHeader, each_pass: Pass) -> None:
+def restore_depfile(path: str, header: PrecompiledHeader, each_pass: Pass) -> None:
     """Clang lists a precompiled header's inputs by their absolute paths, and not what `__has_include` found."""
     with open(path, "rb") as file:
         depfile = read_depfile(file.read())
     main = re.sub(r"^(\./+)+", "", each_pass.source)
-    dropped = {main, absolute(source_of(preamble)), *header.respelt}
+    dropped = {main, *header.respelt}
     headers = list(header.snapshot.files if "-sys-header-deps" in each_pass.own else header.user_headers)
-    headers += [each for each in depfile.prerequisites if each not in dropped]
+    headers += [each for each in depfile.prerequisites if each not in dropped and not each.endswith(SOURCE)]
     phony = headers if "-MP" in each_pass.own else []
     write_chunks(path, [write_depfile(Depfile(depfile.targets, [main, *headers], phony))])
 

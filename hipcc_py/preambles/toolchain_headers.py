@@ -25,4 +25,6 @@ class ToolchainFolders:
         self._prefixes = tuple(os.path.join(os.path.realpath(folder), "") for folder in folders)
 
     def __contains__(self, header: str) -> bool:
-        return os.path.realpath(header).startswith(self._prefixes)
+        """A link that stands in one of the folders counts: Debian's kernel headers are such."""
+        places = (header, os.path.dirname(header))
+        return any(f"{os.path.realpath(place)}/".startswith(self._prefixes) for place in places)

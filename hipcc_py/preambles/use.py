@@ -7,6 +7,7 @@ from hipcc_py.bundler.errors import Error
 from hipcc_py.cache.store import Store
 from hipcc_py.jobs.timeline import Timeline
 from hipcc_py.linker.jobs import Job, Outcome, Spawn
+from hipcc_py.toolchain.installation import Toolchain
 
 from . import demand, lost_errors, restore
 from .candidates import Preamble, find_preambles
@@ -17,17 +18,17 @@ from .precompiled import KIND, PrecompiledHeader, key_for, load
 
 class Preambles:
     def __init__(
-        self, store: Store, scratch_path: Callable[[str], str], timeline: Timeline, hip_path: str, auto: bool
+        self, store: Store, scratch_path: Callable[[str], str], timeline: Timeline, toolchain: Toolchain, auto: bool
     ) -> None:
         self._store, self._scratch_path, self._timeline = store, scratch_path, timeline
-        self._hip_path, self._auto = hip_path, auto
+        self._toolchain, self._auto = toolchain, auto
 
     def run_pass(self, job: Job, spawn: Spawn) -> Outcome:
-        each_pass = Pass(job, self._hip_path)
+        each_pass = Pass(job, self._toolchain.hip_path, self._toolchain.traits)
         header, outcome, generated = None, None, set[str]()
         try:
             found = [] if each_pass.obstacle else find_preambles(each_pass, listed_only=not self._auto)
-            preambles = {key_for(each, each_pass): each for each in found}
+            preambles = {key_for(each, each_pass, self._store): each for each in found}
             if header := self._choose(preambles, each_pass, spawn):
                 outcome, generated = self._run_with(header, preambles, each_pass, spawn)
         except (OSError, Error):
@@ -89,7 +90,7 @@ class Preambles:
             return None, set()
 
         if depfile := job.value_of("-dependency-file"):
-            restore.restore_depfile(depfile, preamble, header, each_pass)
+            restore.restore_depfile(depfile, header, each_pass)
         for key in list(preambles)[list(preambles).index(header.key) + 1 :]:
             demand.note_parse(key, preambles[key], header, includes, self._store)
         return outcome._replace(stderr=stderr), set()

@@ -39,3 +39,5 @@ class ClangTraits:
     bundles_four_field_triples = _Versions(17)
     # Precompiling the toolchain's headers changes nothing but the time (test_differential.py).
     precompiles_faithfully = _Versions(15, NEWEST_TESTED)
+    # -fkeep-inline-functions generates every function. -femit-all-decls now gives their held-back errors instead.
+    keeps_inline_functions = _Versions(24)

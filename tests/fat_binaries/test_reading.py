@@ -14,7 +14,7 @@ from hipcc_py import bundler
 from hipcc_py.bundler.host.constructors import registered_by_constructors
 from hipcc_py.bundler.locate import open_binary
 from tests.support.reports import ID, TWO_TARGETS, bundle_of, edit, patched, plain_clang, run, two_units
-from tests.support.sandbox import GFX90A
+from tests.support.sandbox import GFX90A, TINY
 from tests.support.toolchains import CLANG_15, CLANG_19, CLANG_22, on_every_toolchain, on_toolchains
 
 BOTH = {(target, name) for target in ("gfx90a", "gfx1030") for name in ("first", "second")}
@@ -104,7 +104,7 @@ def test_bare_bitcode_names_its_target(box):
 @on_every_toolchain
 def test_text_bundle(box):
     box.write("a.hip", "KERNEL(k) {}")
-    plain_clang(box, f"{TWO_TARGETS} -E a.hip -o a.hipi")
+    box.hipcc(f"{TINY} {TWO_TARGETS} -E a.hip -o a.hipi")
     pieces = list(bundler.iter_device_code(box / "a.hipi"))
     assert sorted(code.target for code in pieces) == ["gfx1030", "gfx90a"]
     assert all(b"void k(int *out)" in bytes(code.data) and b"BUNDLE" not in bytes(code.data) for code in pieces)

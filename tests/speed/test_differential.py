@@ -58,9 +58,11 @@ def declarations(chance, first):
     return "".join(text.replace("$", str(number)) + "\n" for number, text in enumerate(chosen, first))
 
 
-def listed_headers(seed):
+def listed_headers(seed, toolchain):
     """One half of the list."""
     available = sorted(name for name in LISTED if "/" not in name or os.path.exists(f"/usr/include/{name}"))
+    if toolchain.major > 22:  # HIP 7.2's call functions that later clangs no longer declare
+        available = [name for name in available if "f16" not in name and "fp16" not in name]
     random.Random(seed // 2).shuffle(available)
     return available[seed % 2 :: 2]
 
@@ -71,7 +73,7 @@ def test_warm_cache_changes_nothing(box, seed):
     chance = random.Random(f"{seed} {box.toolchain.name}")
     box.variables["HIPCC_PY_CACHE"] = str(box.folder.parent / "cache")
     flags = " ".join(map(chance.choice, FLAGS)) + " -Iinclude" + " -fgpu-rdc" * (seed % 2)
-    start = includes([*NEEDED, *listed_headers(seed)])
+    start = includes([*NEEDED, *listed_headers(seed, box.toolchain)])
 
     box.write("a.hip", start + declarations(chance, 10))
     result, reused = assert_same_with_cache(box, flags, eagerly=True)

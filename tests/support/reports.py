@@ -31,6 +31,7 @@ def plain_clang(box: Sandbox, arguments: str) -> None:
     """Builds without hipcc-py, which would refuse to make most broken files."""
     runtime = box.toolchain.build_variables.get("HIP_LIB_PATH", "/usr/lib")
     flags = f"{TINY} -nogpulib --rocm-path=/usr --hip-version=5.2.21153 --hip-link -L{runtime} -w"
+    arguments += " -lamdhip64" * (box.toolchain.major > 22)
     box.run([str(box.toolchain.clang_folder / "clang++"), *shlex.split(f"{flags} {arguments}")])
 
 

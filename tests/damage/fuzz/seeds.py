@@ -28,8 +28,6 @@ TEXTS = {
     "linker.line": "-m elf_x86_64 -o prog crtbegin.o -L. --push-state -Bstatic -l:both.a --pop-state -Map=m plain.o",
     "linker.trace": "plain.o\n(both.a)rdc.o\nboth.a(plain.o)\ntrace: both.a(rdc.o)\n-lk (both.a)\nboth.a:\n",
     "prefix.marker": "hipcc-py prefix, format 1\nHIP_PATH=/usr\nROCM_PATH=/usr\n",
-    "own.code": '# 1 "a.h"\n#pragma pack(push)\n__attribute__((device)) alignas(8) int x[2], (*p)(int); '
-    "__attribute__((host)) __attribute__((device)) int f(int a) { return x[a]; }",
     "clang.log": "In file included from a.hip:1:\n./a.h:2:3: \x1b[1mwarning: \x1b[0mx\n  2 | y\n1 warning generated.\n",
 }
 

@@ -35,13 +35,16 @@ from hipcc_py.bundler.host.wrappers import read_wrappers
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.llvm.canonical_bitcode import canonical
 from hipcc_py.bundler.llvm.definitions import read_definitions
+from hipcc_py.bundler.llvm.ir_text import IrModule
+from hipcc_py.bundler.llvm.module_target import read_target
 from hipcc_py.bundler.llvm.precompiled_header import eager_declarations
 from hipcc_py.bundler.offload_binary import read_offload_binaries
 from hipcc_py.bundler.releases import parse_release
 from hipcc_py.bundler.targets import parse_gpu
 from hipcc_py.driver.command_line import CommandLine
 from hipcc_py.driver.depfile_format import read_depfile, write_depfile
-from hipcc_py.driver.plan import final_outputs, read_plan
+from hipcc_py.driver.plan.reading import read_plan
+from hipcc_py.driver.plan.steps import final_outputs
 from hipcc_py.jobs import jobserver
 from hipcc_py.jobs.diagnostics import Deduplicator
 from hipcc_py.linker.host import host_line
@@ -51,11 +54,12 @@ from hipcc_py.linker.jobs import Job, Outcome
 from hipcc_py.linker.partition.ir import read_outline
 from hipcc_py.linker.registration.entry_table import constructor_source
 from hipcc_py.linker.response_files import expand
-from hipcc_py.preambles import hazards
+from hipcc_py.preambles.candidates import find_preambles
 from hipcc_py.preambles.directives import without_comments
 from hipcc_py.preambles.include_graph import IncludeGraph
-from hipcc_py.preambles.openings import find_openings
+from hipcc_py.preambles.lost_errors import functions_to_watch
 from hipcc_py.preambles.passes import Pass
+from hipcc_py.toolchain.clang_traits import ClangTraits
 from hipcc_py.toolchain.prefix_marker import MARKER, read_marker
 from tests.support.reports import ID
 
@@ -200,7 +204,7 @@ def _linker_trace(data: memoryview) -> object:
 
 
 def _plan(data: memoryview) -> object:
-    return final_outputs(read_plan(Outcome(stderr=bytes(data))).jobs)
+    return final_outputs(read_plan(Outcome(stderr=bytes(data))).steps)
 
 
 def _makeflags(data: memoryview) -> None:
@@ -214,19 +218,15 @@ def _prefix_marker(data: memoryview) -> object:
     return read_marker("prefix")
 
 
-def _hazards(data: memoryview) -> object:
-    code = hazards.own_code(bytes(data), lambda _: True)
-    return list(hazards.in_own_code(code)), hazards.device_names(code), list(hazards.in_emitted_code(bytes(data)))
-
-
-def _openings(data: memoryview) -> object:
-    return without_comments(bytes(data)), find_openings(Pass(Job(["clang", "-I", ".", "-x", "hip", INPUT])))
+def _preambles(data: memoryview) -> object:
+    each_pass = Pass(Job(["clang", "-I", ".", "-x", "hip", INPUT]), "/usr", ClangTraits(22))
+    return without_comments(bytes(data)), find_preambles(each_pass, listed_only=False)
 
 
 TARGETS = {
     "elf": Target("*.o *.co *.exe", [_elf]),
     "archives": Target("*.a *.thin", [lambda data: archive.read_archive(data, INPUT)]),
-    "bitcode": Target("*.bc", [bitcode.split_files, bitcode.read_module, bitcode.read_target, canonical]),
+    "bitcode": Target("*.bc", [bitcode.split_files, bitcode.read_module, read_target, canonical]),
     "precompiled-headers": Target("*.pch", [eager_declarations]),
     "bundles": Target("*.hipfb *.ii rdc.o lto.o", [bundle_files.unpack, lambda data: list(bundle.read_bundles(data))]),
     "compression": Target("*.ccob", [decompress]),
@@ -246,7 +246,7 @@ TARGETS = {
     ),
     "response-files": Target("*.rsp", [lambda _: expand([f"@{INPUT}"])], is_binary=False),
     "depfiles": Target("*.d", [lambda data: write_depfile(read_depfile(bytes(data)))], is_binary=False),
-    "openings": Target("*.h", [_openings], is_binary=False),
+    "preambles": Target("*.h", [_preambles], is_binary=False),
     "diagnostics": Target("*.log", [lambda data: Deduplicator().fresh_part(bytes(data))], is_binary=False),
     "llvm-text": Target(
         "*.ll", [lambda data: read_outline(bytes(data)), lambda data: read_definitions(_text(data))], is_binary=False
@@ -261,7 +261,9 @@ TARGETS = {
     "include-graphs": Target(
         "*.dot", [lambda data: IncludeGraph(_text(data)).reached_from(["eager.c"])], is_binary=False
     ),
-    "hazards": Target("*.code", [_hazards], is_binary=False),
+    "watched-functions": Target(
+        "*.ll", [lambda data: functions_to_watch(IrModule(bytes(data)), True)], is_binary=False
+    ),
     "check": Target(ANY_FILE, [_command(f"check {INPUT} --gpu gfx90a --rocm 6.3")]),
     "inspect": Target(ANY_FILE, [_command(f"inspect {INPUT}"), _command(f"inspect --kernels --no-source {INPUT}")]),
     "diff": Target("*.exe *.co *.hipfb plain.o", [_command(f"diff {INPUT} plain.o")], beside=("plain.o",)),
