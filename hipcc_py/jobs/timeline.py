@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from hipcc_py.bundler.errors import printable
 from hipcc_py.bundler.output import write_atomically
 
 
@@ -27,7 +28,7 @@ class Timeline:
         self._spans: list[Span] = []
         self._counts: Counter[tuple[str, bool]] = Counter()
         self._lock = threading.Lock()
-        self.remarks: list[str] = []
+        self._remarks: dict[str, None] = {}
 
     @contextmanager
     def span(self, name: str, is_step: bool = True, detail: str = "") -> Iterator[None]:
@@ -41,6 +42,9 @@ class Timeline:
         with self._lock:
             self._counts[things, reused] += 1
 
+    def remark(self, text: str) -> None:
+        self._remarks[printable(text)] = None
+
     def summary(self) -> str:
         lines = [f"hipcc-py: {self._now():.2f} s in all"]
         for is_step, title in ((True, "steps"), (False, "programs, which may overlap")):
@@ -52,7 +56,7 @@ class Timeline:
         for things in dict.fromkeys(things for things, _ in self._counts):
             reused, anew = self._counts[things, True], self._counts[things, False]
             lines.append(f"  {things}: {reused} of {reused + anew} reused cached work")
-        return "".join(f"{line}\n" for line in (*lines, *(f"  {remark}" for remark in self.remarks)))
+        return "".join(f"{line}\n" for line in (*lines, *(f"  {remark}" for remark in self._remarks)))
 
     def write_trace(self, path: str) -> None:
         """In the Trace Event format, which Perfetto opens. Steps take row 0, and programs the first free row."""

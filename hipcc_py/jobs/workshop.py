@@ -35,7 +35,7 @@ class Workshop:
         self._runner.timeline.count(things, reused)
 
     def remark(self, text: str) -> None:
-        self._runner.timeline.remarks.append(printable(text))
+        self._runner.timeline.remark(text)
 
     def generate(self, jobs: Sequence[Job]) -> list[Outcome]:
         self._runner.announce(jobs)

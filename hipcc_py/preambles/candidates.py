@@ -53,6 +53,10 @@ class Preamble(NamedTuple):
         return os.fsencode("".join(f"{line.text}\n" for line in self.lines))
 
     @property
+    def title(self) -> str:
+        return self.lines[-1].name if self.lines else self.forced[-1]
+
+    @property
     def folder(self) -> str | None:
         return next((line.beside for line in self.lines if line.beside), None)
 

@@ -1,7 +1,7 @@
 """Runs a pass with the best precompiled header that there is, so that nothing but its time shows the difference."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from hipcc_py.bundler.errors import Error
 from hipcc_py.cache.store import Store
@@ -16,6 +16,14 @@ from .passes import Pass
 from .precompiled import KIND, PrecompiledHeader, key_for, load
 
 
+class _Unfit(Exception):
+    """Why only a plain pass gives the right result."""
+
+    def __init__(self, reason: str, suspects: Iterable[str] = ()) -> None:
+        super().__init__(reason)
+        self.suspects = set(suspects)  # the watched functions that the pass generated
+
+
 class Preambles:
     def __init__(
         self, store: Store, scratch_path: Callable[[str], str], timeline: Timeline, toolchain: Toolchain, auto: bool
@@ -25,20 +33,23 @@ class Preambles:
 
     def run_pass(self, job: Job, spawn: Spawn) -> Outcome:
         each_pass = Pass(job, self._toolchain.hip_path, self._toolchain.traits)
-        header, outcome, generated = None, None, set[str]()
+        header, outcome, suspects = None, None, set[str]()
         try:
-            found = [] if each_pass.obstacle else find_preambles(each_pass, listed_only=not self._auto)
+            if obstacle := each_pass.obstacle:
+                raise _Unfit(obstacle)
+            found = find_preambles(each_pass, listed_only=not self._auto)
             preambles = {key_for(each, each_pass, self._store): each for each in found}
             if header := self._choose(preambles, each_pass, spawn):
-                outcome, generated = self._run_with(header, preambles, each_pass, spawn)
-        except (OSError, Error):
-            pass  # the plain pass meets the same trouble, if it is real, and explains it
+                outcome = self._run_with(header, preambles, each_pass, spawn)
+        except (_Unfit, OSError, Error) as reason:  # the plain pass meets any real trouble too, and explains it
+            self._timeline.remark(f"headers were parsed anew, as {reason}")
+            suspects = reason.suspects if isinstance(reason, _Unfit) else set()
         self._timeline.count("passes", reused=outcome is not None)
         if outcome is not None:
             return outcome
         plain = spawn(job)
-        if header and generated and not plain.status:  # so these functions hold no error
-            header._replace(watched=tuple(name for name in header.watched if name not in generated)).save(self._store)
+        if header and suspects and not plain.status:  # so these functions hold no error
+            header._replace(watched=tuple(name for name in header.watched if name not in suspects)).save(self._store)
         return plain
 
     def _choose(self, preambles: dict[str, Preamble], each_pass: Pass, spawn: Spawn) -> PrecompiledHeader | None:
@@ -47,7 +58,7 @@ class Preambles:
         for key, preamble in reversed(preambles.items()):
             if (found := load(key, self._store)) is None:
                 unbuilt.append(key)
-            elif _fits(found, preamble, each_pass):
+            elif self._serves(found, preamble, each_pass):
                 base = found
                 break
         # A project's own headers change often, so the first one leaves them out.
@@ -65,12 +76,16 @@ class Preambles:
                     made = build(due, preambles[due], each_pass, self._store, spawn, self._scratch_path)
                 finally:
                     demand.reset(due, base, self._store)
-        return made if made and _fits(made, preambles[due], each_pass) else base
+        return made if made and self._serves(made, preambles[due], each_pass) else base
+
+    def _serves(self, header: PrecompiledHeader, preamble: Preamble, each_pass: Pass) -> bool:
+        if header.refusal:
+            self._timeline.remark(f"{preamble.title} is not precompiled, as {header.refusal}")
+        return not header.refusal and _fits(header, preamble, each_pass)
 
     def _run_with(
         self, header: PrecompiledHeader, preambles: dict[str, Preamble], each_pass: Pass, spawn: Spawn
-    ) -> tuple[Outcome | None, set[str]]:
-        """The pass's outcome, or None if only a plain pass gives the right one; and the watched functions it made."""
+    ) -> Outcome:
         job, preamble, dot = each_pass.job, preambles[header.key], self._scratch_path("includes.dot")
         argv = [*each_pass.shared, *each_pass.own, "-include-pch", self._store.path(KIND, header.file_name)]
         argv += [word for path in each_pass.forced[len(preamble.forced) :] for word in ("-include", path)]
@@ -78,26 +93,30 @@ class Preambles:
         argv += [*lost_errors.watching(header.watched), "-dependency-dot", dot, *job.argv[-3:]]
         outcome = spawn(job._replace(argv=argv))
         if outcome.status < 0 and not outcome.stderr:
-            return outcome, set()  # killed, and not by its own fault
-        if (generated := lost_errors.generated(outcome.stderr)) or outcome.status:
-            return None, generated
+            return outcome  # killed, and not by its own fault
+        if generated := lost_errors.generated(outcome.stderr):
+            raise _Unfit(f"{min(generated)} may hold an error that clang does not save", generated)
+        if outcome.status:
+            raise _Unfit("the pass failed")
 
         with open(dot, errors="surrogateescape") as graph, open(job.value_of("-o") or "", "rb") as file:
             includes, output = IncludeGraph(graph.read()), file.read()
         stderr = restore.restore_diagnostics(outcome.stderr, preamble, header, each_pass)
-        read_the_same = all(includes.has(each.path) for each in preamble.outer_headers)
-        if stderr is None or not read_the_same or restore.shows_precompiling(output, header):
-            return None, set()
-
+        if stderr is None:
+            raise _Unfit("a diagnostic would be worded otherwise")
+        if not all(includes.has(each.path) for each in preamble.outer_headers):
+            raise _Unfit("clang read other headers than expected")
+        if restore.shows_precompiling(output, header):
+            raise _Unfit("the object would record where inline assembly or a header stands")
         if depfile := job.value_of("-dependency-file"):
             restore.restore_depfile(depfile, header, each_pass)
         for key in list(preambles)[list(preambles).index(header.key) + 1 :]:
             demand.note_parse(key, preambles[key], header, includes, self._store)
-        return outcome._replace(stderr=stderr), set()
+        return outcome._replace(stderr=stderr)
 
 
 def _fits(header: PrecompiledHeader, preamble: Preamble, each_pass: Pass) -> bool:
-    if header.refusal or (each_pass.records_paths and header.respelt):
+    if each_pass.records_paths and header.respelt:
         return False
     # A header that is looked through must not have been read before, and nothing before it may care for its guard.
     outer = preamble.outer_headers

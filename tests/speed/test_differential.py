@@ -42,7 +42,7 @@ DECLARATIONS = (
 )
 ERRORS = (
     "__global__ void wrong(std::vector<int> *v) { v->push_back(1); }",
-    "int wrong(float *p) { return __float_as_int(*p); }",
+    "int wrong(int *p) { return atomicAdd(p, 1); }",
     "struct Odd {}; void wrong(std::vector<Odd> v) { std::sort(v.begin(), v.end()); }",
     "__global__ void wrong(int *p) { *p = std::string().size(); }",
 )
@@ -82,7 +82,7 @@ def test_warm_cache_changes_nothing(box, seed):
 
     box.write("include/own.h", "#pragma once\n" + start + declarations(chance, 20))
     box.write("b.hip", '#include "own.h"\n' + declarations(chance, 30))
-    result, reused = assert_same_with_cache(box, flags, source="b.hip")
+    result, reused = assert_same_with_cache(box, flags, source="b.hip", eagerly=True)
     assert result.status == 0, result.diagnostics
     assert reused
 

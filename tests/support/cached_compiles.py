@@ -32,6 +32,7 @@ def compile_once(box, flags, source, env=None, eagerly=False):
     command = [sys.executable, "-c", _AT_ONCE] if eagerly else [HIPCC_PY]
     run = box.run([*command, *shlex.split(flags), "-c", source, "-o", "a.o", "--hipcc-time"], env, check=False)
     diagnostics, *report = re.split(r"hipcc-py: [\d.]+ s in all", run.stderr)
+    print(*report)  # for when a test fails
     outputs = [(box / name).read_bytes() if (box / name).exists() else None for name in ("a.o", "a.d")]
     return Result(run.returncode, diagnostics, *outputs), reuse("".join(report), "passes")[0]
 
