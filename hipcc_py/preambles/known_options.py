@@ -26,9 +26,9 @@ WITH_VALUE = frozenset(
 _PLAIN = frozenset(
     "-cc1 -w -pedantic -pedantic-errors -pthread -disable-free -disable-llvm-verifier -discard-value-names "
     "-clear-ast-before-backend -pic-is-pie -relaxed-aliasing -vectorize-loops -vectorize-slp -nogpulib -nogpuinc "
-    "-nobuiltininc -nostdinc++ -treat-scalable-fixed-error-as-warning -ggnu-pubnames -gno-column-info -complex-range -std "
+    "-nostdinc++ -treat-scalable-fixed-error-as-warning -ggnu-pubnames -gno-column-info -complex-range -std "
     "-debugger-tuning -dwarf-version -debug-info-kind --compress-debug-sections --gpu-max-threads-per-block "
-    "--mrelax-relocations --offload-new-driver".split()
+    "--mrelax-relocations --offload-new-driver -nobuiltininc".split()
 )
 # Each stands for -fNAME, -fno-NAME and -fNAME=VALUE.
 _FEATURES = frozenset(
