@@ -114,10 +114,7 @@ def _versions(
 def _bitcode_versions(
     code: DeviceCode, kernels: dict[str, Kernel], disassemble: Disassembler | None
 ) -> Iterator[tuple[Subject, str, _Version]]:
-    text = disassemble(code.data) if disassemble else ""
-    if text is None:  # its bytes are all that can show a change
-        yield "payload", "", _Version(fingerprint_of(code.data), (len(code.data),))
-    definitions = read_definitions(text or "")
+    definitions = read_definitions((disassemble and disassemble(code.data)) or "")
     exported = {each.name: each.kind for each in bitcode.read_module(code.data).symbols if each.defined}
     for name in exported | definitions:
         body = definitions[name].body if name in definitions else ""

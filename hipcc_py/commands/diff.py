@@ -42,7 +42,7 @@ def main(arguments: list[str]) -> int:
         def disassemble(bitcode: memoryview) -> str:
             if (text := llvm(bitcode)) is None:
                 names = f"{printable(options.old)} or {printable(options.new)}"
-                raise Error(f"the bitcode in {names} is damaged, or too new for llvmlite; compare the linked programs")
+                raise Error(f"the bitcode in {names} is damaged, or too new; set HIP_CLANG_PATH to its clang")
             return text
 
         old, new = (_pieces(path, is_wanted, targets) for path in (options.old, options.new))
