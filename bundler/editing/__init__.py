@@ -1,1 +1,0 @@
-"""Changing files that exist. `repair` decides what to change."""
