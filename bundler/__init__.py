@@ -11,16 +11,16 @@ Only the names in `__all__` are public. Every compile imports this package, so t
 TYPE_CHECKING = False  # as in `typing`, without importing it
 
 if TYPE_CHECKING:
-    from .analysis.comparison import Difference, compare
-    from .analysis.device_code import DeviceCode, iter_device_code
-    from .analysis.findings import Finding
-    from .analysis.kernels import Kernel, list_kernels
-    from .analysis.rocminfo import read_gpus
-    from .analysis.summary import BundleSummary, EntrySummary, FileSummary, TargetSummary, summarize
-    from .analysis.verdict import Verdict, check_path
-    from .bundle import Entry, pack_bundle, unpack_bundle
-    from .errors import Error, FormatError, TargetError
-    from .targets import TargetId, parse_target
+    from .base.errors import Error, FormatError, TargetError
+    from .check.findings import Finding
+    from .check.verdict import Verdict, check_path
+    from .files.device_code import DeviceCode, iter_device_code
+    from .gpu.rocminfo import read_gpus
+    from .gpu.targets import TargetId, parse_target
+    from .offload.bundle import Entry, pack_bundle, unpack_bundle
+    from .report.comparison import Difference, compare
+    from .report.kernels import Kernel, list_kernels
+    from .report.summary import BundleSummary, EntrySummary, FileSummary, TargetSummary, summarize
 
 __all__ = [
     "BundleSummary",

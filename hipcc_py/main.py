@@ -8,9 +8,10 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from . import messages, signals, streams
-from .bundler.errors import Error, printable
-from .errors import AlreadyReported, UsageError
+from hipcc_py.bundler.base.errors import Error, printable
+
+from .console import messages, signals, streams
+from .console.errors import AlreadyReported, UsageError
 
 # Each is a module of `commands` with a `parser` and a `main`.
 SUBCOMMANDS = ("inspect", "check", "repair", "extract", "bundle", "diff", "doctor", "cache", "prefix", "completion")

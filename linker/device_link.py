@@ -9,21 +9,21 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from hipcc_py.bundler.archive import NewMember, write_archive
-from hipcc_py.bundler.binary import Chunks
-from hipcc_py.bundler.bundle import GPU_TRIPLE, read_bundle
+from hipcc_py.bundler.base.binary import Chunks
+from hipcc_py.bundler.base.output import write_atomically, write_chunks
+from hipcc_py.bundler.elf.archive import NewMember, write_archive
 from hipcc_py.bundler.host.relocatable import Relocatable
-from hipcc_py.bundler.output import write_atomically, write_chunks
+from hipcc_py.bundler.offload.bundle import GPU_TRIPLE, read_bundle
 
-from .errors import LinkError, report
 from .host.host_linker import HostLinker, HostRun
-from .inputs import InputFile
+from .inputs.inputs import InputFile
+from .interface.errors import LinkError, report
+from .interface.protocols import LinkDriver
+from .interface.request import LinkRequest
 from .link import link_device_code
-from .protocols import LinkDriver
 from .registration.carrying import host_part, joined, native_object
 from .registration.objects import registration_object, write_registration
-from .request import LinkRequest
-from .resolve import Resolution, resolve
+from .resolve.resolution import Resolution, resolve
 from .verification.verify import Verifier
 
 _SYSTEM_ARCHIVE = re.compile(r"lib(c|c_nonshared|m(-.*|vec)?|pthread.*|gcc.*|(std|sup)?c\+\+.*|unwind|clang_rt.*)\.a")

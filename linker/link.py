@@ -2,20 +2,20 @@
 
 from collections.abc import Sequence
 
-from hipcc_py.bundler.binary import Chunks, size_of
-from hipcc_py.bundler.output import staged
-from hipcc_py.bundler.targets import TargetId
+from hipcc_py.bundler.base.binary import Chunks, size_of
+from hipcc_py.bundler.base.output import staged
+from hipcc_py.bundler.gpu.targets import TargetId
 
-from . import fat_binary
 from .codegen.generate import generate_code
 from .host.host_linker import HostLinker
-from .openmp import refuse_foreign_code
-from .protocols import Driver, LinkDriver
+from .inputs.device_symbols import program_for, refuse_duplicates, refuse_host_only_code
+from .interface.protocols import Driver, LinkDriver
+from .interface.request import LinkRequest, Policy
+from .registration import fat_binary
 from .registration.objects import options_for_prelinked, write_registration
-from .request import LinkRequest, Policy
-from .resolve import Resolution, resolve
-from .symbols import program_for, refuse_duplicates, refuse_host_only_code
-from .target_choice import choose_targets
+from .resolve.resolution import Resolution, resolve
+from .resolve.target_choice import choose_targets
+from .verification.openmp import refuse_foreign_code
 from .verification.verify import Verifier
 
 

@@ -6,24 +6,25 @@ The program tells which units it holds. What their device code needs joins as in
 from collections.abc import Sequence
 from functools import cached_property
 
-from hipcc_py.bundler import archive, bundle, elf
-from hipcc_py.bundler.binary import map_file
-from hipcc_py.bundler.bundle import Entry
-from hipcc_py.bundler.demangle import demangle
-from hipcc_py.bundler.errors import printable, reading
+from hipcc_py.bundler.base.binary import map_file
+from hipcc_py.bundler.base.demangle import demangle
+from hipcc_py.bundler.base.errors import printable, reading
+from hipcc_py.bundler.elf import archive, elf
+from hipcc_py.bundler.files.locate import Binary
+from hipcc_py.bundler.gpu.targets import TargetId
 from hipcc_py.bundler.host.registrations import read_registrations
 from hipcc_py.bundler.llvm import bitcode
-from hipcc_py.bundler.locate import Binary
-from hipcc_py.bundler.targets import TargetId
+from hipcc_py.bundler.offload import bundle
+from hipcc_py.bundler.offload.bundle import Entry
 
-from .errors import LinkError, report
-from .finished_program import FinishedProgram, offered_names, registers
-from .inputs import InputFile, Inputs
+from .inputs.inputs import InputFile, Inputs
+from .inputs.units import Unit
+from .interface.errors import LinkError, report
+from .interface.protocols import Driver
+from .interface.request import Policy
 from .link import link_device_code
-from .protocols import Driver
-from .request import Policy
-from .resolve import Resolution, Spares, close_over_device_symbols, common_processors
-from .units import Unit
+from .resolve.finished_program import FinishedProgram, offered_names, registers
+from .resolve.resolution import Resolution, Spares, close_over_device_symbols, common_processors
 from .verification.verify import Verifier
 
 _GIVE_ALL = "Give --relink every object and archive of its link, as they were then."

@@ -6,21 +6,21 @@ the names that the host code registers. Only what is sure to fail is an error.
 
 from collections.abc import Iterator, Sequence
 
-from hipcc_py.bundler import faults
-from hipcc_py.bundler.binary import release_pages
-from hipcc_py.bundler.bundle import DEVICE_KINDS, Entry
-from hipcc_py.bundler.code_object import CodeObject
-from hipcc_py.bundler.errors import FormatError, NewerFormat, printable
+from hipcc_py.bundler.base.binary import release_pages
+from hipcc_py.bundler.base.errors import FormatError, NewerFormat, printable
+from hipcc_py.bundler.code_object.code_object import CodeObject
+from hipcc_py.bundler.elf.image import runtime_major
+from hipcc_py.bundler.files.locate import Binary, Place, payload_kind
+from hipcc_py.bundler.gpu.matching import SPIRV, choose, entry_target, states
+from hipcc_py.bundler.gpu.processors import PROCESSORS
+from hipcc_py.bundler.gpu.releases import Release, format_release
+from hipcc_py.bundler.gpu.targets import TargetId
 from hipcc_py.bundler.host import wrappers
-from hipcc_py.bundler.host.image import runtime_major
-from hipcc_py.bundler.host.kpack import read_reference
 from hipcc_py.bundler.llvm import bitcode
-from hipcc_py.bundler.locate import Binary, Place, payload_kind
-from hipcc_py.bundler.matching import SPIRV, choose, entry_target, states
-from hipcc_py.bundler.processors import PROCESSORS
-from hipcc_py.bundler.releases import Release, format_release
-from hipcc_py.bundler.targets import TargetId
+from hipcc_py.bundler.offload.bundle import DEVICE_KINDS, Entry
+from hipcc_py.bundler.offload.kpack import read_reference
 
+from . import faults
 from .findings import Finding, Findings, Severity
 from .gpu_fit import check_gpus, check_same_gpus
 from .registered_names import Provided, RegisteredNames

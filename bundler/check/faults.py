@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from . import elf
-from .bundle import DEVICE_KINDS, GPU_TRIPLE, VISIBLE_TABLE_SIZE, Bundle, Entry
-from .code_object import OSABI_AMDGPU_HSA, CodeObject
-from .code_object_layout import layout_fault
-from .demangle import demangle
-from .errors import printable
-from .matching import SPIRV
-from .notes import noted_target
-from .processors import PROCESSORS
-from .releases import Release, format_release
-from .targets import TargetId
+from hipcc_py.bundler.base.demangle import demangle
+from hipcc_py.bundler.base.errors import printable
+from hipcc_py.bundler.code_object.code_object import OSABI_AMDGPU_HSA, CodeObject
+from hipcc_py.bundler.code_object.layout import layout_fault
+from hipcc_py.bundler.code_object.notes import noted_target
+from hipcc_py.bundler.elf import elf
+from hipcc_py.bundler.gpu.matching import SPIRV
+from hipcc_py.bundler.gpu.processors import PROCESSORS
+from hipcc_py.bundler.gpu.releases import Release, format_release
+from hipcc_py.bundler.gpu.targets import TargetId
+from hipcc_py.bundler.offload.bundle import DEVICE_KINDS, GPU_TRIPLE, VISIBLE_TABLE_SIZE, Bundle, Entry
 
 COMPRESSION_SINCE: dict[int, Release] = {2: (6, 2), 3: (7, 1)}  # no runtime reads version 1
 CODE_OBJECT_SINCE: dict[int, Release] = {2: (1, 0), 3: (3, 0), 4: (4, 1), 5: (5, 3), 6: (6, 2)}

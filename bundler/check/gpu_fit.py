@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from hipcc_py.bundler.matching import SPIRV, choose, states
-from hipcc_py.bundler.targets import TargetId, target_order
+from hipcc_py.bundler.gpu.matching import SPIRV, choose, states
+from hipcc_py.bundler.gpu.targets import TargetId, target_order
 
 from .findings import Findings
 

@@ -1,12 +1,12 @@
 """Findings about the kernels and variables that the host registers: the runtime aborts on one that it cannot find."""
 
-from hipcc_py.bundler.demangle import demangle
+from hipcc_py.bundler.base.demangle import demangle
+from hipcc_py.bundler.files.locate import Binary, Place
+from hipcc_py.bundler.gpu.targets import TargetId
 from hipcc_py.bundler.host.constructors import registered_by_constructors
 from hipcc_py.bundler.host.offload_entries import registered_by_table
 from hipcc_py.bundler.host.registrations import Registration, read_registrations
 from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
-from hipcc_py.bundler.locate import Binary, Place
-from hipcc_py.bundler.targets import TargetId
 
 from .findings import Findings, Severity
 

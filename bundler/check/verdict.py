@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from hipcc_py.bundler.errors import Error, printable
-from hipcc_py.bundler.locate import Binary, binaries
-from hipcc_py.bundler.releases import parse_release
-from hipcc_py.bundler.targets import TargetId, parse_gpu, target_order
+from hipcc_py.bundler.base.errors import Error, printable
+from hipcc_py.bundler.files.device_code import StrPath
+from hipcc_py.bundler.files.locate import Binary, binaries
+from hipcc_py.bundler.gpu.releases import parse_release
+from hipcc_py.bundler.gpu.targets import TargetId, parse_gpu, target_order
 
 from .check import Check
-from .device_code import StrPath
 from .findings import Finding, Findings
 from .gpu_fit import check_gpus
 

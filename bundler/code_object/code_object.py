@@ -8,12 +8,14 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
 
-from . import code_object_v2, elf
-from .binary import cut
-from .errors import FormatError
+from hipcc_py.bundler.base.binary import cut
+from hipcc_py.bundler.base.errors import FormatError
+from hipcc_py.bundler.elf import elf
+from hipcc_py.bundler.gpu.processors import BY_MACH
+from hipcc_py.bundler.gpu.targets import TargetId
+
+from . import version_2 as code_object_v2
 from .notes import Metadata, Note, count_kernels, read_notes, unpack_metadata
-from .processors import BY_MACH
-from .targets import TargetId
 
 OSABI_AMDGPU_HSA = 64
 MAX_NOTES = 100_000  # a link leaves at most one per translation unit

@@ -5,14 +5,15 @@ find it through the section and program headers, and the section table stays las
 the file's.
 """
 
-from hipcc_py.bundler import elf
-from hipcc_py.bundler.binary import align_up, encode
-from hipcc_py.bundler.bundle import GPU_TRIPLE
-from hipcc_py.bundler.code_object import OSABI_AMDGPU_HSA, CodeObject
-from hipcc_py.bundler.errors import FormatError
-from hipcc_py.bundler.notes import Metadata, merge_metadata, metadata_note, read_notes
-from hipcc_py.bundler.processors import PROCESSORS
-from hipcc_py.bundler.targets import TargetId
+from hipcc_py.bundler.base.binary import align_up, encode
+from hipcc_py.bundler.base.errors import FormatError
+from hipcc_py.bundler.elf import elf
+from hipcc_py.bundler.gpu.processors import PROCESSORS
+from hipcc_py.bundler.gpu.targets import TargetId
+from hipcc_py.bundler.offload.bundle import GPU_TRIPLE
+
+from .code_object import OSABI_AMDGPU_HSA, CodeObject
+from .notes import Metadata, merge_metadata, metadata_note, read_notes
 
 METADATA_VERSIONS = {3: [1, 0], 4: [1, 1], 5: [1, 2], 6: [1, 2]}  # by code object version
 _MODE_BITS = {"": 1, "-": 2, "+": 3}

@@ -12,11 +12,12 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from hashlib import blake2b
 
-from hipcc_py.bundler import elf
-from hipcc_py.bundler.binary import cut, encode
-from hipcc_py.bundler.code_object import CodeObject
-from hipcc_py.bundler.limits import Tally
-from hipcc_py.bundler.symbol_names import is_build_mark, stable_name
+from hipcc_py.bundler.base.binary import cut, encode
+from hipcc_py.bundler.base.limits import Tally
+from hipcc_py.bundler.base.symbol_names import is_build_mark, stable_name
+from hipcc_py.bundler.elf import elf
+
+from .code_object import CodeObject
 
 # The opcode of s_getpc_b64 differs by generation, and newer ones put waits and a sign extension in between.
 _PC_RELATIVE = re.compile(

@@ -7,9 +7,10 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
-from . import elf
+from hipcc_py.bundler.base.limits import MAX_LOADS
+from hipcc_py.bundler.elf import elf
+
 from .code_object import CodeObject
-from .limits import MAX_LOADS
 from .notes import NT_AMDGPU_METADATA
 
 _NOTE_ALIGNMENTS = (0, 1, 4, 8)

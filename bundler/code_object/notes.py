@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 from struct import Struct
 from typing import Any, NamedTuple
 
-from .binary import align_up, cut, unpack
-from .bundle import target_in
-from .errors import FormatError, printable
-from .targets import TargetId
+from hipcc_py.bundler.base.binary import align_up, cut, unpack
+from hipcc_py.bundler.base.errors import FormatError, printable
+from hipcc_py.bundler.gpu.targets import TargetId
+from hipcc_py.bundler.offload.bundle import target_in
 
 NT_AMDGPU_METADATA = 32
 _OWNER = b"AMDGPU\0"

@@ -13,8 +13,9 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 
-from hipcc_py.bundler.binary import decode
-from hipcc_py.bundler.code_object import CodeObject
+from hipcc_py.bundler.base.binary import decode
+
+from .code_object import CodeObject
 
 _EXTENDED, _COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE, _CONST_ADD_PC, _FIXED_ADVANCE_PC = 0, 1, 2, 3, 4, 8, 9
 _END_SEQUENCE, _SET_ADDRESS = 1, 2

@@ -7,9 +7,9 @@ import re
 from struct import Struct
 from typing import Any
 
-from .binary import decode, unpack
-from .processors import PROCESSORS, processor_name
-from .targets import TargetId
+from hipcc_py.bundler.base.binary import decode, unpack
+from hipcc_py.bundler.gpu.processors import PROCESSORS, processor_name
+from hipcc_py.bundler.gpu.targets import TargetId
 
 OWNER, NT_AMD_HSA_ISA_VERSION, NT_AMD_HSA_METADATA = b"AMD\0", 3, 10
 

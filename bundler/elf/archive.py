@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 from struct import Struct
 from typing import NamedTuple
 
-from .binary import Chunks, cut, decode, encode, map_file, starts_with, unpack
-from .errors import FormatError
-from .limits import MAX_NAME_SIZE
+from hipcc_py.bundler.base.binary import Chunks, cut, decode, encode, map_file, starts_with, unpack
+from hipcc_py.bundler.base.errors import FormatError
+from hipcc_py.bundler.base.limits import MAX_NAME_SIZE
 
 MAGIC, THIN_MAGIC = b"!<arch>\n", b"!<thin>\n"
 _HEADER = Struct("16s32x10s2s")

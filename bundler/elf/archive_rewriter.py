@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import BinaryIO
 
-from hipcc_py.bundler.archive import MAGIC
-from hipcc_py.bundler.binary import Chunks, cut, size_of
-from hipcc_py.bundler.errors import FormatError
-from hipcc_py.bundler.output import pour_chunks
+from hipcc_py.bundler.base.binary import Chunks, cut, size_of
+from hipcc_py.bundler.base.errors import FormatError
+from hipcc_py.bundler.base.output import pour_chunks
+
+from .archive import MAGIC
 
 _HEADER_SIZE = 60
 _SIZE_FIELD = slice(48, 58)

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from hipcc_py.bundler import elf, second_reader
-from hipcc_py.bundler.binary import map_file
-from hipcc_py.bundler.errors import FormatError, reading
+from hipcc_py.bundler.base.binary import map_file
+from hipcc_py.bundler.base.errors import FormatError, reading
 
+from . import elf, second_reader
 from .image import DT_STRTAB, Image
 
 _DT_RPATH, _DT_RUNPATH = 15, 29

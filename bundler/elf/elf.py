@@ -9,9 +9,9 @@ from functools import cached_property
 from struct import Struct
 from typing import NamedTuple
 
-from .binary import c_strings, cut, starts_with, unpack
-from .errors import FormatError
-from .limits import Tally
+from hipcc_py.bundler.base.binary import c_strings, cut, starts_with, unpack
+from hipcc_py.bundler.base.errors import FormatError
+from hipcc_py.bundler.base.limits import Tally
 
 MAGIC = b"\x7fELF"
 ET_REL, ET_EXEC, ET_DYN = 1, 2, 3

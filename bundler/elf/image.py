@@ -16,10 +16,11 @@ from functools import cached_property
 from struct import Struct
 from typing import NamedTuple
 
-from hipcc_py.bundler import elf
-from hipcc_py.bundler.binary import cut, decode, unpack
-from hipcc_py.bundler.errors import FormatError
-from hipcc_py.bundler.limits import MAX_LOADS, Tally
+from hipcc_py.bundler.base.binary import cut, decode, unpack
+from hipcc_py.bundler.base.errors import FormatError
+from hipcc_py.bundler.base.limits import MAX_LOADS, Tally
+
+from . import elf
 
 DT_NEEDED, DT_PLTRELSZ, DT_STRTAB, DT_SYMTAB, DT_RELA, DT_RELASZ = 1, 2, 5, 6, 7, 8
 DT_REL, DT_RELSZ, DT_PLTREL, DT_JMPREL, DT_INIT_ARRAY, DT_INIT_ARRAYSZ, DT_FLAGS_1 = 17, 18, 20, 23, 25, 27, 0x6FFFFFFB

@@ -4,9 +4,10 @@ from collections.abc import Collection, Mapping, Sequence
 from struct import pack
 from typing import NamedTuple
 
+from hipcc_py.bundler.base.binary import Chunks, align_up, encode, size_of
+from hipcc_py.bundler.base.errors import FormatError
+
 from . import elf
-from .binary import Chunks, align_up, encode, size_of
-from .errors import FormatError
 
 _MAX_FILE_ALIGNMENT = 4096  # linkers copy sections, so a larger alignment matters in memory alone
 

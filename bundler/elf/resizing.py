@@ -11,11 +11,11 @@ only headers and `.dynamic` point to them.
 from collections.abc import Iterator
 from itertools import product
 
-from hipcc_py.bundler import elf
-from hipcc_py.bundler.binary import Chunks, align_up, size_of
-from hipcc_py.bundler.errors import FormatError
+from hipcc_py.bundler.base.binary import Chunks, align_up, size_of
+from hipcc_py.bundler.base.errors import FormatError
+from hipcc_py.bundler.base.patches import Patched, Patches
 
-from .patches import Patched, Patches
+from . import elf
 from .section_site import PAGE, Block, Room, Site, alignment_of, takes_memory
 
 _TAGS_OF_MOVABLE = (4, 5, 6, 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFC, 0x6FFFFFFE)  # DT_HASH ... DT_VERNEED

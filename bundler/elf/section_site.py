@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from hipcc_py.bundler import elf
-from hipcc_py.bundler.errors import FormatError
+from hipcc_py.bundler.base.errors import FormatError
+
+from . import elf
 
 PAGE = 4096
 _GNU_TABLES = (0x6FFFFFF6, 0x6FFFFFFD, 0x6FFFFFFE, 0x6FFFFFFF)  # hash, and symbol versions

@@ -2,10 +2,11 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from hipcc_py.bundler import elf
-from hipcc_py.bundler.binary import Chunks, encode
-from hipcc_py.bundler.elf_writer import with_contents
-from hipcc_py.bundler.errors import FormatError
+from hipcc_py.bundler.base.binary import Chunks, encode
+from hipcc_py.bundler.base.errors import FormatError
+
+from . import elf
+from .object_writer import with_contents
 
 
 def with_symbols(file: elf.Elf, added: Sequence[elf.Symbol], taken_over: Mapping[int, str]) -> Chunks:

@@ -3,14 +3,15 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from . import archive, bundle, compression, elf, section_bundle, text_bundle
-from .binary import Chunks, cut, map_file, starts_with
-from .bundle import Entry
-from .entry_ids import EntryId, conflict, read_entry_id
-from .errors import FormatError, reading
-from .host.relocatable import Relocatable
-from .limits import Allowance
-from .llvm import bitcode
+from hipcc_py.bundler.base.binary import Chunks, cut, map_file, starts_with
+from hipcc_py.bundler.base.errors import FormatError, reading
+from hipcc_py.bundler.base.limits import Allowance
+from hipcc_py.bundler.elf import archive, elf
+from hipcc_py.bundler.host.relocatable import Relocatable
+from hipcc_py.bundler.llvm import bitcode
+from hipcc_py.bundler.offload import bundle, compression, section_bundle, text_bundle
+from hipcc_py.bundler.offload.bundle import Entry
+from hipcc_py.bundler.offload.entry_ids import EntryId, conflict, read_entry_id
 
 COMMENTS = {"i": "//", "ii": "//", "cui": "//", "hipi": "//", "d": "#", "s": "#", "ll": ";"}  # of the text types
 TYPES = (*COMMENTS, "bc", "o", "a", "gch", "ast")

@@ -4,11 +4,12 @@ import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from . import archive, bundle, elf, offload_binary, text_bundle
-from .binary import map_file, release_pages, starts_with
-from .errors import Error, FormatError, printable
-from .limits import Allowance, Tally
-from .llvm import bitcode
+from hipcc_py.bundler.base.binary import map_file, release_pages, starts_with
+from hipcc_py.bundler.base.errors import Error, FormatError, printable
+from hipcc_py.bundler.base.limits import Allowance, Tally
+from hipcc_py.bundler.elf import archive, elf
+from hipcc_py.bundler.llvm import bitcode
+from hipcc_py.bundler.offload import bundle, offload_binary, text_bundle
 
 if TYPE_CHECKING:
     from zipfile import ZipFile, ZipInfo

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from hipcc_py.bundler.errors import Error, FormatError, NewerFormat, reading
+from hipcc_py.bundler.base.errors import Error, FormatError, NewerFormat, reading
+from hipcc_py.bundler.gpu.matching import entry_target
 from hipcc_py.bundler.llvm import bitcode
-from hipcc_py.bundler.locate import Binary, PayloadKind, Place, binaries, payload_kind
-from hipcc_py.bundler.matching import entry_target
+
+from .locate import Binary, PayloadKind, Place, binaries, payload_kind
 
 StrPath = str | os.PathLike[str]
 

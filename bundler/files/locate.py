@@ -14,19 +14,22 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from . import bundle, containers, elf, offload_binary, section_bundle, text_bundle
-from .binary import map_file, release_pages, skip_zeros, starts_with
-from .bundle import DEVICE_KINDS, FAT_BINARY_ALIGNMENT, GPU_TRIPLE, Bundle, Entry
-from .code_object import CodeObject
-from .errors import Error, FormatError, NewerFormat
-from .host import in_bitcode
-from .host.image import DT_FLAGS_1, Image
-from .host.relocatable import FAT_BINARY_SECTION
-from .host.wrappers import KPACK_MAGIC, Wrapper, read_wrappers
-from .limits import MAX_NAME_SIZE, Allowance, Tally
-from .llvm import bitcode
-from .llvm.module_target import read_target
-from .targets import is_gpu_triple
+from hipcc_py.bundler.base.binary import map_file, release_pages, skip_zeros, starts_with
+from hipcc_py.bundler.base.errors import Error, FormatError, NewerFormat
+from hipcc_py.bundler.base.limits import MAX_NAME_SIZE, Allowance, Tally
+from hipcc_py.bundler.code_object.code_object import CodeObject
+from hipcc_py.bundler.elf import elf
+from hipcc_py.bundler.elf.image import DT_FLAGS_1, Image
+from hipcc_py.bundler.gpu.targets import is_gpu_triple
+from hipcc_py.bundler.host import in_bitcode
+from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
+from hipcc_py.bundler.host.wrappers import KPACK_MAGIC, Wrapper, read_wrappers
+from hipcc_py.bundler.llvm import bitcode
+from hipcc_py.bundler.llvm.module_target import read_target
+from hipcc_py.bundler.offload import bundle, offload_binary, section_bundle, text_bundle
+from hipcc_py.bundler.offload.bundle import DEVICE_KINDS, FAT_BINARY_ALIGNMENT, GPU_TRIPLE, Bundle, Entry
+
+from . import containers
 
 Form = Literal["binary", "sections", "offload-binary", "text", "bare", "kpack"]
 PayloadKind = Literal["code-object", "bitcode", "spirv", "empty", "other"]

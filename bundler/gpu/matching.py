@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from .bundle import Entry
+from hipcc_py.bundler.offload.bundle import Entry
+
 from .processors import PROCESSORS
 from .targets import TargetId
 

@@ -5,8 +5,9 @@ Three things are shared and may run out: vector registers, scalar registers (bef
 
 from typing import NamedTuple
 
-from hipcc_py.bundler.binary import align_up
-from hipcc_py.bundler.processors import PROCESSORS
+from hipcc_py.bundler.base.binary import align_up
+
+from .processors import PROCESSORS
 
 
 class _Limits(NamedTuple):

@@ -5,7 +5,7 @@
 
 import re
 
-from .errors import Error, printable
+from hipcc_py.bundler.base.errors import Error, printable
 
 Release = tuple[int, int] | tuple[int, int, int]  # sorts by age
 

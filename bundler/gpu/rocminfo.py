@@ -5,9 +5,10 @@ An agent's `Name:` is its processor. Its ISA names, if the paste reaches that fa
 
 import re
 
-from hipcc_py.bundler.errors import FormatError
-from hipcc_py.bundler.processors import PROCESSORS
-from hipcc_py.bundler.targets import FEATURES, TargetId
+from hipcc_py.bundler.base.errors import FormatError
+
+from .processors import PROCESSORS
+from .targets import FEATURES, TargetId
 
 MAX_SIZE = 16 << 20
 

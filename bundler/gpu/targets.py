@@ -8,7 +8,8 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from .errors import TargetError, printable
+from hipcc_py.bundler.base.errors import TargetError, printable
+
 from .processors import ALIASES, PROCESSORS
 
 FEATURES = ("sramecc", "xnack")

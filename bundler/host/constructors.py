@@ -9,9 +9,9 @@ missed, but none is made up.
 import re
 from collections.abc import Collection, Iterator
 
-from hipcc_py.bundler import elf
+from hipcc_py.bundler.elf import elf
+from hipcc_py.bundler.elf.image import DT_INIT_ARRAY, DT_INIT_ARRAYSZ, WORD, Image
 
-from .image import DT_INIT_ARRAY, DT_INIT_ARRAYSZ, WORD, Image
 from .registrations import REGISTRARS, Registration
 
 _RCX, _RDI = 1, 7

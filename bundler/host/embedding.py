@@ -1,9 +1,9 @@
 """Puts device code into a host object that was compiled without it. `relocatable.py` reads it back."""
 
-from hipcc_py.bundler import elf
-from hipcc_py.bundler.binary import Chunks
-from hipcc_py.bundler.elf_writer import with_contents
-from hipcc_py.bundler.errors import FormatError
+from hipcc_py.bundler.base.binary import Chunks
+from hipcc_py.bundler.base.errors import FormatError
+from hipcc_py.bundler.elf import elf
+from hipcc_py.bundler.elf.object_writer import with_contents
 
 
 def with_device_code(host: elf.Elf, section_name: str, placeholder: bytes, device_code: memoryview) -> Chunks:

@@ -6,11 +6,11 @@ A constant's bytes start at any bit. Trying all eight shifts is far quicker than
 import re
 from collections.abc import Iterator
 
-from hipcc_py.bundler import bundle, compression, offload_binary
-from hipcc_py.bundler.binary import cut
+from hipcc_py.bundler.base.binary import cut
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.llvm.bitstream import Block
-from hipcc_py.bundler.offload_binary import OffloadImage
+from hipcc_py.bundler.offload import bundle, compression, offload_binary
+from hipcc_py.bundler.offload.offload_binary import OffloadImage
 
 # A magic number and a small version. One that is newer than we read must be found too, to be refused.
 _BUNDLE_START = re.compile(re.escape(bundle.MAGIC) + b"|" + re.escape(compression.MAGIC) + rb"[\x02-\x20]\0")

@@ -14,16 +14,16 @@ from functools import cache
 from struct import Struct
 from typing import TYPE_CHECKING, NamedTuple
 
-from hipcc_py.bundler import elf
-from hipcc_py.bundler.binary import c_string, unpack
-from hipcc_py.bundler.limits import Tally
-from hipcc_py.bundler.offload_binary import HIP_KINDS
+from hipcc_py.bundler.base.binary import c_string, unpack
+from hipcc_py.bundler.base.limits import Tally
+from hipcc_py.bundler.elf import elf
+from hipcc_py.bundler.offload.offload_binary import HIP_KINDS
 
 from .registrations import Registration
 from .relocatable import Relocatable
 
 if TYPE_CHECKING:
-    from .image import Image
+    from hipcc_py.bundler.elf.image import Image
 
 ENTRY_PREFIX = ".offloading.entry."
 OLD_SECTION, SECTION = "hip_offloading_entries", "llvm_offload_entries"

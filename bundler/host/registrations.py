@@ -8,10 +8,10 @@ from bisect import bisect_right
 from functools import cache
 from typing import NamedTuple
 
-from hipcc_py.bundler import elf
-from hipcc_py.bundler.binary import c_string
-from hipcc_py.bundler.demangle import demangle
-from hipcc_py.bundler.limits import Tally
+from hipcc_py.bundler.base.binary import c_string
+from hipcc_py.bundler.base.demangle import demangle
+from hipcc_py.bundler.base.limits import Tally
+from hipcc_py.bundler.elf import elf
 
 REGISTRARS = {
     "__hipRegisterFunction": "kernel",

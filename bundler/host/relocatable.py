@@ -15,10 +15,11 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from hipcc_py.bundler import bundle, elf, offload_binary, section_bundle
-from hipcc_py.bundler.binary import starts_with
-from hipcc_py.bundler.bundle import DEVICE_KINDS, Bundle, Entry
+from hipcc_py.bundler.base.binary import starts_with
+from hipcc_py.bundler.elf import elf
 from hipcc_py.bundler.llvm import bitcode
+from hipcc_py.bundler.offload import bundle, offload_binary, section_bundle
+from hipcc_py.bundler.offload.bundle import DEVICE_KINDS, Bundle, Entry
 
 from . import in_bitcode
 

@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from struct import Struct
 from typing import NamedTuple
 
-from hipcc_py.bundler import elf
-from hipcc_py.bundler.binary import cut, skip_zeros, unpack
+from hipcc_py.bundler.base.binary import cut, skip_zeros, unpack
+from hipcc_py.bundler.elf import elf
+from hipcc_py.bundler.elf.image import Image, Pointer
 
-from .image import Image, Pointer
 from .relocatable import FAT_BINARY_SECTION
 
 SECTION = ".hipFatBinSegment"

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from hipcc_py.bundler.binary import cut, decode, skip_zeros, starts_with
-from hipcc_py.bundler.errors import FormatError
-from hipcc_py.bundler.limits import Tally
+from hipcc_py.bundler.base.binary import cut, decode, skip_zeros, starts_with
+from hipcc_py.bundler.base.errors import FormatError
+from hipcc_py.bundler.base.limits import Tally
 
 from .bitstream import Block, Record, read_block, top_blocks
 

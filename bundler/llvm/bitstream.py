@@ -8,8 +8,8 @@ so the ones that we do not need, which are nearly all, cost nothing to skip.
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from hipcc_py.bundler.binary import align_up, cut
-from hipcc_py.bundler.errors import FormatError
+from hipcc_py.bundler.base.binary import align_up, cut
+from hipcc_py.bundler.base.errors import FormatError
 
 _MAGIC_SIZE = 4
 _END_BLOCK, _ENTER_SUBBLOCK, _DEFINE_ABBREV, _UNABBREV_RECORD = range(4)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from hipcc_py.bundler.errors import FormatError
+from hipcc_py.bundler.base.errors import FormatError
 
 from . import bitcode
 from .bit_patching import fixed, joined, replacements, vbr6

@@ -9,8 +9,8 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from hipcc_py.bundler.binary import decode, encode
-from hipcc_py.bundler.symbol_names import stable_name
+from hipcc_py.bundler.base.binary import decode, encode
+from hipcc_py.bundler.base.symbol_names import stable_name
 
 from .ir_text import NAME, IrModule, symbol, unquote
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from hipcc_py.bundler.binary import decode, encode
-from hipcc_py.bundler.errors import FormatError
+from hipcc_py.bundler.base.binary import decode, encode
+from hipcc_py.bundler.base.errors import FormatError
 
 NAME = rb'@([-\w$.]+|"[^"]*")'
 # Strings are matched too, only so that nothing inside them is.

@@ -7,7 +7,7 @@ flags such as `!{i32 1, !"amdgpu.xnack", i32 0}`.
 import re
 from collections.abc import Iterator, Sequence
 
-from hipcc_py.bundler.targets import FEATURES, TargetId, processor_in
+from hipcc_py.bundler.gpu.targets import FEATURES, TargetId, processor_in
 
 from . import bitcode
 from .bitstream import Abbreviation, Block, Record, read_block, read_strings, shared_abbreviations

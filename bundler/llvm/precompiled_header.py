@@ -7,7 +7,7 @@ the source. The file is a bitstream, and reordering the numbers of a record move
 from collections.abc import Sequence
 from itertools import islice
 
-from hipcc_py.bundler.errors import FormatError
+from hipcc_py.bundler.base.errors import FormatError
 
 from .bit_patching import replacements, vbr6
 from .bitstream import Record, read_block, top_blocks

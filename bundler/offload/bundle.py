@@ -10,11 +10,12 @@ from collections.abc import Iterator, Sequence
 from struct import Struct
 from typing import NamedTuple
 
+from hipcc_py.bundler.base.binary import Chunks, align_up, cut, decode, encode, skip_zeros, starts_with, unpack
+from hipcc_py.bundler.base.errors import FormatError
+from hipcc_py.bundler.base.limits import MAX_NAME_SIZE, Allowance, Tally
+from hipcc_py.bundler.gpu.targets import TargetId, read_target_id
+
 from . import compression
-from .binary import Chunks, align_up, cut, decode, encode, skip_zeros, starts_with, unpack
-from .errors import FormatError
-from .limits import MAX_NAME_SIZE, Allowance, Tally
-from .targets import TargetId, read_target_id
 
 MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
 GPU_TRIPLE = "amdgcn-amd-amdhsa"

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from struct import Struct
 from typing import NamedTuple
 
-from .binary import Chunks, cut, size_of, starts_with, unpack
-from .errors import FormatError, NewerFormat
-from .limits import Allowance
+from hipcc_py.bundler.base.binary import Chunks, cut, size_of, starts_with, unpack
+from hipcc_py.bundler.base.errors import FormatError, NewerFormat
+from hipcc_py.bundler.base.limits import Allowance
 
 MAGIC = b"CCOB"
 METHODS = ("zlib", "zstd")

@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from hipcc_py.bundler.base.errors import TargetError, printable
+
 from .bundle import DEVICE_KINDS
-from .errors import TargetError, printable
 
 KINDS = ("host", "hip", "hipv4", "hcc", "openmp", "cuda", "sycl")
 _ID = re.compile(

@@ -5,7 +5,7 @@ The wrapper then has its own magic number, and points to a MessagePack map in pl
 
 from typing import NamedTuple
 
-from hipcc_py.bundler.errors import FormatError
+from hipcc_py.bundler.base.errors import FormatError
 
 _MAX_SIZE = 1 << 16
 

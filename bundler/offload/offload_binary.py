@@ -16,11 +16,12 @@ from collections.abc import Iterator
 from struct import Struct
 from typing import NamedTuple
 
+from hipcc_py.bundler.base.binary import Chunks, align_up, c_string, cut, encode, skip_zeros, starts_with, unpack
+from hipcc_py.bundler.base.errors import FormatError, NewerFormat
+from hipcc_py.bundler.base.limits import Allowance, Tally
+
 from . import compression
-from .binary import Chunks, align_up, c_string, cut, encode, skip_zeros, starts_with, unpack
 from .bundle import MAX_ENTRIES, Entry
-from .errors import FormatError, NewerFormat
-from .limits import Allowance, Tally
 
 MAGIC = b"\x10\xff\x10\xad"
 SECTION = ".llvm.offloading"

@@ -5,10 +5,12 @@ The host's entry is the object itself, so its section holds one zero. Linkers le
 
 from collections.abc import Sequence
 
-from . import bundle, elf
-from .binary import Chunks, decode
+from hipcc_py.bundler.base.binary import Chunks, decode
+from hipcc_py.bundler.elf import elf
+from hipcc_py.bundler.elf.object_writer import NewSection, with_contents, with_sections
+
+from . import bundle
 from .bundle import Entry
-from .elf_writer import NewSection, with_contents, with_sections
 
 _PREFIX = decode(bundle.MAGIC)
 

@@ -9,9 +9,10 @@ The comment mark is that of the payload's language: `//`, `#` or `;`.
 import re
 from collections.abc import Sequence
 
-from .binary import Chunks, decode, encode
+from hipcc_py.bundler.base.binary import Chunks, decode, encode
+from hipcc_py.bundler.base.errors import FormatError
+
 from .bundle import MAGIC, MAX_ENTRIES, Entry
-from .errors import FormatError
 
 _START = re.compile(rb"(?://|#|;) " + MAGIC + rb"__START__ ([^\r\n]*)\r?\n?")
 _END = re.compile(rb"\n(?://|#|;) " + MAGIC + rb"__END__ ([^\n]*)(\n?)")

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from hipcc_py.bundler import archive
-from hipcc_py.bundler.binary import Chunks, map_file
-from hipcc_py.bundler.editing.archive_rewriter import write_changed_archive
-from hipcc_py.bundler.errors import reading
-from hipcc_py.bundler.locate import Binary
-from hipcc_py.bundler.output import pour_chunks, reporting, staged
+from hipcc_py.bundler.base.binary import Chunks, map_file
+from hipcc_py.bundler.base.errors import reading
+from hipcc_py.bundler.base.output import pour_chunks, reporting, staged
+from hipcc_py.bundler.elf import archive
+from hipcc_py.bundler.elf.archive_rewriter import write_changed_archive
+from hipcc_py.bundler.files.locate import Binary
 
 from .options import Progress
 from .planning import Part, RepairPlan, part_name

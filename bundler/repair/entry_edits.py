@@ -4,17 +4,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from hipcc_py.bundler.binary import release_pages
-from hipcc_py.bundler.bundle import DEVICE_KINDS, GPU_TRIPLE, Entry, entry_id
-from hipcc_py.bundler.code_object import OSABI_AMDGPU_HSA, CodeObject
-from hipcc_py.bundler.errors import FormatError
-from hipcc_py.bundler.faults import CODE_OBJECT_SINCE, NEVER, SPIRV_SINCE
-from hipcc_py.bundler.locate import payload_kind
-from hipcc_py.bundler.matching import SPIRV, choose, entry_target, states
-from hipcc_py.bundler.notes import noted_target
-from hipcc_py.bundler.processors import PROCESSORS
-from hipcc_py.bundler.releases import Release
-from hipcc_py.bundler.targets import TargetId
+from hipcc_py.bundler.base.binary import release_pages
+from hipcc_py.bundler.base.errors import FormatError
+from hipcc_py.bundler.check.faults import CODE_OBJECT_SINCE, NEVER, SPIRV_SINCE
+from hipcc_py.bundler.code_object.code_object import OSABI_AMDGPU_HSA, CodeObject
+from hipcc_py.bundler.code_object.notes import noted_target
+from hipcc_py.bundler.files.locate import payload_kind
+from hipcc_py.bundler.gpu.matching import SPIRV, choose, entry_target, states
+from hipcc_py.bundler.gpu.processors import PROCESSORS
+from hipcc_py.bundler.gpu.releases import Release
+from hipcc_py.bundler.gpu.targets import TargetId
+from hipcc_py.bundler.offload.bundle import DEVICE_KINDS, GPU_TRIPLE, Entry, entry_id
 
 from .edits import Drop, EntryEdit, Rename, RestoreSymbols, SetHeader, Specialise, WriteNote, label
 from .identity import RELINK, Identity, identify

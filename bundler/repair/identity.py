@@ -7,12 +7,12 @@ and are made to follow it.
 
 from typing import NamedTuple
 
-from hipcc_py.bundler.bundle import Entry
-from hipcc_py.bundler.code_object import CodeObject
-from hipcc_py.bundler.editing.code_object_writer import METADATA_VERSIONS
-from hipcc_py.bundler.notes import noted_target
-from hipcc_py.bundler.processors import PROCESSORS
-from hipcc_py.bundler.targets import TargetId
+from hipcc_py.bundler.code_object.code_object import CodeObject
+from hipcc_py.bundler.code_object.code_object_writer import METADATA_VERSIONS
+from hipcc_py.bundler.code_object.notes import noted_target
+from hipcc_py.bundler.gpu.processors import PROCESSORS
+from hipcc_py.bundler.gpu.targets import TargetId
+from hipcc_py.bundler.offload.bundle import Entry
 
 from .options import RepairError
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from hipcc_py.bundler.bundle import Entry
-from hipcc_py.bundler.errors import Error
-from hipcc_py.bundler.matching import SPIRV
-from hipcc_py.bundler.releases import Release, format_release
-from hipcc_py.bundler.targets import TargetId, parse_gpu
+from hipcc_py.bundler.base.errors import Error
+from hipcc_py.bundler.gpu.matching import SPIRV
+from hipcc_py.bundler.gpu.releases import Release, format_release
+from hipcc_py.bundler.gpu.targets import TargetId, parse_gpu
+from hipcc_py.bundler.offload.bundle import Entry
 
 Progress = Callable[[str, int, int], None]
 """Is told the stage of the work, and how many of its bytes are done out of how many."""

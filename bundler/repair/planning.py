@@ -5,14 +5,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from hipcc_py.bundler import archive, containers
-from hipcc_py.bundler.binary import map_file
-from hipcc_py.bundler.bundle import Entry
-from hipcc_py.bundler.errors import printable, reading
-from hipcc_py.bundler.limits import Allowance
-from hipcc_py.bundler.locate import Binary, Place
-from hipcc_py.bundler.releases import parse_release
-from hipcc_py.bundler.targets import TargetId
+from hipcc_py.bundler.base.binary import map_file
+from hipcc_py.bundler.base.errors import printable, reading
+from hipcc_py.bundler.base.limits import Allowance
+from hipcc_py.bundler.elf import archive
+from hipcc_py.bundler.files import containers
+from hipcc_py.bundler.files.locate import Binary, Place
+from hipcc_py.bundler.gpu.releases import parse_release
+from hipcc_py.bundler.gpu.targets import TargetId
+from hipcc_py.bundler.offload.bundle import Entry
 
 from .edits import Edit, Replace, Store
 from .entry_edits import plan_entries

@@ -6,19 +6,20 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import BinaryIO, NamedTuple
 
-from hipcc_py.bundler import compression, elf, offload_binary, section_bundle
-from hipcc_py.bundler.binary import Chunks, align_up, decode
-from hipcc_py.bundler.bundle import FAT_BINARY_ALIGNMENT, write_bundle
-from hipcc_py.bundler.editing.elf_rewriter import lay_out
-from hipcc_py.bundler.editing.patches import Patched
-from hipcc_py.bundler.elf_writer import with_contents
-from hipcc_py.bundler.errors import FormatError
+from hipcc_py.bundler.base.binary import Chunks, align_up, decode
+from hipcc_py.bundler.base.errors import FormatError
+from hipcc_py.bundler.base.output import pour_chunks
+from hipcc_py.bundler.base.patches import Patched
+from hipcc_py.bundler.elf import elf
+from hipcc_py.bundler.elf.image import WORD
+from hipcc_py.bundler.elf.object_writer import with_contents
+from hipcc_py.bundler.elf.resizing import lay_out
+from hipcc_py.bundler.files.locate import Binary, Place, payload_kind
 from hipcc_py.bundler.host import wrappers
-from hipcc_py.bundler.host.image import WORD
 from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
-from hipcc_py.bundler.locate import Binary, Place, payload_kind
-from hipcc_py.bundler.output import pour_chunks
-from hipcc_py.bundler.text_bundle import write_text_bundle
+from hipcc_py.bundler.offload import compression, offload_binary, section_bundle
+from hipcc_py.bundler.offload.bundle import FAT_BINARY_ALIGNMENT, write_bundle
+from hipcc_py.bundler.offload.text_bundle import write_text_bundle
 
 from .edits import Drop, Edit, edited
 

@@ -1,10 +1,10 @@
 """Whether a bundle is to be compressed, and in which format, given the runtime that must read it."""
 
-from hipcc_py.bundler.compression import Format
-from hipcc_py.bundler.faults import COMPRESSION_SINCE, NEVER
-from hipcc_py.bundler.host.image import runtime_major
-from hipcc_py.bundler.locate import Binary
-from hipcc_py.bundler.releases import Release, format_release
+from hipcc_py.bundler.check.faults import COMPRESSION_SINCE, NEVER
+from hipcc_py.bundler.elf.image import runtime_major
+from hipcc_py.bundler.files.locate import Binary
+from hipcc_py.bundler.gpu.releases import Release, format_release
+from hipcc_py.bundler.offload.compression import Format
 
 from .options import RepairError, RepairOptions, release_name
 

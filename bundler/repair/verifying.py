@@ -1,11 +1,11 @@
 """Judging a repaired file before it is kept: by `check`, against the original, and by another ELF reader."""
 
-from hipcc_py.bundler import archive, second_reader
-from hipcc_py.bundler.analysis.check import check_binary
-from hipcc_py.bundler.analysis.findings import Finding
-from hipcc_py.bundler.errors import FormatError, printable
+from hipcc_py.bundler.base.errors import FormatError, printable
+from hipcc_py.bundler.check.check import check_binary
+from hipcc_py.bundler.check.findings import Finding
+from hipcc_py.bundler.elf import archive, second_reader
+from hipcc_py.bundler.files.locate import Binary
 from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
-from hipcc_py.bundler.locate import Binary
 
 from .identity import RELINK
 from .options import Progress, RepairError

@@ -4,18 +4,18 @@ from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 from typing import Literal, NamedTuple
 
-from hipcc_py.bundler import elf
-from hipcc_py.bundler.binary import encode
-from hipcc_py.bundler.code_object import CodeObject
-from hipcc_py.bundler.demangle import demangle
-from hipcc_py.bundler.errors import reading
+from hipcc_py.bundler.base.binary import encode
+from hipcc_py.bundler.base.demangle import demangle
+from hipcc_py.bundler.base.errors import reading
+from hipcc_py.bundler.base.symbol_names import is_build_mark, stable_name
+from hipcc_py.bundler.code_object.code_object import CodeObject
+from hipcc_py.bundler.code_object.fingerprints import fingerprint_of, fingerprints
+from hipcc_py.bundler.elf import elf
+from hipcc_py.bundler.files.device_code import DeviceCode, StrPath, iter_device_code
+from hipcc_py.bundler.gpu.targets import target_order
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.llvm.definitions import Disassembler, read_definitions
-from hipcc_py.bundler.symbol_names import is_build_mark, stable_name
-from hipcc_py.bundler.targets import target_order
 
-from .device_code import DeviceCode, StrPath, iter_device_code
-from .fingerprints import fingerprint_of, fingerprints
 from .kernels import Kernel, read_kernels
 
 Subject = Literal["target", "kernel", "function", "variable", "payload"]

@@ -3,17 +3,16 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from hipcc_py.bundler import elf
-from hipcc_py.bundler.code_object import CodeObject
-from hipcc_py.bundler.demangle import demangle
-from hipcc_py.bundler.errors import reading
+from hipcc_py.bundler.base.demangle import demangle
+from hipcc_py.bundler.base.errors import reading
+from hipcc_py.bundler.code_object.code_object import CodeObject
+from hipcc_py.bundler.code_object.notes import Metadata
+from hipcc_py.bundler.code_object.source_lines import source_lines
+from hipcc_py.bundler.elf import elf
+from hipcc_py.bundler.files.device_code import DeviceCode, StrPath, iter_device_code
+from hipcc_py.bundler.gpu.occupancy import occupancy
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.llvm.definitions import Definition, Disassembler, read_definitions
-from hipcc_py.bundler.notes import Metadata
-
-from .device_code import DeviceCode, StrPath, iter_device_code
-from .occupancy import occupancy
-from .source_lines import source_lines
 
 
 class Kernel(NamedTuple):

@@ -5,20 +5,19 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from hipcc_py.bundler import faults
-from hipcc_py.bundler.bundle import Bundle
-from hipcc_py.bundler.code_object import CodeObject
-from hipcc_py.bundler.compression import Format
-from hipcc_py.bundler.errors import Error, FormatError, printable
-from hipcc_py.bundler.host.kpack import read_reference
+from hipcc_py.bundler.base.errors import Error, FormatError, printable
+from hipcc_py.bundler.check import faults
+from hipcc_py.bundler.code_object.code_object import CodeObject
+from hipcc_py.bundler.files.device_code import StrPath
+from hipcc_py.bundler.files.locate import Binary, Form, PayloadKind, Place, binaries, payload_kind
+from hipcc_py.bundler.gpu.matching import entry_target
+from hipcc_py.bundler.gpu.processors import PROCESSORS
+from hipcc_py.bundler.gpu.releases import format_release
+from hipcc_py.bundler.gpu.targets import TargetId, target_order
 from hipcc_py.bundler.llvm import bitcode
-from hipcc_py.bundler.locate import Binary, Form, PayloadKind, Place, binaries, payload_kind
-from hipcc_py.bundler.matching import entry_target
-from hipcc_py.bundler.processors import PROCESSORS
-from hipcc_py.bundler.releases import format_release
-from hipcc_py.bundler.targets import TargetId, target_order
-
-from .device_code import StrPath
+from hipcc_py.bundler.offload.bundle import Bundle
+from hipcc_py.bundler.offload.compression import Format
+from hipcc_py.bundler.offload.kpack import read_reference
 
 _EMPTY = "empty code object"
 

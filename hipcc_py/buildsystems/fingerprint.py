@@ -2,8 +2,8 @@
 
 import os
 
-from hipcc_py import environment
 from hipcc_py.cache.own_version import own_version
+from hipcc_py.console import environment
 from hipcc_py.toolchain.discovery import find_toolchain
 from hipcc_py.toolchain.gpus import listed_processors
 

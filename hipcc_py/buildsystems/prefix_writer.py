@@ -10,10 +10,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from hipcc_py.bundler.errors import printable
-from hipcc_py.bundler.output import new_folder, reporting, staged
-from hipcc_py.bundler.temporary_folders import empty_folder
-from hipcc_py.errors import UsageError
+from hipcc_py.bundler.base.errors import printable
+from hipcc_py.bundler.base.output import new_folder, reporting, staged
+from hipcc_py.bundler.base.temporary_folders import empty_folder
+from hipcc_py.console.errors import UsageError
 from hipcc_py.toolchain.prefix_marker import MARKER, StalePrefix, read_marker
 
 from .entries import Entry, File, Link, digest

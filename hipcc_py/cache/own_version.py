@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 
 import hipcc_py
-from hipcc_py.linker.fingerprints import key_of
+from hipcc_py.linker.interface.cache_keys import key_of
 
 
 @cache

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from hipcc_py import environment
+from hipcc_py.console import environment
 
 from .own_version import own_version
 

@@ -6,16 +6,17 @@ import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 
-from hipcc_py import environment, messages
-from hipcc_py.bundler import bundle_files, compression
-from hipcc_py.bundler.archive import write_archive
-from hipcc_py.bundler.binary import Chunks, map_file, size_of
-from hipcc_py.bundler.bundle import MAX_ENTRIES, Entry
-from hipcc_py.bundler.entry_ids import EntryId, conflict, parse_entry_id, stored_id
-from hipcc_py.bundler.errors import Error, printable, reading
-from hipcc_py.bundler.output import pour_chunks, reporting, staged
-from hipcc_py.errors import UsageError
-from hipcc_py.linker.response_files import expand
+from hipcc_py.bundler.base.binary import Chunks, map_file, size_of
+from hipcc_py.bundler.base.errors import Error, printable, reading
+from hipcc_py.bundler.base.output import pour_chunks, reporting, staged
+from hipcc_py.bundler.elf.archive import write_archive
+from hipcc_py.bundler.files import bundle_files
+from hipcc_py.bundler.offload import compression
+from hipcc_py.bundler.offload.bundle import MAX_ENTRIES, Entry
+from hipcc_py.bundler.offload.entry_ids import EntryId, conflict, parse_entry_id, stored_id
+from hipcc_py.console import environment, messages
+from hipcc_py.console.errors import UsageError
+from hipcc_py.linker.interface.response_files import expand
 
 _MAX_ALIGNMENT = 1 << 24
 _MAX_STREAM_SIZE = 1 << 30  # of an input that is a pipe, and so must be held in memory

@@ -2,7 +2,7 @@
 
 import argparse
 
-from hipcc_py.bundler.errors import Error, printable
+from hipcc_py.bundler.base.errors import Error, printable
 from hipcc_py.cache.store import Store, open_store
 
 _KINDS = {

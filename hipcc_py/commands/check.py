@@ -8,18 +8,17 @@ import sys
 from collections.abc import Sequence
 from itertools import groupby
 
-from hipcc_py import messages
-from hipcc_py.bundler.analysis.findings import Finding
-from hipcc_py.bundler.analysis.verdict import Verdict, check_path
-from hipcc_py.bundler.errors import Error, printable
-from hipcc_py.bundler.releases import format_release, parse_release
-from hipcc_py.bundler.targets import TargetId
-
-from . import report
-from .json_report import print_json
-from .report import Styled
-from .selection import ANY_FILE, add_gpu_options, named_gpus
-from .wording import counted, some_of
+from hipcc_py.bundler.base.errors import Error, printable
+from hipcc_py.bundler.check.findings import Finding
+from hipcc_py.bundler.check.verdict import Verdict, check_path
+from hipcc_py.bundler.gpu.releases import format_release, parse_release
+from hipcc_py.bundler.gpu.targets import TargetId
+from hipcc_py.console import messages
+from hipcc_py.reports import report
+from hipcc_py.reports.json_report import print_json
+from hipcc_py.reports.report import Styled
+from hipcc_py.reports.selection import ANY_FILE, add_gpu_options, named_gpus
+from hipcc_py.reports.wording import counted, some_of
 
 _SHOWN_OF_A_KIND = 20
 

@@ -8,17 +8,16 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
-from hipcc_py.bundler.analysis.comparison import Difference, compare_code
-from hipcc_py.bundler.analysis.device_code import DeviceCode, iter_device_code
-from hipcc_py.bundler.errors import Error, printable
-from hipcc_py.progress import progress
-
-from . import report
-from .json_report import print_json
-from .llvm_child import LlvmChild
-from .report import Styled
-from .selection import ANY_FILE, add_target_option, require_match, target_filter
-from .wording import counted
+from hipcc_py.bundler.base.errors import Error, printable
+from hipcc_py.bundler.files.device_code import DeviceCode, iter_device_code
+from hipcc_py.bundler.report.comparison import Difference, compare_code
+from hipcc_py.console.progress import progress
+from hipcc_py.reports import report
+from hipcc_py.reports.json_report import print_json
+from hipcc_py.reports.llvm_child import LlvmChild
+from hipcc_py.reports.report import Styled
+from hipcc_py.reports.selection import ANY_FILE, add_target_option, require_match, target_filter
+from hipcc_py.reports.wording import counted
 
 _MARKS = {"added": Styled("+", "green"), "removed": Styled("-", "red"), "changed": Styled("~", "yellow")}
 _LABELS = {"vgprs": "VGPRs", "agprs": "AGPRs", "sgprs": "SGPRs", "lds": "LDS"}

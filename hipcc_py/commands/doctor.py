@@ -8,23 +8,22 @@ import os
 import shutil
 from collections.abc import Iterator, Sequence
 
-from hipcc_py import environment
-from hipcc_py.bundler.analysis.findings import Severity
-from hipcc_py.bundler.errors import Error, printable
-from hipcc_py.bundler.releases import Release
-from hipcc_py.bundler.targets import TargetId
+from hipcc_py.bundler.base.errors import Error, printable
+from hipcc_py.bundler.check.findings import Severity
+from hipcc_py.bundler.gpu.releases import Release
+from hipcc_py.bundler.gpu.targets import TargetId
+from hipcc_py.console import environment
 from hipcc_py.doctor import diagnosis
 from hipcc_py.doctor.diagnosis import Remark
-from hipcc_py.doctor.gpus import machine_gpus
 from hipcc_py.doctor.loader import Loader
+from hipcc_py.doctor.machine import machine_gpus
 from hipcc_py.doctor.stack import Component, find_stack, load_libraries
+from hipcc_py.reports import report
+from hipcc_py.reports.report import Column, Styled
+from hipcc_py.reports.selection import add_gpu_options, named_gpus
+from hipcc_py.reports.wording import counted, some_of
 from hipcc_py.toolchain.discovery import find_toolchain
 from hipcc_py.toolchain.installation import Toolchain, device_library_llvm
-
-from . import report
-from .report import Column, Styled
-from .selection import add_gpu_options, named_gpus
-from .wording import counted, some_of
 
 _VARIABLES = ("HSA_XNACK", "HSA_OVERRIDE_GFX_VERSION", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
 _MAX_SHOWN = 40

@@ -5,16 +5,15 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-from hipcc_py.bundler.analysis.device_code import DeviceCode, iter_device_code
-from hipcc_py.bundler.errors import Error, printable
-from hipcc_py.bundler.output import new_folder, staged_files, write_chunks
-from hipcc_py.progress import progress
-
-from . import report
-from .disassembly import Disassembly
-from .llvm_child import LlvmChild
-from .selection import ANY_FILE, add_target_option, require_match, target_filter
-from .wording import some_of
+from hipcc_py.bundler.base.errors import Error, printable
+from hipcc_py.bundler.base.output import new_folder, staged_files, write_chunks
+from hipcc_py.bundler.files.device_code import DeviceCode, iter_device_code
+from hipcc_py.console.progress import progress
+from hipcc_py.reports import report
+from hipcc_py.reports.disassembly import Disassembly
+from hipcc_py.reports.llvm_child import LlvmChild
+from hipcc_py.reports.selection import ANY_FILE, add_target_option, require_match, target_filter
+from hipcc_py.reports.wording import some_of
 
 _SUFFIXES = {"code-object": ".co", "bitcode": ".bc", "spirv": ".spv", "other": ".bin"}
 _MAX_STEM, _MAX_TARGET = 150, 64  # so that a name stays within the 255 bytes that file systems allow

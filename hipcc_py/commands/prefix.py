@@ -6,10 +6,10 @@ import os
 import sys
 from pathlib import Path
 
-from hipcc_py import environment, messages
 from hipcc_py.buildsystems.prefix_plan import plan_prefix, remembered_variables
 from hipcc_py.buildsystems.prefix_writer import write_prefix
-from hipcc_py.errors import ToolchainError, UsageError
+from hipcc_py.console import environment, messages
+from hipcc_py.console.errors import ToolchainError, UsageError
 from hipcc_py.toolchain.discovery import find_toolchain
 from hipcc_py.toolchain.installation import Toolchain
 from hipcc_py.toolchain.prefix_marker import StalePrefix

@@ -4,20 +4,19 @@ import argparse
 import os
 from collections.abc import Sequence
 
-from hipcc_py import environment, messages
-from hipcc_py.bundler.bundle import Entry
-from hipcc_py.bundler.errors import Error, printable
-from hipcc_py.bundler.locate import open_binary
-from hipcc_py.bundler.releases import format_release, parse_release
+from hipcc_py.bundler.base.errors import Error, printable
+from hipcc_py.bundler.files.locate import open_binary
+from hipcc_py.bundler.gpu.releases import format_release, parse_release
+from hipcc_py.bundler.gpu.targets import TargetId
+from hipcc_py.bundler.offload.bundle import Entry
 from hipcc_py.bundler.repair import RepairPlan, apply_repair, plan_repair
 from hipcc_py.bundler.repair.options import parse_kept
-from hipcc_py.bundler.targets import TargetId
-from hipcc_py.progress import progress
-
-from . import report
-from .report import Styled
-from .selection import split_lists
-from .wording import byte_size, counted, some_of
+from hipcc_py.console import environment, messages
+from hipcc_py.console.progress import progress
+from hipcc_py.reports import report
+from hipcc_py.reports.report import Styled
+from hipcc_py.reports.selection import split_lists
+from hipcc_py.reports.wording import byte_size, counted, some_of
 
 # FILE comes first, or --relink would take it for one of its inputs.
 _USAGE = """%(prog)s FILE (-o OUT | --in-place | --dry-run) [--keep ID,...]
@@ -72,11 +71,11 @@ def main(arguments: list[str]) -> int:
 
 
 def _relinked(path: str, words: Sequence[str], keep: Sequence[TargetId], output: str | None) -> dict[int, list[Entry]]:
-    from hipcc_py.driver.command_line import CommandLine
-    from hipcc_py.driver.link_services import LinkServices
-    from hipcc_py.driver.session import open_session
+    from hipcc_py.driver.link.link_services import LinkServices
+    from hipcc_py.driver.options.command_line import CommandLine
+    from hipcc_py.driver.plan.session import open_session
+    from hipcc_py.linker.interface.response_files import expand
     from hipcc_py.linker.relink import Relink
-    from hipcc_py.linker.response_files import expand
     from hipcc_py.toolchain.discovery import find_toolchain
 
     inputs = expand(words)

@@ -2,7 +2,8 @@
 
 import os
 
-from .bundler.errors import printable
+from hipcc_py.bundler.base.errors import printable
+
 from .errors import UsageError
 
 

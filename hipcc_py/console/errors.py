@@ -1,6 +1,6 @@
 """The command's own members of the error family."""
 
-from hipcc_py.bundler.errors import Error
+from hipcc_py.bundler.base.errors import Error
 
 
 class UsageError(Error):

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from hipcc_py.bundler.analysis.check import Check
-from hipcc_py.bundler.analysis.findings import Finding, Severity
-from hipcc_py.bundler.errors import printable
-from hipcc_py.bundler.locate import open_binary
-from hipcc_py.bundler.processors import PROCESSORS
-from hipcc_py.bundler.releases import Release, format_release
-from hipcc_py.bundler.targets import TargetId
+from hipcc_py.bundler.base.errors import printable
+from hipcc_py.bundler.check.check import Check
+from hipcc_py.bundler.check.findings import Finding, Severity
+from hipcc_py.bundler.files.locate import open_binary
+from hipcc_py.bundler.gpu.processors import PROCESSORS
+from hipcc_py.bundler.gpu.releases import Release, format_release
+from hipcc_py.bundler.gpu.targets import TargetId
 from hipcc_py.toolchain.installation import Toolchain, device_library_llvm
 from hipcc_py.toolchain.layouts import is_system_folder
 

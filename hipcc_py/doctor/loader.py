@@ -14,9 +14,9 @@ from contextlib import suppress
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from hipcc_py import environment
-from hipcc_py.bundler.errors import Error
-from hipcc_py.bundler.host.dependencies import Dependencies, read_dependencies
+from hipcc_py.bundler.base.errors import Error
+from hipcc_py.bundler.elf.dependencies import Dependencies, read_dependencies
+from hipcc_py.console import environment
 
 RUNTIME = "libamdhip64.so"
 _SYSTEM_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib")

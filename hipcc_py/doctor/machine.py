@@ -6,11 +6,11 @@ import shutil
 import subprocess
 from contextlib import suppress
 
-from hipcc_py import environment
-from hipcc_py.bundler.analysis.rocminfo import read_gpus
-from hipcc_py.bundler.errors import FormatError
-from hipcc_py.bundler.processors import processor_name
-from hipcc_py.bundler.targets import TargetId
+from hipcc_py.bundler.base.errors import FormatError
+from hipcc_py.bundler.gpu.processors import processor_name
+from hipcc_py.bundler.gpu.rocminfo import read_gpus
+from hipcc_py.bundler.gpu.targets import TargetId
+from hipcc_py.console import environment
 from hipcc_py.toolchain.gpus import processors_in_topology
 
 _PATIENCE_SECONDS = 30

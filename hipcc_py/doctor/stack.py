@@ -10,12 +10,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from hipcc_py import environment
-from hipcc_py.bundler.binary import map_file
-from hipcc_py.bundler.errors import Error
-from hipcc_py.bundler.locate import open_binary
-from hipcc_py.bundler.releases import Release, format_release, release_of
-from hipcc_py.linker.runtime import runtime_release
+from hipcc_py.bundler.base.binary import map_file
+from hipcc_py.bundler.base.errors import Error
+from hipcc_py.bundler.files.locate import open_binary
+from hipcc_py.bundler.gpu.releases import Release, format_release, release_of
+from hipcc_py.console import environment
+from hipcc_py.linker.interface.runtime import runtime_release
 from hipcc_py.toolchain.installation import Toolchain
 
 from .comgr import ask_comgr

@@ -2,14 +2,15 @@
 
 import os
 
-from hipcc_py.bundler.errors import printable
-from hipcc_py.errors import UsageError
+from hipcc_py.bundler.base.errors import printable
+from hipcc_py.console.errors import UsageError
 from hipcc_py.toolchain.discovery import find_toolchain
 
-from . import defaults, queries, settings
-from .command_line import CommandLine
-from .compile import compile_to_outputs, compile_to_scratch, plan_compilations
-from .session import Session, open_session
+from . import queries
+from .compile.compile import compile_to_outputs, compile_to_scratch, plan_compilations
+from .options import defaults, settings
+from .options.command_line import CommandLine
+from .plan.session import Session, open_session
 
 
 def drive(words: list[str]) -> int:
@@ -55,7 +56,7 @@ def _compile(session: Session) -> None:
 
 
 def _compile_and_link(session: Session) -> None:
-    from .linking import Linking
+    from .link.linking import Linking
 
     linking = Linking(session)
     if session.line.sources:

@@ -4,17 +4,17 @@ import os
 import signal
 from typing import NoReturn
 
-from hipcc_py import environment
-from hipcc_py.bundler.errors import printable
-from hipcc_py.errors import ToolchainError, UsageError
-from hipcc_py.messages import STDOUT, as_shell_text, warn, write
+from hipcc_py.bundler.base.errors import printable
+from hipcc_py.console import environment
+from hipcc_py.console.errors import ToolchainError, UsageError
+from hipcc_py.console.messages import STDOUT, as_shell_text, warn, write
 from hipcc_py.toolchain.discovery import find_toolchain
 from hipcc_py.toolchain.installation import Toolchain
 
-from . import defaults
-from .command_line import CommandLine
-from .options import OPTIONS, Role
-from .settings import VERBOSE_ARGUMENTS, VERBOSE_PATHS, verbosity
+from .options import defaults
+from .options.command_line import CommandLine
+from .options.settings import VERBOSE_ARGUMENTS, VERBOSE_PATHS, verbosity
+from .options.table import OPTIONS, Role
 
 
 def print_help(line: CommandLine) -> int:

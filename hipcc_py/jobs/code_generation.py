@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 
-from hipcc_py import environment
-from hipcc_py.bundler.errors import Error, printable
+from hipcc_py.bundler.base.errors import Error, printable
 from hipcc_py.cache.store import Store
-from hipcc_py.linker.jobs import Job, Outcome, Spawn
-from hipcc_py.progress import progress
+from hipcc_py.console import environment
+from hipcc_py.console.progress import progress
+from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 
 from .runner import Runner
 

@@ -4,12 +4,12 @@ import os
 import re
 from collections.abc import Sequence
 
-from hipcc_py import environment
-from hipcc_py.bundler.binary import map_file
-from hipcc_py.bundler.elf import Elf
-from hipcc_py.bundler.errors import Error
-from hipcc_py.linker import response_files
-from hipcc_py.linker.jobs import Job, Outcome, Spawn
+from hipcc_py.bundler.base.binary import map_file
+from hipcc_py.bundler.base.errors import Error
+from hipcc_py.bundler.elf.elf import Elf
+from hipcc_py.console import environment
+from hipcc_py.linker.interface import response_files
+from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 
 _LONGEST_COMMAND = 16_000  # a launcher has to carry it, and may go through a shell
 

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property
 
-from hipcc_py.bundler.errors import printable
-from hipcc_py.errors import ToolchainError
-from hipcc_py.linker import response_files
-from hipcc_py.linker.jobs import Job, Outcome
+from hipcc_py.bundler.base.errors import printable
+from hipcc_py.console.errors import ToolchainError
+from hipcc_py.linker.interface import response_files
+from hipcc_py.linker.interface.jobs import Job, Outcome
 from hipcc_py.toolchain.layouts import listing
 
 from .timeline import Timeline

@@ -4,9 +4,9 @@ import os
 import re
 from collections.abc import Sequence
 
-from hipcc_py.errors import AlreadyReported
-from hipcc_py.linker.jobs import Job, JobFailed, Outcome
-from hipcc_py.messages import STDERR, STDOUT, write
+from hipcc_py.console.errors import AlreadyReported
+from hipcc_py.console.messages import STDERR, STDOUT, write
+from hipcc_py.linker.interface.jobs import Job, JobFailed, Outcome
 
 from .diagnostics import Deduplicator
 from .scheduler import Scheduler

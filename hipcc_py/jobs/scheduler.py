@@ -8,11 +8,11 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
-from hipcc_py import environment, signals
-from hipcc_py.linker.jobs import Job, Outcome
+from hipcc_py.console import environment, signals
+from hipcc_py.linker.interface.jobs import Job, Outcome
 
 from . import jobserver
-from .limits import machine_slots
+from .capacity import machine_slots
 from .processes import Processes
 from .timeline import Timeline
 

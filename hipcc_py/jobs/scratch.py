@@ -4,9 +4,9 @@ import itertools
 import os
 import zlib
 
-from hipcc_py import environment
-from hipcc_py.bundler.errors import Error, printable
-from hipcc_py.bundler.temporary_folders import TemporaryFolder, remove_if_abandoned
+from hipcc_py.bundler.base.errors import Error, printable
+from hipcc_py.bundler.base.temporary_folders import TemporaryFolder, remove_if_abandoned
+from hipcc_py.console import environment
 from hipcc_py.toolchain.layouts import listing
 
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from hipcc_py.bundler.errors import printable
-from hipcc_py.bundler.output import write_atomically
+from hipcc_py.bundler.base.errors import printable
+from hipcc_py.bundler.base.output import write_atomically
 
 
 class Span(NamedTuple):

@@ -2,13 +2,13 @@
 
 import os
 
-from hipcc_py.bundler.analysis.device_code import DeviceCode
-from hipcc_py.bundler.errors import Error, printable
+from hipcc_py.bundler.base.errors import Error, printable
+from hipcc_py.bundler.base.output import write_chunks
+from hipcc_py.bundler.files.device_code import DeviceCode
 from hipcc_py.bundler.llvm.definitions import Disassembler
-from hipcc_py.bundler.output import write_chunks
-from hipcc_py.errors import ToolchainError
+from hipcc_py.console.errors import ToolchainError
 from hipcc_py.jobs.runner import Runner
-from hipcc_py.linker.jobs import Job
+from hipcc_py.linker.interface.jobs import Job
 from hipcc_py.toolchain.llvm_tools import find_llvm_tools
 
 _OBJDUMP = "llvm-objdump"

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from hipcc_py.bundler.analysis.device_code import readable_device_code
-from hipcc_py.bundler.analysis.kernels import Kernel, read_kernels, with_sources
-from hipcc_py.bundler.targets import target_order
-from hipcc_py.progress import progress
+from hipcc_py.bundler.files.device_code import readable_device_code
+from hipcc_py.bundler.gpu.targets import target_order
+from hipcc_py.bundler.report.kernels import Kernel, read_kernels, with_sources
+from hipcc_py.console.progress import progress
 
 from .llvm_child import LlvmChild
 

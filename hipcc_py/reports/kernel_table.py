@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import groupby
 
-from hipcc_py.bundler.analysis.kernels import Kernel
-from hipcc_py.bundler.analysis.summary import FileSummary, by_target
-from hipcc_py.bundler.demangle import brief
-from hipcc_py.bundler.errors import printable
+from hipcc_py.bundler.base.demangle import brief
+from hipcc_py.bundler.base.errors import printable
+from hipcc_py.bundler.report.kernels import Kernel
+from hipcc_py.bundler.report.summary import FileSummary, by_target
 
 from . import report
 from .kernel_list import spills

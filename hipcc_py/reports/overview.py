@@ -3,8 +3,8 @@
 import os
 from collections.abc import Sequence
 
-from hipcc_py.bundler.analysis.summary import BundleSummary, FileSummary, TargetSummary, by_target, newest_need
-from hipcc_py.bundler.errors import printable
+from hipcc_py.bundler.base.errors import printable
+from hipcc_py.bundler.report.summary import BundleSummary, FileSummary, TargetSummary, by_target, newest_need
 
 from . import report
 from .report import Cell, Column, Styled

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from hipcc_py import messages
-from hipcc_py.errors import StreamError
+from hipcc_py.console import messages
+from hipcc_py.console.errors import StreamError
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -3,9 +3,9 @@
 import argparse
 from collections.abc import Callable, Collection, Sequence
 
-from hipcc_py.bundler.errors import TargetError, printable, reading
-from hipcc_py.bundler.targets import TargetId, parse_gpu, parse_target, target_order
-from hipcc_py.errors import UsageError
+from hipcc_py.bundler.base.errors import TargetError, printable, reading
+from hipcc_py.bundler.gpu.targets import TargetId, parse_gpu, parse_target, target_order
+from hipcc_py.console.errors import UsageError
 
 from .wording import some_of
 
@@ -24,7 +24,7 @@ def add_gpu_options(parser: argparse.ArgumentParser, meaning: str) -> None:
 
 
 def named_gpus(options: argparse.Namespace) -> list[TargetId]:
-    from hipcc_py.bundler.analysis import rocminfo
+    from hipcc_py.bundler.gpu import rocminfo
 
     gpus = list(map(parse_gpu, split_lists(options.gpu)))
     for path in options.rocminfo:

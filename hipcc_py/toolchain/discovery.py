@@ -6,14 +6,14 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, filterfalse
 
-from hipcc_py import environment
-from hipcc_py.bundler.errors import printable
-from hipcc_py.errors import ToolchainError
+from hipcc_py.bundler.base.errors import printable
+from hipcc_py.console import environment
+from hipcc_py.console.errors import ToolchainError
 
 from . import layouts
 from .installation import Toolchain, device_library_llvm, read_version
 from .prefix_marker import is_prefix
-from .settings import Setting, remembered_by_prefix, require_amd_platform, unless_prefix, variable
+from .variables import Setting, remembered_by_prefix, require_amd_platform, unless_prefix, variable
 
 
 def find_toolchain(

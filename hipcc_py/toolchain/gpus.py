@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from hipcc_py import environment
-from hipcc_py.bundler.processors import processor_name
-from hipcc_py.linker.jobs import Job, Outcome
+from hipcc_py.bundler.gpu.processors import processor_name
+from hipcc_py.console import environment
+from hipcc_py.linker.interface.jobs import Job, Outcome
 
 from .layouts import listing
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from hipcc_py.bundler.binary import map_file
-from hipcc_py.bundler.errors import Error
-from hipcc_py.bundler.releases import Release, release_of
-from hipcc_py.linker.runtime import runtime_release
+from hipcc_py.bundler.base.binary import map_file
+from hipcc_py.bundler.base.errors import Error
+from hipcc_py.bundler.gpu.releases import Release, release_of
+from hipcc_py.linker.interface.runtime import runtime_release
 
 from .clang_location import locate_clang
 from .clang_traits import ClangTraits

@@ -5,8 +5,8 @@ import os
 import re
 from contextlib import suppress
 
-from hipcc_py import environment
-from hipcc_py.bundler.errors import Error
+from hipcc_py.bundler.base.errors import Error
+from hipcc_py.console import environment
 
 from .discovery import find_toolchain
 

@@ -7,8 +7,8 @@ go on reading format 1.
 import os
 from collections.abc import Mapping
 
-from hipcc_py.bundler.errors import printable
-from hipcc_py.errors import ToolchainError
+from hipcc_py.bundler.base.errors import printable
+from hipcc_py.console.errors import ToolchainError
 
 MARKER = "share/hipcc-py/prefix"
 _TITLE, _FORMAT = "hipcc-py prefix, format ", "1"

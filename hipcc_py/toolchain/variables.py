@@ -3,9 +3,9 @@
 import os
 from typing import NamedTuple
 
-from hipcc_py import environment
-from hipcc_py.bundler.errors import printable
-from hipcc_py.errors import ToolchainError
+from hipcc_py.bundler.base.errors import printable
+from hipcc_py.console import environment
+from hipcc_py.console.errors import ToolchainError
 
 from .prefix_marker import StalePrefix, is_prefix, read_marker
 

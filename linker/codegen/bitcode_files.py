@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 
+from hipcc_py.bundler.base.output import write_chunks
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.llvm.canonical_bitcode import canonical
-from hipcc_py.bundler.output import write_chunks
-from hipcc_py.linker.fingerprints import digest
-from hipcc_py.linker.protocols import Workshop
-from hipcc_py.linker.units import DeviceModule
+from hipcc_py.linker.inputs.units import DeviceModule
+from hipcc_py.linker.interface.cache_keys import digest
+from hipcc_py.linker.interface.protocols import Workshop
 
-from .device_link import DeviceLink
+from .lld_link import DeviceLink
 
 _KIND = "digests"
 _LARGE = 64 << 10

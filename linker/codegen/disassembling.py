@@ -4,13 +4,13 @@ import marshal
 import os
 from collections.abc import Sequence
 
-from hipcc_py.linker.codegen.bitcode_files import BitcodeFiles
-from hipcc_py.linker.fingerprints import key_of
-from hipcc_py.linker.jobs import Job
-from hipcc_py.linker.protocols import Driver
-from hipcc_py.linker.units import DeviceModule
+from hipcc_py.linker.inputs.units import DeviceModule
+from hipcc_py.linker.interface.cache_keys import key_of
+from hipcc_py.linker.interface.jobs import Job
+from hipcc_py.linker.interface.protocols import Driver
 
-from .ir import Outline, read_outline, unpack_outline
+from .bitcode_files import BitcodeFiles
+from .outline import Outline, read_outline, unpack_outline
 
 _KIND = "outlines"
 _BATCH_BYTES = 1 << 20  # of bitcode for one llvm-dis, which takes as long to start as to print 200 KB

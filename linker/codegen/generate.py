@@ -3,17 +3,17 @@
 import os
 from collections.abc import Mapping, Sequence
 
-from hipcc_py.bundler.binary import map_file
-from hipcc_py.bundler.matching import SPIRV
-from hipcc_py.bundler.targets import TargetId
-from hipcc_py.linker.errors import LinkError, raise_all, report
-from hipcc_py.linker.fingerprints import key_of
-from hipcc_py.linker.jobs import Job, JobFailed, Outcome
-from hipcc_py.linker.protocols import Driver
-from hipcc_py.linker.symbols import Program, undefined_symbols
+from hipcc_py.bundler.base.binary import map_file
+from hipcc_py.bundler.gpu.matching import SPIRV
+from hipcc_py.bundler.gpu.targets import TargetId
+from hipcc_py.linker.inputs.device_symbols import Program, undefined_symbols
+from hipcc_py.linker.interface.cache_keys import key_of
+from hipcc_py.linker.interface.errors import LinkError, raise_all, report
+from hipcc_py.linker.interface.jobs import Job, JobFailed, Outcome
+from hipcc_py.linker.interface.protocols import Driver
 
 from .bitcode_files import BitcodeFiles
-from .device_link import DeviceLink, without_noise
+from .lld_link import DeviceLink, without_noise
 from .lost_statics import mend_lost_statics
 
 SMALLEST_WORTH_SPLITTING = 128 << 10  # bytes of bitcode
@@ -73,7 +73,7 @@ def _link_in_parts(links: Sequence[DeviceLink], files: BitcodeFiles, driver: Dri
     ]
     if not links or driver.workshop.split == "whole":
         return {}
-    from hipcc_py.linker.partition import split
+    from . import split
 
     with driver.workshop.step("plan partitions"):
         plans = split.plan_splits(links, files, driver)

@@ -14,8 +14,8 @@ Constructors: the runtime runs one kernel for all of them.
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from .graph import Graph, Node, Unsplittable
-from .ir import Trait
+from .outline import Trait
+from .symbol_graph import Graph, Node, Unsplittable
 
 # HIP's headers put these in every unit. Each unit may use its own, so that not all depend on the first.
 _IN_EVERY_UNIT = ("__assert_fail", "__assertfail")

@@ -4,11 +4,11 @@ import os
 import re
 from collections.abc import Sequence
 
-from hipcc_py.bundler.targets import TargetId
-from hipcc_py.linker.fingerprints import key_of, tool_identity
-from hipcc_py.linker.jobs import Job, Outcome
-from hipcc_py.linker.protocols import LldLine
-from hipcc_py.linker.symbols import Program
+from hipcc_py.bundler.gpu.targets import TargetId
+from hipcc_py.linker.inputs.device_symbols import Program
+from hipcc_py.linker.interface.cache_keys import key_of, tool_identity
+from hipcc_py.linker.interface.jobs import Job, Outcome
+from hipcc_py.linker.interface.protocols import LldLine
 
 # Options that neither read nor write other files, and say nothing. With any other, a link is whole and never cached.
 _PLAIN_OPTION = re.compile(

@@ -8,12 +8,12 @@ import os
 from collections.abc import Iterable
 from functools import reduce
 
-from hipcc_py.bundler.binary import map_file
+from hipcc_py.bundler.base.binary import map_file
+from hipcc_py.bundler.base.output import write_chunks
 from hipcc_py.bundler.llvm.ir_text import IrModule, with_declaration_replaced
-from hipcc_py.bundler.output import write_chunks
-from hipcc_py.linker.jobs import Job
-from hipcc_py.linker.protocols import Driver
-from hipcc_py.linker.units import DeviceModule
+from hipcc_py.linker.inputs.units import DeviceModule
+from hipcc_py.linker.interface.jobs import Job
+from hipcc_py.linker.interface.protocols import Driver
 
 from .bitcode_files import BitcodeFiles
 

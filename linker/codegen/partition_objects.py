@@ -6,9 +6,9 @@ link-time optimisation turns those into declarations, and then drops whatever on
 
 from collections.abc import Sequence
 
-from hipcc_py.bundler import elf
-from hipcc_py.bundler.binary import Chunks
-from hipcc_py.bundler.elf_writer import NewSection, NewSymbol, blank_header, write_object
+from hipcc_py.bundler.base.binary import Chunks
+from hipcc_py.bundler.elf import elf
+from hipcc_py.bundler.elf.object_writer import NewSection, NewSymbol, blank_header, write_object
 
 
 def stub_object(foreign: Sequence[str]) -> Chunks:

@@ -8,12 +8,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from hipcc_py.bundler.binary import decode
-from hipcc_py.linker.fingerprints import key_of
+from hipcc_py.bundler.base.binary import decode
+from hipcc_py.linker.interface.cache_keys import key_of
 
-from .graph import Graph, Unsplittable
 from .groups import Group, find_groups
-from .ir import Outline, Trait
+from .outline import Outline, Trait
+from .symbol_graph import Graph, Unsplittable
 
 # In instructions, of which lld compiles some 10,000 a second. Starting it costs as much as 500.
 SMALLEST_WORTH_A_JOB = 5_000

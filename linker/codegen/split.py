@@ -4,20 +4,20 @@ import os
 import signal
 from collections.abc import Mapping, Sequence
 
-from hipcc_py.bundler.binary import map_file
+from hipcc_py.bundler.base.binary import map_file
+from hipcc_py.bundler.base.output import write_chunks
 from hipcc_py.bundler.llvm.bitcode import read_llvm_major
-from hipcc_py.bundler.output import write_chunks
-from hipcc_py.linker.codegen.bitcode_files import BitcodeFiles
-from hipcc_py.linker.codegen.device_link import DeviceLink, without_noise
-from hipcc_py.linker.fingerprints import key_of
-from hipcc_py.linker.jobs import Job, JobFailed, Outcome
-from hipcc_py.linker.protocols import Driver
-from hipcc_py.linker.units import DeviceModule
+from hipcc_py.linker.inputs.units import DeviceModule
+from hipcc_py.linker.interface.cache_keys import key_of
+from hipcc_py.linker.interface.jobs import Job, JobFailed, Outcome
+from hipcc_py.linker.interface.protocols import Driver
 
-from .graph import Unsplittable
-from .outlines import find_outlines
-from .parts import functions_in, part_options, stub_object, without_comdats
-from .plan import Partition, plan_partitions
+from .bitcode_files import BitcodeFiles
+from .disassembling import find_outlines
+from .lld_link import DeviceLink, without_noise
+from .partition_objects import functions_in, part_options, stub_object, without_comdats
+from .partitions import Partition, plan_partitions
+from .symbol_graph import Unsplittable
 
 _KIND = "partitions"
 _KILLS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGXFSZ)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from .ir import Global, Outline, Trait
+from .outline import Global, Outline, Trait
 
 # LLVM inlines a GPU function of about 500 instructions. This leaves room for what we do not model.
 SMALL_FUNCTION = 100

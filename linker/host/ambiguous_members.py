@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from hipcc_py.linker.inputs import InputFile
-from hipcc_py.linker.registration.unit_symbols import HANDLE
+from hipcc_py.linker.inputs.inputs import InputFile
+from hipcc_py.linker.inputs.unit_symbols import HANDLE
 
 # Not lld's "lazy definition of", which includes members that were not taken.
 _DEFINED = re.compile(r"^(.*): definition of (\S+)$", re.MULTILINE)

@@ -3,8 +3,8 @@
 import os
 from functools import cached_property
 
-from hipcc_py.linker.jobs import Job
-from hipcc_py.linker.protocols import Driver
+from hipcc_py.linker.interface.jobs import Job
+from hipcc_py.linker.interface.protocols import Driver
 
 _FLAVORS = ("lld", "gold", "mold", "bfd")
 

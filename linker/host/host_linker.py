@@ -10,15 +10,16 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
-from hipcc_py.bundler.errors import Error, printable
-from hipcc_py.linker import response_files
-from hipcc_py.linker.errors import LinkError, report
-from hipcc_py.linker.inputs import InputFile, Inputs
-from hipcc_py.linker.jobs import Job, JobFailed, Outcome, Spawn
-from hipcc_py.linker.protocols import Driver
-from hipcc_py.linker.request import LinkRequest
+from hipcc_py.bundler.base.errors import Error, printable
+from hipcc_py.linker.inputs.inputs import InputFile, Inputs
+from hipcc_py.linker.interface import response_files
+from hipcc_py.linker.interface.errors import LinkError, report
+from hipcc_py.linker.interface.jobs import Job, JobFailed, Outcome, Spawn
+from hipcc_py.linker.interface.protocols import Driver
+from hipcc_py.linker.interface.request import LinkRequest
 
-from . import doubts, host_line, large_code, stand_ins
+from . import ambiguous_members as doubts
+from . import host_line, large_code, stand_ins
 from .flavors import LinkerProgram
 from .side_files import SideFile
 from .trace import Trace, split_lines

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from hipcc_py.bundler.binary import Chunks
-from hipcc_py.bundler.output import write_chunks
-from hipcc_py.linker.jobs import Job, JobFailed
-from hipcc_py.linker.protocols import Driver, LinkDriver
+from hipcc_py.bundler.base.binary import Chunks
+from hipcc_py.bundler.base.output import write_chunks
+from hipcc_py.linker.interface.jobs import Job, JobFailed
+from hipcc_py.linker.interface.protocols import Driver, LinkDriver
 
 
 def compile_for_host(name: str, contents: Chunks, driver: LinkDriver) -> str:

@@ -6,11 +6,11 @@ to a fat binary, with all 64 bits, so it can go to either end of the program. Ea
 
 from collections.abc import Sequence
 
-from hipcc_py.bundler import elf
+from hipcc_py.bundler.base.output import write_chunks
+from hipcc_py.bundler.elf import elf
 from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
-from hipcc_py.bundler.output import write_chunks
-from hipcc_py.linker.inputs import InputFile
-from hipcc_py.linker.protocols import Driver
+from hipcc_py.linker.inputs.inputs import InputFile
+from hipcc_py.linker.interface.protocols import Driver
 
 LARGE = 1 << 30  # half of what the distances span, which leaves the other half to the host
 _SHF_X86_64_LARGE = 0x10000000

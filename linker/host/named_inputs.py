@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from hipcc_py.bundler.targets import TargetId
+from hipcc_py.bundler.gpu.targets import TargetId
+from hipcc_py.linker.inputs.inputs import InputFile, Inputs
+from hipcc_py.linker.interface import response_files
 
-from . import response_files
-from .host import host_line
-from .inputs import InputFile, Inputs
+from . import host_line
 
 
 def forecast_targets(host_command: Sequence[str]) -> list[TargetId]:

@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 
-from hipcc_py.bundler.output import write_atomically
-from hipcc_py.linker.protocols import Driver
+from hipcc_py.bundler.base.output import write_atomically
+from hipcc_py.linker.interface.protocols import Driver
 
 from .host_line import Argument, last_value
 

@@ -3,11 +3,11 @@
 import os
 from collections.abc import Sequence
 
-from hipcc_py.bundler.archive import NewMember, write_archive
-from hipcc_py.bundler.output import write_chunks
-from hipcc_py.linker.errors import LinkError, report
-from hipcc_py.linker.inputs import InputFile, Inputs
-from hipcc_py.linker.protocols import Driver
+from hipcc_py.bundler.base.output import write_chunks
+from hipcc_py.bundler.elf.archive import NewMember, write_archive
+from hipcc_py.linker.inputs.inputs import InputFile, Inputs
+from hipcc_py.linker.interface.errors import LinkError, report
+from hipcc_py.linker.interface.protocols import Driver
 
 from .host_line import Argument, input_argument, named_files
 

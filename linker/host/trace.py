@@ -13,9 +13,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from hipcc_py.linker.inputs import InputFile, Inputs
+from hipcc_py.linker.inputs.inputs import InputFile, Inputs
 
-from .doubts import Doubt
+from .ambiguous_members import Doubt
 
 _LTO_OBJECT = re.compile(r".*(/lto-llvm-\w+|\.ltrans\d*|\.lto|\.debug\.temp)\.o")
 

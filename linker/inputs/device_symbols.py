@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from hipcc_py.bundler.demangle import demangle
-from hipcc_py.bundler.symbol_names import CUID
-from hipcc_py.bundler.targets import TargetId
+from hipcc_py.bundler.base.demangle import demangle
+from hipcc_py.bundler.base.symbol_names import CUID
+from hipcc_py.bundler.gpu.targets import TargetId
+from hipcc_py.linker.interface.errors import LinkError, raise_all, report
 
-from .errors import LinkError, raise_all, report
 from .inputs import InputFile
 from .units import DeviceModule, Unit
 

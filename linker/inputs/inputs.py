@@ -5,17 +5,17 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property, lru_cache
 
-from hipcc_py.bundler import archive, elf
-from hipcc_py.bundler.archive import Member
-from hipcc_py.bundler.binary import cut, map_file
-from hipcc_py.bundler.errors import printable, reading
+from hipcc_py.bundler.base.binary import cut, map_file
+from hipcc_py.bundler.base.errors import printable, reading
+from hipcc_py.bundler.elf import archive, elf
+from hipcc_py.bundler.elf.archive import Member
 from hipcc_py.bundler.host.offload_entries import table_entries
 from hipcc_py.bundler.host.registrations import Registration
 from hipcc_py.bundler.host.relocatable import HostSymbols, Relocatable, is_bare
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.llvm.bitcode import Symbol
 
-from .registration.unit_symbols import FAT_BINARY, FAT_BINARY_SYMBOL
+from .unit_symbols import FAT_BINARY, FAT_BINARY_SYMBOL
 from .units import Unit, read_units
 
 _NO_SYMBOLS = HostSymbols(frozenset(), frozenset(), frozenset())

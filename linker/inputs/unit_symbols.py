@@ -8,9 +8,9 @@ leaves clang's link working: both have a fallback in the object, which our link 
 
 import re
 
-from hipcc_py.bundler import elf
-from hipcc_py.bundler.binary import Chunks
-from hipcc_py.bundler.editing.symbol_editing import with_symbols
+from hipcc_py.bundler.base.binary import Chunks
+from hipcc_py.bundler.elf import elf
+from hipcc_py.bundler.elf.symbol_editing import with_symbols
 from hipcc_py.bundler.host.offload_entries import OLD_SECTION, table_entries
 from hipcc_py.bundler.host.relocatable import Relocatable
 

@@ -5,16 +5,16 @@ from collections import Counter
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from hipcc_py.bundler import elf
-from hipcc_py.bundler.bundle import Entry
-from hipcc_py.bundler.errors import FormatError, printable
+from hipcc_py.bundler.base.errors import FormatError, printable
+from hipcc_py.bundler.base.symbol_names import CUID
+from hipcc_py.bundler.elf import elf
+from hipcc_py.bundler.gpu.matching import entry_target
+from hipcc_py.bundler.gpu.targets import TargetId
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.llvm.bitcode import Symbol
-from hipcc_py.bundler.matching import entry_target
-from hipcc_py.bundler.symbol_names import CUID
-from hipcc_py.bundler.targets import TargetId
+from hipcc_py.bundler.offload.bundle import Entry
 
-from .registration.unit_symbols import FAT_BINARY, WRAPPER, content_id
+from .unit_symbols import FAT_BINARY, WRAPPER, content_id
 
 if TYPE_CHECKING:
     from .inputs import InputFile

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from hipcc_py.bundler.errors import Error
+from hipcc_py.bundler.base.errors import Error
 
 
 def report(summary: str, offenders: Iterable[str], cure: str) -> str:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from hipcc_py.bundler.errors import Error, printable
+from hipcc_py.bundler.base.errors import Error, printable
 
 
 class Outcome(NamedTuple):

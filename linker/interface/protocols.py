@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from hipcc_py.bundler.binary import Chunks
-from hipcc_py.bundler.targets import TargetId
+from hipcc_py.bundler.base.binary import Chunks
+from hipcc_py.bundler.gpu.targets import TargetId
 
 from .jobs import Job, Outcome
 
 if TYPE_CHECKING:
-    from .resolve import Resolution
+    from hipcc_py.linker.resolve.resolution import Resolution
 
 
 class LldLine(NamedTuple):

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from hipcc_py.bundler.releases import Release
-from hipcc_py.bundler.targets import TargetId
+from hipcc_py.bundler.gpu.releases import Release
+from hipcc_py.bundler.gpu.targets import TargetId
 
 from .runtime import runtime_release
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
-from hipcc_py.bundler.errors import Error, printable
-from hipcc_py.bundler.output import write_chunks
+from hipcc_py.bundler.base.errors import Error, printable
+from hipcc_py.bundler.base.output import write_chunks
 
 MAX_DEPTH = 64
 MAX_FILES = 10_000  # expansions in all, which bounds files that each name the next one twice

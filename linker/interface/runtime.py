@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 
-from hipcc_py.bundler.releases import Release, release_of
+from hipcc_py.bundler.gpu.releases import Release, release_of
 
 _LIBRARY = "libamdhip64.so"
 

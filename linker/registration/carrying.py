@@ -5,16 +5,15 @@ The final link may meet such a member again: in its archive, or carried by anoth
 
 from collections.abc import Iterator, Sequence
 
-from hipcc_py.bundler import elf
-from hipcc_py.bundler.binary import Chunks, map_file
-from hipcc_py.bundler.editing.symbol_editing import with_definitions_changed, with_symbols
+from hipcc_py.bundler.base.binary import Chunks, map_file
+from hipcc_py.bundler.base.output import write_chunks
+from hipcc_py.bundler.elf import elf
+from hipcc_py.bundler.elf.symbol_editing import with_definitions_changed, with_symbols
 from hipcc_py.bundler.host.offload_entries import ENTRY_PREFIX
-from hipcc_py.bundler.output import write_chunks
 from hipcc_py.linker.host.host_tools import compile_for_host, join_objects
-from hipcc_py.linker.inputs import InputFile
-from hipcc_py.linker.protocols import LinkDriver
-
-from .unit_symbols import FAT_BINARY, HANDLE, MANAGED_POINTER, WRAPPER
+from hipcc_py.linker.inputs.inputs import InputFile
+from hipcc_py.linker.inputs.unit_symbols import FAT_BINARY, HANDLE, MANAGED_POINTER, WRAPPER
+from hipcc_py.linker.interface.protocols import LinkDriver
 
 _CONSTRUCTOR_SECTIONS = (".init_array", ".ctors")
 

@@ -6,14 +6,13 @@ records by symbol, and finds the fat binary as a classic unit does, so that both
 
 from collections.abc import Iterator, Sequence
 
-from hipcc_py.bundler.binary import encode
-from hipcc_py.bundler.demangle import demangle
+from hipcc_py.bundler.base.binary import encode
+from hipcc_py.bundler.base.demangle import demangle
 from hipcc_py.bundler.host.offload_entries import ENTRY_PREFIX, LAST_LLVM_WITH_OLD_RECORDS, OLD_SECTION
 from hipcc_py.bundler.llvm import bitcode
-from hipcc_py.linker.errors import LinkError, report
-from hipcc_py.linker.inputs import InputFile
-
-from .unit_symbols import FAT_BINARY, HANDLE, MANAGED_POINTER
+from hipcc_py.linker.inputs.inputs import InputFile
+from hipcc_py.linker.inputs.unit_symbols import FAT_BINARY, HANDLE, MANAGED_POINTER
+from hipcc_py.linker.interface.errors import LinkError, report
 
 _CONSTRUCTOR = """
 typedef unsigned long long u64;

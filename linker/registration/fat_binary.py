@@ -2,21 +2,21 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from hipcc_py.bundler import compression, elf
-from hipcc_py.bundler.binary import Chunks
-from hipcc_py.bundler.bundle import Bundle, Entry, entry_id, table_size, write_bundle
-from hipcc_py.bundler.code_object import CodeObject
-from hipcc_py.bundler.editing.code_object_writer import with_one_note
-from hipcc_py.bundler.faults import COMPRESSION_SINCE
+from hipcc_py.bundler.base.binary import Chunks
+from hipcc_py.bundler.check.faults import COMPRESSION_SINCE
+from hipcc_py.bundler.code_object.code_object import CodeObject
+from hipcc_py.bundler.code_object.code_object_writer import with_one_note
+from hipcc_py.bundler.elf import elf
+from hipcc_py.bundler.gpu.matching import SPIRV, SPIRV_ENTRY_ID
+from hipcc_py.bundler.gpu.releases import format_release
+from hipcc_py.bundler.gpu.targets import TargetId
 from hipcc_py.bundler.llvm.bitcode import is_bitcode
-from hipcc_py.bundler.matching import SPIRV, SPIRV_ENTRY_ID
-from hipcc_py.bundler.releases import format_release
-from hipcc_py.bundler.targets import TargetId
-
-from .errors import LinkError, report
-from .request import Policy
-from .verification.examine import examine
-from .verification.problems import UNLOADABLE
+from hipcc_py.bundler.offload import compression
+from hipcc_py.bundler.offload.bundle import Bundle, Entry, entry_id, table_size, write_bundle
+from hipcc_py.linker.interface.errors import LinkError, report
+from hipcc_py.linker.interface.request import Policy
+from hipcc_py.linker.verification.examine import examine
+from hipcc_py.linker.verification.problems import UNLOADABLE
 
 _HOST_ENTRY = Entry("host-x86_64-unknown-linux-gnu-", memoryview(b""))  # the runtime only skips it
 

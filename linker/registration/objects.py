@@ -6,21 +6,21 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from hipcc_py.bundler import elf
-from hipcc_py.bundler.binary import Chunks, encode, size_of
-from hipcc_py.bundler.bundle import FAT_BINARY_ALIGNMENT
-from hipcc_py.bundler.elf_writer import NewSection, NewSymbol, blank_header, write_object
+from hipcc_py.bundler.base.binary import Chunks, encode, size_of
+from hipcc_py.bundler.base.output import write_chunks
+from hipcc_py.bundler.elf import elf
+from hipcc_py.bundler.elf.object_writer import NewSection, NewSymbol, blank_header, write_object
 from hipcc_py.bundler.host import wrappers
 from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
-from hipcc_py.bundler.output import write_chunks
+from hipcc_py.bundler.offload.bundle import FAT_BINARY_ALIGNMENT
 from hipcc_py.linker.host import large_code
 from hipcc_py.linker.host.host_tools import compile_for_host
-from hipcc_py.linker.inputs import InputFile
-from hipcc_py.linker.protocols import LinkDriver
-from hipcc_py.linker.resolve import Resolution
+from hipcc_py.linker.inputs.inputs import InputFile
+from hipcc_py.linker.inputs.unit_symbols import FAT_BINARY, FAT_BINARY_SYMBOL, HANDLE, LINKED, WRAPPER
+from hipcc_py.linker.interface.protocols import LinkDriver
+from hipcc_py.linker.resolve.resolution import Resolution
 
 from .entry_table import constructor_source
-from .unit_symbols import FAT_BINARY, FAT_BINARY_SYMBOL, HANDLE, LINKED, WRAPPER
 
 _HANDLE_SECTION = ".hip_gpubin_handle"
 _WRITABLE = elf.SHF_ALLOC | elf.SHF_WRITE

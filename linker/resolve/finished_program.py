@@ -7,18 +7,17 @@ which survive stripping, and by its symbols if it has them.
 from collections.abc import Sequence
 from functools import cached_property
 
-from hipcc_py.bundler import elf
-from hipcc_py.bundler.analysis.check import check_binary
-from hipcc_py.bundler.analysis.findings import Finding
-from hipcc_py.bundler.errors import printable
+from hipcc_py.bundler.base.errors import printable
+from hipcc_py.bundler.base.symbol_names import CUID
+from hipcc_py.bundler.check.check import check_binary
+from hipcc_py.bundler.check.findings import Finding
+from hipcc_py.bundler.elf import elf
+from hipcc_py.bundler.files.locate import Binary
 from hipcc_py.bundler.host.constructors import registered_by_constructors
 from hipcc_py.bundler.host.offload_entries import registered_by_table
 from hipcc_py.bundler.host.wrappers import Wrapper
-from hipcc_py.bundler.locate import Binary
-from hipcc_py.bundler.symbol_names import CUID
-
-from .errors import LinkError, report
-from .units import Unit
+from hipcc_py.linker.inputs.units import Unit
+from hipcc_py.linker.interface.errors import LinkError, report
 
 
 class FinishedProgram:

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from .errors import LinkError, report
-from .inputs import InputFile
-from .registration.unit_symbols import FAT_BINARY, FAT_BINARY_SYMBOL, LINKED
-from .units import Unit
+from hipcc_py.linker.inputs.inputs import InputFile
+from hipcc_py.linker.inputs.unit_symbols import FAT_BINARY, FAT_BINARY_SYMBOL, LINKED
+from hipcc_py.linker.inputs.units import Unit
+from hipcc_py.linker.interface.errors import LinkError, report
 
 
 class Prelinked:

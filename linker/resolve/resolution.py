@@ -9,14 +9,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from hipcc_py.bundler.binary import encode
-from hipcc_py.bundler.targets import TargetId
+from hipcc_py.bundler.base.binary import encode
+from hipcc_py.bundler.gpu.targets import TargetId
+from hipcc_py.linker.host.host_linker import HostLinker
+from hipcc_py.linker.inputs.inputs import InputFile
+from hipcc_py.linker.inputs.unit_symbols import content_id
+from hipcc_py.linker.inputs.units import DeviceModule, Unit
 
-from .host.host_linker import HostLinker
-from .inputs import InputFile
 from .prelinked import Prelinked
-from .registration.unit_symbols import content_id
-from .units import DeviceModule, Unit
 
 
 class Reason(NamedTuple):

@@ -5,11 +5,11 @@ Code for "any" xnack or sramecc mode narrows to on or off. Code for on never mix
 
 from collections.abc import Callable, Iterator, Sequence
 
-from hipcc_py.bundler.targets import FEATURES, TargetId
+from hipcc_py.bundler.gpu.targets import FEATURES, TargetId
+from hipcc_py.linker.inputs.units import Unit
+from hipcc_py.linker.interface.errors import LinkError, raise_all, report
 
-from .errors import LinkError, raise_all, report
-from .resolve import common_processors
-from .units import Unit
+from .resolution import common_processors
 
 
 def choose_targets(units: Sequence[Unit], requested: Sequence[TargetId], warn: Callable[[str], None]) -> list[TargetId]:

@@ -7,11 +7,11 @@ from itertools import pairwise
 
 import networkx
 
-from hipcc_py.bundler.demangle import demangle
-from hipcc_py.bundler.errors import printable
+from hipcc_py.bundler.base.demangle import demangle
+from hipcc_py.bundler.base.errors import printable
+from hipcc_py.linker.inputs.inputs import InputFile
 
-from .inputs import InputFile
-from .resolve import Resolution
+from .resolution import Resolution
 
 _COMMAND_LINE = "the command line"
 

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from hipcc_py.bundler import faults
-from hipcc_py.bundler.bundle import Bundle
-from hipcc_py.bundler.code_object import CodeObject
-from hipcc_py.bundler.errors import FormatError, printable
-from hipcc_py.bundler.targets import TargetId
+from hipcc_py.bundler.base.errors import FormatError, printable
+from hipcc_py.bundler.check import faults
+from hipcc_py.bundler.code_object.code_object import CodeObject
+from hipcc_py.bundler.gpu.targets import TargetId
+from hipcc_py.bundler.offload.bundle import Bundle
 
 Provided = dict[TargetId, set[str]]  # the kernels and variables of a bundle's code objects
 

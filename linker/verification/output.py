@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from itertools import accumulate
 
-from hipcc_py.bundler import elf
-from hipcc_py.bundler.analysis.findings import Finding
-from hipcc_py.bundler.binary import Chunks
-from hipcc_py.bundler.bundle import is_bundle
+from hipcc_py.bundler.base.binary import Chunks
+from hipcc_py.bundler.check.findings import Finding
+from hipcc_py.bundler.elf import elf
+from hipcc_py.bundler.elf.image import Image
 from hipcc_py.bundler.host import wrappers
-from hipcc_py.bundler.host.image import Image
+from hipcc_py.bundler.offload.bundle import is_bundle
 
 _PIECE = 1 << 24  # bytes compared at a time
 
@@ -35,7 +35,7 @@ def stray_wrappers(file: elf.Elf) -> Iterator[str]:
 
 def missing_names(data: memoryview, name: str) -> list[Finding]:
     """What `check` says of the names that a linked file registers."""
-    from hipcc_py.bundler.analysis.check import check_binary
-    from hipcc_py.bundler.locate import Binary
+    from hipcc_py.bundler.check.check import check_binary
+    from hipcc_py.bundler.files.locate import Binary
 
     return [finding for finding in check_binary(Binary(data, name)) if finding.symbol]

@@ -6,23 +6,23 @@ Verification reads files. It loads no COMGR, and does not look into shared libra
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from hipcc_py.bundler import elf
-from hipcc_py.bundler.binary import Chunks, map_file
-from hipcc_py.bundler.bundle import Bundle, Entry, read_bundles, table_size
-from hipcc_py.bundler.demangle import demangle
-from hipcc_py.bundler.errors import printable, reading
+from hipcc_py.bundler.base.binary import Chunks, map_file
+from hipcc_py.bundler.base.demangle import demangle
+from hipcc_py.bundler.base.errors import printable, reading
+from hipcc_py.bundler.elf import elf
+from hipcc_py.bundler.gpu.matching import SPIRV, entry_target
+from hipcc_py.bundler.gpu.releases import format_release
+from hipcc_py.bundler.gpu.targets import TargetId
 from hipcc_py.bundler.host import wrappers
 from hipcc_py.bundler.host.registrations import Registration
 from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
-from hipcc_py.bundler.matching import SPIRV, entry_target
-from hipcc_py.bundler.releases import format_release
-from hipcc_py.bundler.targets import TargetId
-from hipcc_py.linker.errors import raise_all, report
-from hipcc_py.linker.inputs import InputFile
-from hipcc_py.linker.request import Policy
-from hipcc_py.linker.resolve import Resolution
-from hipcc_py.linker.symbols import Program
-from hipcc_py.linker.target_choice import serves
+from hipcc_py.bundler.offload.bundle import Bundle, Entry, read_bundles, table_size
+from hipcc_py.linker.inputs.device_symbols import Program
+from hipcc_py.linker.inputs.inputs import InputFile
+from hipcc_py.linker.interface.errors import raise_all, report
+from hipcc_py.linker.interface.request import Policy
+from hipcc_py.linker.resolve.resolution import Resolution
+from hipcc_py.linker.resolve.target_choice import serves
 
 from . import problems
 from .examine import Provided, examine

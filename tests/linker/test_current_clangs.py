@@ -6,12 +6,12 @@ import re
 import pytest
 
 from hipcc_py import bundler
-from hipcc_py.bundler.processors import PROCESSORS
-from tests.speed.splitting import link_split, reuse
+from hipcc_py.bundler.gpu.processors import PROCESSORS
 from tests.support import fat_binary
 from tests.support.machine_code import profile
 from tests.support.messages import assert_mentions
 from tests.support.sandbox import GFX90A, HIPCC_PY, RDC, TINY
+from tests.support.splitting import link_split, reuse
 from tests.support.toolchains import CLANG_23, CLANG_24, ROCM_7, on_current_toolchains, on_toolchains
 
 on_new_driver = on_toolchains(CLANG_23, CLANG_24)

@@ -5,8 +5,8 @@ import shlex
 import sys
 from typing import NamedTuple
 
-from tests.speed.splitting import reuse
 from tests.support.sandbox import HIPCC_PY
+from tests.support.splitting import reuse
 
 # A header is precompiled only once that has come to pay. This command does it at first sight.
 _AT_ONCE = """

@@ -5,8 +5,8 @@ import struct
 import zipfile
 from collections.abc import Callable, Sequence
 
-from hipcc_py.bundler import elf
-from hipcc_py.bundler.elf_writer import NewSection, with_contents, with_sections
+from hipcc_py.bundler.elf import elf
+from hipcc_py.bundler.elf.object_writer import NewSection, with_contents, with_sections
 from tests.support.fat_binary import PLAIN_MAGIC
 from tests.support.reports import ID, patched
 

@@ -4,17 +4,16 @@ import os
 from collections.abc import Callable
 from functools import partial
 
-from hipcc_py.bundler.binary import map_file
-from hipcc_py.bundler.bundle import GPU_TRIPLE, Entry, read_bundle
-from hipcc_py.bundler.errors import reading
-from hipcc_py.bundler.output import write_atomically, write_chunks
-from hipcc_py.linker import fat_binary
-from hipcc_py.linker.jobs import Job, Outcome, Spawn
-
-from .plan import classic, new_driver
-from .plan.passes import triple_of
-from .plan.steps import Kind, Step, Use, own_step
-from .session import Session
+from hipcc_py.bundler.base.binary import map_file
+from hipcc_py.bundler.base.errors import reading
+from hipcc_py.bundler.base.output import write_atomically, write_chunks
+from hipcc_py.bundler.offload.bundle import GPU_TRIPLE, Entry, read_bundle
+from hipcc_py.driver.plan import classic, new_driver
+from hipcc_py.driver.plan.passes import triple_of
+from hipcc_py.driver.plan.session import Session
+from hipcc_py.driver.plan.steps import Kind, Step, Use, own_step
+from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
+from hipcc_py.linker.registration import fat_binary
 
 _Write = Callable[[list[Entry], str], None]
 
@@ -74,7 +73,7 @@ def _write(source: str, compress: bool, session: Session, entries: list[Entry], 
 
 
 def _bundle_text(names: list[str], job: Job, _: Spawn) -> Outcome:
-    from hipcc_py.bundler.text_bundle import write_text_bundle
+    from hipcc_py.bundler.offload.text_bundle import write_text_bundle
 
     chunks = write_text_bundle(list(map(Entry, names, map(map_file, job.inputs))), "//")
     if job.outputs[0] == "-":

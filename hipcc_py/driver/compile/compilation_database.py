@@ -3,11 +3,10 @@
 import os
 from collections.abc import Sequence
 
-from hipcc_py.bundler.binary import map_file
-from hipcc_py.bundler.output import write_chunks
-from hipcc_py.linker.jobs import Job, JobFailed
-
-from .session import Session
+from hipcc_py.bundler.base.binary import map_file
+from hipcc_py.bundler.base.output import write_chunks
+from hipcc_py.driver.plan.session import Session
+from hipcc_py.linker.interface.jobs import Job, JobFailed
 
 
 def write_database(commands: Sequence[Sequence[str]], session: Session) -> None:

@@ -5,21 +5,21 @@ import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from hipcc_py import messages
-from hipcc_py.bundler.errors import printable
-from hipcc_py.bundler.output import write_chunks
-from hipcc_py.bundler.targets import TargetId
-from hipcc_py.errors import UsageError
+from hipcc_py.bundler.base.errors import printable
+from hipcc_py.bundler.base.output import write_chunks
+from hipcc_py.bundler.gpu.targets import TargetId
+from hipcc_py.console import messages
+from hipcc_py.console.errors import UsageError
+from hipcc_py.driver.options.command_line import Argument
+from hipcc_py.driver.plan.session import Session
+from hipcc_py.driver.plan.steps import Kind, Step, as_jobs, final_outputs
 
 from .bundling import take_over_bundling, with_every_pass_printed
-from .command_line import Argument
 from .compile_line import compile_command
-from .depfiles import merge_depfiles, with_depfile_per_pass
 from .own_symbols import add_own_symbols
-from .plan.steps import Kind, Step, as_jobs, final_outputs
+from .pass_depfiles import merge_depfiles, with_depfile_per_pass
 from .repeatable import with_repeatable_bitcode
 from .saved_temps import save_object, temps_folder
-from .session import Session
 from .shortcuts import take_shortcuts
 
 _COLOUR_FLAGS = ("-fcolor-diagnostics", "-fno-color-diagnostics", "-fdiagnostics-color", "-fdiagnostics-color=")

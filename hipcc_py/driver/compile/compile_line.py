@@ -3,14 +3,14 @@
 import os
 from collections.abc import Sequence
 
-from hipcc_py.bundler.targets import TargetId
+from hipcc_py.bundler.gpu.targets import TargetId
+from hipcc_py.driver.options import defaults
+from hipcc_py.driver.options.command_line import Argument, CommandLine
+from hipcc_py.driver.options.table import Role
+from hipcc_py.driver.plan.session import Session
 from hipcc_py.toolchain.clang_traits import ClangTraits
 
-from . import defaults
-from .command_line import Argument, CommandLine
-from .options import Role
 from .saved_temps import temps_folder
-from .session import Session
 
 
 def compile_command(source: Argument | None, session: Session, targets: Sequence[TargetId]) -> list[str]:

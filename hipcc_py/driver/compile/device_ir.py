@@ -8,20 +8,19 @@ import re
 from collections.abc import Sequence
 from functools import partial
 
-from hipcc_py.bundler import bundle, text_bundle
-from hipcc_py.bundler.binary import decode, map_file
-from hipcc_py.bundler.bundle import GPU_TRIPLE, Entry
-from hipcc_py.bundler.errors import printable, reading
+from hipcc_py.bundler.base.binary import decode, map_file
+from hipcc_py.bundler.base.errors import printable, reading
+from hipcc_py.bundler.base.output import write_chunks
+from hipcc_py.bundler.gpu.targets import TargetId, is_gpu_triple
 from hipcc_py.bundler.host.relocatable import is_bare
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.llvm.module_target import read_target
-from hipcc_py.bundler.output import write_chunks
-from hipcc_py.bundler.targets import TargetId, is_gpu_triple
-from hipcc_py.errors import UsageError
-from hipcc_py.linker.jobs import Job, Outcome, Spawn
-
-from .plan.steps import Kind, Step, own_step
-from .session import Session
+from hipcc_py.bundler.offload import bundle, text_bundle
+from hipcc_py.bundler.offload.bundle import GPU_TRIPLE, Entry
+from hipcc_py.console.errors import UsageError
+from hipcc_py.driver.plan.session import Session
+from hipcc_py.driver.plan.steps import Kind, Step, own_step
+from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 
 
 def steps_for_device_ir(path: str, targets: Sequence[TargetId], session: Session) -> list[Step]:

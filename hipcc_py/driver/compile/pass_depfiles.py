@@ -3,12 +3,11 @@
 import os
 from collections.abc import Callable, Sequence
 
-from hipcc_py.bundler.output import write_chunks
-from hipcc_py.linker.jobs import Job, Outcome, Spawn
-
-from .command_line import CommandLine
-from .depfile_format import Depfile, read_depfile, write_depfile
-from .plan.steps import File, Kind, Step, Use, own_step
+from hipcc_py.bundler.base.depfiles import Depfile, read_depfile, write_depfile
+from hipcc_py.bundler.base.output import write_chunks
+from hipcc_py.driver.options.command_line import CommandLine
+from hipcc_py.driver.plan.steps import File, Kind, Step, Use, own_step
+from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 
 
 def with_depfile_per_pass(steps: list[Step], source: str, line: CommandLine) -> list[Step]:

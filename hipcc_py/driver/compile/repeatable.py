@@ -2,11 +2,10 @@
 
 from functools import partial
 
-from hipcc_py.bundler.binary import map_file
-from hipcc_py.bundler.output import write_chunks
-from hipcc_py.linker.jobs import Job, Outcome, Spawn
-
-from .plan.steps import Kind, Perform, Step
+from hipcc_py.bundler.base.binary import map_file
+from hipcc_py.bundler.base.output import write_chunks
+from hipcc_py.driver.plan.steps import Kind, Perform, Step
+from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 
 
 def with_repeatable_bitcode(step: Step) -> Step:

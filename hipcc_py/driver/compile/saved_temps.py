@@ -4,18 +4,17 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from hipcc_py.bundler.binary import Chunks, map_file
-from hipcc_py.bundler.bundle import GPU_TRIPLE, read_bundle
-from hipcc_py.bundler.output import write_atomically
-from hipcc_py.linker.protocols import Driver
-
-from .command_line import CommandLine
-from .plan.passes import triple_of
-from .plan.steps import Kind, Step
+from hipcc_py.bundler.base.binary import Chunks, map_file
+from hipcc_py.bundler.base.output import write_atomically
+from hipcc_py.bundler.offload.bundle import GPU_TRIPLE, read_bundle
+from hipcc_py.driver.options.command_line import CommandLine
+from hipcc_py.driver.plan.passes import triple_of
+from hipcc_py.driver.plan.steps import Kind, Step
+from hipcc_py.linker.interface.protocols import Driver
 
 if TYPE_CHECKING:
-    from hipcc_py.linker.inputs import InputFile
-    from hipcc_py.linker.resolve import Resolution
+    from hipcc_py.linker.inputs.inputs import InputFile
+    from hipcc_py.linker.resolve.resolution import Resolution
 
 SAVE_TEMPS = ("-save-temps", "--save-temps", "-save-temps=", "--save-temps=")
 DEVICE = f"hip-{GPU_TRIPLE}"
@@ -43,8 +42,8 @@ def save_object(path: str, steps: Sequence[Step], folder: str) -> None:
 def save_device_link(
     resolution: "Resolution", bundle: Chunks, objects: Sequence[str], folder: str, driver: Driver
 ) -> None:
-    from hipcc_py.linker.codegen.device_link import DeviceLink
-    from hipcc_py.linker.symbols import program_for
+    from hipcc_py.linker.codegen.lld_link import DeviceLink
+    from hipcc_py.linker.inputs.device_symbols import program_for
 
     def save(name: str, contents: Chunks) -> str:
         write_atomically(path := os.path.join(folder, name), contents)

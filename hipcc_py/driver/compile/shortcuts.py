@@ -3,18 +3,18 @@
 import re
 from functools import partial
 
-from hipcc_py.bundler import elf, offload_binary, section_bundle
-from hipcc_py.bundler.binary import map_file
-from hipcc_py.bundler.bundle import Entry
+from hipcc_py.bundler.base.binary import map_file
+from hipcc_py.bundler.base.output import write_chunks
+from hipcc_py.bundler.elf import elf
 from hipcc_py.bundler.host.embedding import with_device_code
 from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
-from hipcc_py.bundler.output import write_chunks
-from hipcc_py.linker.jobs import Job, Outcome, Spawn
-
-from . import settings
-from .plan import classic
-from .plan.steps import Kind, Step, Use, own_step
-from .session import Session
+from hipcc_py.bundler.offload import offload_binary, section_bundle
+from hipcc_py.bundler.offload.bundle import Entry
+from hipcc_py.driver.options import settings
+from hipcc_py.driver.plan import classic
+from hipcc_py.driver.plan.session import Session
+from hipcc_py.driver.plan.steps import Kind, Step, Use, own_step
+from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 
 _PLACEHOLDER = b"fat binary"
 # With these, the host's code depends on the fat binary's size or holds a second copy of it.
@@ -31,7 +31,7 @@ def take_shortcuts(steps: list[Step], session: Session) -> list[Step]:
         return steps
     if not session.toolchain.traits.precompiles_faithfully and precompile != "auto":
         return steps
-    from hipcc_py.preambles.use import Preambles
+    from .preambles.use import Preambles
 
     runner = session.runner
     preambles = Preambles(session.cache, runner.scratch_path, runner.timeline, session.toolchain, precompile == "auto")

@@ -4,11 +4,11 @@ import os
 from collections.abc import Sequence
 from enum import Enum, auto
 
-from . import defaults
-from .command_line import CommandLine
-from .options import Role
-from .saved_temps import DEVICE
-from .session import Session
+from hipcc_py.driver.compile.saved_temps import DEVICE
+from hipcc_py.driver.options import defaults
+from hipcc_py.driver.options.command_line import CommandLine
+from hipcc_py.driver.options.table import Role
+from hipcc_py.driver.plan.session import Session
 
 PRODUCT_OPTIONS = ("--emit-static-lib", "--gpu-bundle-output", "--no-gpu-bundle-output", "--offload-link")
 _NOT_FORWARDED = (Role.OURS, Role.TARGET, Role.NO_TARGET, Role.DEVICE_LINK, Role.STAGE)

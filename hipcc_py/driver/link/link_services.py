@@ -3,20 +3,21 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from hipcc_py import messages
-from hipcc_py.bundler.binary import Chunks
-from hipcc_py.bundler.targets import TargetId
-from hipcc_py.jobs.workshop import Workshop
-from hipcc_py.linker.jobs import Job, Outcome
-from hipcc_py.linker.protocols import LldLine
+from hipcc_py.bundler.base.binary import Chunks
+from hipcc_py.bundler.gpu.targets import TargetId
+from hipcc_py.console import messages
+from hipcc_py.driver.compile.saved_temps import save_device_link, temps_folder
+from hipcc_py.driver.options import settings
+from hipcc_py.driver.options.table import Role
+from hipcc_py.driver.plan.session import Session
+from hipcc_py.jobs.code_generation import Workshop
+from hipcc_py.linker.interface.jobs import Job, Outcome
+from hipcc_py.linker.interface.protocols import LldLine
 
-from . import lld_line, settings
-from .options import Role
-from .saved_temps import save_device_link, temps_folder
-from .session import Session
+from . import lld_line
 
 if TYPE_CHECKING:
-    from hipcc_py.linker.resolve import Resolution
+    from hipcc_py.linker.resolve.resolution import Resolution
 
 
 class LinkServices:
@@ -32,7 +33,7 @@ class LinkServices:
 
     def resolved(self, resolution: "Resolution") -> None:
         if names := self._session.line.values("--hipcc-why="):
-            from hipcc_py.linker.why import explain
+            from hipcc_py.linker.resolve.why import explain
 
             messages.write(messages.STDOUT, explain(names, resolution))
 

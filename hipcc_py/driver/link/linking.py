@@ -2,23 +2,23 @@
 
 from collections.abc import Sequence
 
-from hipcc_py.bundler.errors import printable
-from hipcc_py.bundler.matching import SPIRV
-from hipcc_py.bundler.output import write_chunks
-from hipcc_py.bundler.processors import PROCESSORS
-from hipcc_py.bundler.targets import TargetId
-from hipcc_py.errors import UsageError
-from hipcc_py.linker.jobs import Job
-from hipcc_py.linker.request import LinkRequest
+from hipcc_py.bundler.base.errors import printable
+from hipcc_py.bundler.base.output import write_chunks
+from hipcc_py.bundler.gpu.matching import SPIRV
+from hipcc_py.bundler.gpu.processors import PROCESSORS
+from hipcc_py.bundler.gpu.targets import TargetId
+from hipcc_py.console.errors import UsageError
+from hipcc_py.driver.compile.saved_temps import stem
+from hipcc_py.driver.options.table import Role
+from hipcc_py.driver.plan import new_driver
+from hipcc_py.driver.plan.session import Session
+from hipcc_py.driver.plan.steps import Kind, Step, as_jobs
+from hipcc_py.linker.interface.jobs import Job
+from hipcc_py.linker.interface.request import LinkRequest
 
 from .link_line import Product, host_command, product_of
 from .link_services import LinkServices
 from .lld_line import sample_link
-from .options import Role
-from .plan import new_driver
-from .plan.steps import Kind, Step, as_jobs
-from .saved_temps import stem
-from .session import Session
 
 
 class Linking:
@@ -35,7 +35,7 @@ class Linking:
             self._steps = self._plan()
 
     def targets_of_inputs(self) -> list[TargetId]:
-        from hipcc_py.linker.forecast import forecast_targets
+        from hipcc_py.linker.host.named_inputs import forecast_targets
 
         return forecast_targets(self._steps[-1].argv if self._product.is_made_by_clang else self._host_link.argv)
 
@@ -49,7 +49,7 @@ class Linking:
             session.execute(self._device_link_outline(targets) if links_device_code else [])
             self._execute(self._steps if self._product.has_host_link else [])
         elif self._product is Product.OPENMP_PROGRAM:
-            from hipcc_py.linker import openmp
+            from hipcc_py.linker.verification import openmp
 
             openmp.refuse_classic_units(self._request(targets))
             self._execute(self._steps)
@@ -100,7 +100,7 @@ class Linking:
         asks = self._session.line.has("-fopenmp", "-fopenmp=") or any(map(new_driver.is_wrapped, self._steps))
         if not asks:
             return False
-        from hipcc_py.linker.forecast import offloads_other_than_hip
+        from hipcc_py.linker.host.named_inputs import offloads_other_than_hip
 
         return offloads_other_than_hip(self._host_link.argv)
 
@@ -112,7 +112,7 @@ class Linking:
             link(request, self._services)
             self._execute(self._steps[self._link_place + 1 :])
             return
-        from hipcc_py.linker import separate
+        from hipcc_py.linker import device_link as separate
 
         if self._product is Product.DEVICE_LINK:
             separate.device_link(request, self._services)
@@ -125,7 +125,7 @@ class Linking:
             separate.bare_bundle(request, self._services)
 
     def _device_link_outline(self, targets: Sequence[TargetId]) -> list[Job]:
-        from hipcc_py.linker.codegen.device_link import DeviceLink
+        from hipcc_py.linker.codegen.lld_link import DeviceLink
 
         native = [target for target in targets if target != SPIRV]
         lines = self._services.lld_lines(native) if native else {}

@@ -2,22 +2,22 @@
 
 from collections.abc import Iterable, Sequence
 
-from hipcc_py.bundler.bundle import GPU_TRIPLE
-from hipcc_py.bundler.matching import SPIRV
-from hipcc_py.bundler.output import write_chunks
-from hipcc_py.bundler.targets import TargetId
-from hipcc_py.errors import ToolchainError
-from hipcc_py.linker.jobs import Job, JobFailed
-from hipcc_py.linker.protocols import LldLine
+from hipcc_py.bundler.base.output import write_chunks
+from hipcc_py.bundler.gpu.matching import SPIRV
+from hipcc_py.bundler.gpu.targets import TargetId
+from hipcc_py.bundler.offload.bundle import GPU_TRIPLE
+from hipcc_py.console.errors import ToolchainError
+from hipcc_py.driver.compile.compile_line import classic_driver_flags
+from hipcc_py.driver.compile.saved_temps import SAVE_TEMPS
+from hipcc_py.driver.options import defaults
+from hipcc_py.driver.options.table import Role
+from hipcc_py.driver.plan import new_driver
+from hipcc_py.driver.plan.session import Session
+from hipcc_py.driver.plan.steps import File, Kind, Step, Use, as_jobs
+from hipcc_py.linker.interface.jobs import Job, JobFailed
+from hipcc_py.linker.interface.protocols import LldLine
 
-from . import defaults
-from .compile_line import classic_driver_flags
 from .link_line import PRODUCT_OPTIONS
-from .options import Role
-from .plan import new_driver
-from .plan.steps import File, Kind, Step, Use, as_jobs
-from .saved_temps import SAVE_TEMPS
-from .session import Session
 
 _NOT_FORWARDED = (*SAVE_TEMPS, *PRODUCT_OPTIONS, "--cuda-host-only", "-v")
 _FEATURES = "-plugin-opt=-mattr="

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from hipcc_py import environment
-from hipcc_py.bundler.errors import printable
-from hipcc_py.errors import UsageError
-from hipcc_py.linker import response_files
+from hipcc_py.bundler.base.errors import printable
+from hipcc_py.console import environment
+from hipcc_py.console.errors import UsageError
+from hipcc_py.linker.interface import response_files
 
-from . import options
-from .options import OPTIONS, Option, Role
+from . import table as options
+from .table import OPTIONS, Option, Role
 
 _LINKER_INPUT = re.compile(r".*\.(o|obj|a|lo|lib|so(\.\d+)*)")
 _LINKER_MAGICS = (b"\x7fELF", b"!<arch>\n", b"!<thin>\n")

@@ -2,7 +2,7 @@
 
 import os
 
-from hipcc_py import environment
+from hipcc_py.console import environment
 from hipcc_py.toolchain.discovery import missing_device_libraries, missing_runtime
 from hipcc_py.toolchain.installation import Toolchain
 from hipcc_py.toolchain.layouts import is_system_folder

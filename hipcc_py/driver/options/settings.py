@@ -2,10 +2,10 @@
 
 import os
 
-from hipcc_py import environment
-from hipcc_py.bundler.errors import printable
-from hipcc_py.errors import UsageError
-from hipcc_py.linker.request import Policy
+from hipcc_py.bundler.base.errors import printable
+from hipcc_py.console import environment
+from hipcc_py.console.errors import UsageError
+from hipcc_py.linker.interface.request import Policy
 from hipcc_py.toolchain.installation import Toolchain
 
 from .command_line import CommandLine

@@ -4,17 +4,17 @@ import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
-from hipcc_py import environment
-from hipcc_py.bundler.errors import Error, TargetError
-from hipcc_py.bundler.processors import PROCESSORS
-from hipcc_py.bundler.targets import TargetId, parse_target, unknown_processor
-from hipcc_py.errors import ToolchainError, UsageError
+from hipcc_py.bundler.base.errors import Error, TargetError
+from hipcc_py.bundler.gpu.processors import PROCESSORS
+from hipcc_py.bundler.gpu.targets import TargetId, parse_target, unknown_processor
+from hipcc_py.console import environment
+from hipcc_py.console.errors import ToolchainError, UsageError
 from hipcc_py.jobs.runner import Runner
 from hipcc_py.toolchain.gpus import machine_processors
 from hipcc_py.toolchain.installation import Toolchain
 
 from .command_line import CommandLine
-from .options import Role
+from .table import Role
 
 VARIABLE = "HCC_AMDGPU_TARGET"
 _HOST_AGENT = "gfx000"  # how rocm_agent_enumerator lists the CPU

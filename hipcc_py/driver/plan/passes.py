@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from hipcc_py.bundler.targets import FEATURES, TargetId, processor_in
-from hipcc_py.errors import UsageError
+from hipcc_py.bundler.gpu.targets import FEATURES, TargetId, processor_in
+from hipcc_py.console.errors import UsageError
 
 from .steps import File, Kind, Step, Use, with_files
 

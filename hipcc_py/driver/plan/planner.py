@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from hipcc_py import messages
-from hipcc_py.bundler.targets import TargetId
-from hipcc_py.driver import settings
-from hipcc_py.driver.command_line import CommandLine
-from hipcc_py.driver.targets import Targets
-from hipcc_py.errors import AlreadyReported
+from hipcc_py.bundler.gpu.targets import TargetId
+from hipcc_py.console import messages
+from hipcc_py.console.errors import AlreadyReported
+from hipcc_py.driver.options import settings
+from hipcc_py.driver.options.command_line import CommandLine
+from hipcc_py.driver.options.targets import Targets
 from hipcc_py.jobs.runner import Runner
-from hipcc_py.linker.jobs import Job, JobFailed, Outcome
+from hipcc_py.linker.interface.jobs import Job, JobFailed, Outcome
 
 from .reading import Plan, read_plan
 from .steps import Step

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from hipcc_py.linker.jobs import Outcome
+from hipcc_py.linker.interface.jobs import Outcome
 
 from .classic import read_classic_step
 from .new_driver import read_new_driver_step

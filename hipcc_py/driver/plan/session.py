@@ -5,20 +5,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 
-from hipcc_py import messages
-from hipcc_py.bundler.errors import Error, printable
-from hipcc_py.bundler.output import staged
+from hipcc_py.bundler.base.errors import Error, printable
+from hipcc_py.bundler.base.output import staged
 from hipcc_py.cache.store import Store, open_store
-from hipcc_py.errors import UsageError
+from hipcc_py.console import messages
+from hipcc_py.console.errors import UsageError
+from hipcc_py.driver.options import defaults, settings
+from hipcc_py.driver.options.command_line import CommandLine
+from hipcc_py.driver.options.table import Role
+from hipcc_py.driver.options.targets import Targets
 from hipcc_py.jobs.runner import Runner, format_command
-from hipcc_py.linker.jobs import Job
+from hipcc_py.linker.interface.jobs import Job
 from hipcc_py.toolchain.installation import Toolchain
 
-from . import defaults, settings
-from .command_line import CommandLine
-from .options import Role
-from .plan.planner import Planner
-from .targets import Targets
+from .planner import Planner
 
 
 @contextmanager

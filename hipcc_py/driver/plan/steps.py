@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
-from hipcc_py.linker.jobs import Job, Outcome, Spawn
+from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 
 
 class Kind(Enum):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from hipcc_py import bundler
-from hipcc_py.bundler.analysis.findings import CURES
+from hipcc_py.bundler.check.findings import CURES
 from tests.support import fat_binary
 from tests.support.reports import ID, TWO_TARGETS, bundle_of, edit, patched, plain_clang, run, run_json, two_units
 from tests.support.sandbox import GFX90A, RDC

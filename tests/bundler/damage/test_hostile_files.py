@@ -9,12 +9,12 @@ import zlib
 import pytest
 import zstandard
 
-from hipcc_py.bundler import elf
+from hipcc_py.bundler.elf import elf
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.llvm.bitstream import Block
-from tests.damage import hostile
-from tests.damage.fuzz.seeds import build_seeds
-from tests.damage.hostile import (
+from tests.support import hostile
+from tests.support.fuzz.seeds import build_seeds
+from tests.support.hostile import (
     GIB,
     GPU,
     archive_of,

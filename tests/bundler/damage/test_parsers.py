@@ -8,14 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hipcc_py import bundler
-from hipcc_py.bundler import elf
+from hipcc_py.bundler.elf import elf
+from hipcc_py.bundler.elf.image import Image
 from hipcc_py.bundler.host.constructors import registered_by_constructors
-from hipcc_py.bundler.host.image import Image
 from hipcc_py.bundler.host.wrappers import read_wrappers
-from tests.damage import hostile
-from tests.damage.fuzz.seeds import build_seeds
-from tests.damage.fuzz.targets import TARGETS, overwritten
-from tests.damage.seeded import seeded
+from tests.support import hostile
+from tests.support.fuzz.seeds import build_seeds
+from tests.support.fuzz.targets import TARGETS, overwritten
+from tests.support.seeded import seeded
 
 SOUND = "plain.exe plain.o rdc.o lto.o new.o both.a plain.co rdc.bc plain.hipfb 1-zlib.ccob 2-zstd.ccob new.offload"
 SOUND += " bsd.a plain.ii plain.whl new-lto.o plain-lto.o"

@@ -6,16 +6,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hipcc_py.bundler import compression
-from hipcc_py.bundler.archive import NewMember, read_archive, write_archive
-from hipcc_py.bundler.bundle import Entry, entry_id, read_bundles, write_bundle
-from hipcc_py.bundler.errors import FormatError
-from hipcc_py.bundler.processors import PROCESSORS
-from hipcc_py.bundler.targets import TargetId, parse_target
-from hipcc_py.bundler.text_bundle import read_text_bundle, write_text_bundle
-from hipcc_py.driver.depfile_format import Depfile, read_depfile, write_depfile
-from hipcc_py.linker.response_files import expand, quote
-from tests.damage.seeded import seeded
+from hipcc_py.bundler.base.depfiles import Depfile, read_depfile, write_depfile
+from hipcc_py.bundler.base.errors import FormatError
+from hipcc_py.bundler.elf.archive import NewMember, read_archive, write_archive
+from hipcc_py.bundler.gpu.processors import PROCESSORS
+from hipcc_py.bundler.gpu.targets import TargetId, parse_target
+from hipcc_py.bundler.offload import compression
+from hipcc_py.bundler.offload.bundle import Entry, entry_id, read_bundles, write_bundle
+from hipcc_py.bundler.offload.text_bundle import read_text_bundle, write_text_bundle
+from hipcc_py.linker.interface.response_files import expand, quote
+from tests.support.seeded import seeded
 
 
 def texts(special, without="", **sizes):

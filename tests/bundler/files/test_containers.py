@@ -2,14 +2,14 @@
 
 import pytest
 
-from hipcc_py.bundler import compression
-from hipcc_py.bundler.archive import NewMember, read_archive, write_archive
-from hipcc_py.bundler.binary import map_file
-from hipcc_py.bundler.bundle import Entry, read_bundle, read_bundles, write_bundle
-from hipcc_py.bundler.errors import FormatError
+from hipcc_py.bundler.base.binary import map_file
+from hipcc_py.bundler.base.errors import FormatError
+from hipcc_py.bundler.elf.archive import NewMember, read_archive, write_archive
 from hipcc_py.bundler.host.registrations import read_registrations
 from hipcc_py.bundler.host.relocatable import Relocatable
 from hipcc_py.bundler.llvm.bitcode import read_module
+from hipcc_py.bundler.offload import compression
+from hipcc_py.bundler.offload.bundle import Entry, read_bundle, read_bundles, write_bundle
 from tests.support.sandbox import GFX90A, RDC
 from tests.support.toolchains import CLANG_22, on_every_toolchain
 

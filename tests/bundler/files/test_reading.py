@@ -11,8 +11,8 @@ import zstandard
 from elftools.elf.elffile import ELFFile
 
 from hipcc_py import bundler
+from hipcc_py.bundler.files.locate import open_binary
 from hipcc_py.bundler.host.constructors import registered_by_constructors
-from hipcc_py.bundler.locate import open_binary
 from tests.support.reports import ID, TWO_TARGETS, bundle_of, edit, patched, plain_clang, run, two_units
 from tests.support.sandbox import GFX90A, TINY
 from tests.support.toolchains import CLANG_15, CLANG_19, CLANG_22, on_every_toolchain, on_toolchains

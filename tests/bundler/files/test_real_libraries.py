@@ -3,8 +3,8 @@
 import pytest
 
 from hipcc_py import bundler
+from hipcc_py.bundler.files.locate import open_binary
 from hipcc_py.bundler.host.constructors import registered_by_constructors
-from hipcc_py.bundler.locate import open_binary
 from tests.support import fat_binary
 from tests.support.llvm_kernels import kernels_by_llvm
 from tests.support.reports import SAMPLES, run, run_json

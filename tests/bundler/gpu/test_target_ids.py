@@ -2,13 +2,13 @@ import re
 
 import pytest
 
-from hipcc_py.bundler.bundle import Entry
-from hipcc_py.bundler.code_object import CodeObject
-from hipcc_py.bundler.errors import Error, TargetError
-from hipcc_py.bundler.processors import PROCESSORS
-from hipcc_py.bundler.releases import parse_release
-from hipcc_py.bundler.target_guessing import suggest_target
-from hipcc_py.bundler.targets import TargetId, parse_target
+from hipcc_py.bundler.base.errors import Error, TargetError
+from hipcc_py.bundler.code_object.code_object import CodeObject
+from hipcc_py.bundler.gpu.processors import PROCESSORS
+from hipcc_py.bundler.gpu.releases import parse_release
+from hipcc_py.bundler.gpu.target_guessing import suggest_target
+from hipcc_py.bundler.gpu.targets import TargetId, parse_target
+from hipcc_py.bundler.offload.bundle import Entry
 from tests.support.toolchains import CLANG_22
 
 

@@ -4,8 +4,8 @@ import struct
 
 import pytest
 
-from hipcc_py.bundler.bundle import Entry, write_bundle
-from hipcc_py.bundler.errors import Error
+from hipcc_py.bundler.base.errors import Error
+from hipcc_py.bundler.offload.bundle import Entry, write_bundle
 from hipcc_py.bundler.repair import RepairError, apply_repair, plan_repair
 from tests.support import fat_binary
 from tests.support.messages import assert_mentions

@@ -11,7 +11,7 @@ import termios
 import pytest
 
 from hipcc_py import bundler
-from hipcc_py.bundler.processors import PROCESSORS
+from hipcc_py.bundler.gpu.processors import PROCESSORS
 from tests.support.reports import plain_clang, run, run_json, two_units
 from tests.support.sandbox import GFX90A
 from tests.support.toolchains import CLANG_22, REPOSITORY, on_every_toolchain, on_toolchains

@@ -111,7 +111,7 @@ def test_help_needs_no_toolchain(box):
 
 
 def test_every_option_of_our_own_is_documented(box):
-    from hipcc_py.driver.options import OPTIONS, Role
+    from hipcc_py.driver.options.table import OPTIONS, Role
 
     manual, summary = (REPOSITORY / "docs" / "options.md").read_text(), box.hipcc("--help").stdout
     ours = [name.rstrip("=") for name, option in OPTIONS.items() if option.role is Role.OURS]

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from hipcc_py.jobs.limits import machine_slots
+from hipcc_py.jobs.capacity import machine_slots
 
 GIB = 1 << 30
 VERSION_2 = {"proc/self/cgroup": "0::/job/step\n"}

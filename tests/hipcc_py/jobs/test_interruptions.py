@@ -13,9 +13,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.speed.splitting import link_split
 from tests.support.full_disk import with_room_for
 from tests.support.sandbox import GFX90A, HIPCC_PY, RDC, TINY
+from tests.support.splitting import link_split
 
 COMPILE = f"{TINY} --offload-arch=gfx906,gfx908,gfx90a -MD -c k.hip"
 

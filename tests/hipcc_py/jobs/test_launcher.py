@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.speed.splitting import link_split
 from tests.support.sandbox import RDC
+from tests.support.splitting import link_split
 
 OBJECTS = "one.o two.o three.o"
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from hipcc_py.errors import ToolchainError
+from hipcc_py.console.errors import ToolchainError
 from hipcc_py.toolchain.discovery import find_toolchain
 from tests.support.toolchains import CLANG_15, CLANG_22
 

@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from tests.speed.splitting import link_split, reuse
 from tests.support import fat_binary
 from tests.support.machine_code import profile
 from tests.support.sandbox import RDC
+from tests.support.splitting import link_split, reuse
 from tests.support.toolchains import CLANG_15, CLANG_19, ROCM_7, on_every_toolchain, on_toolchains
 
 CALLS = f"{RDC} --hipcc-func-supp"  # hipcc 5.2's default would inline everything within a unit

@@ -5,8 +5,8 @@ import resource
 
 import pytest
 
-from tests.link.stamped import SINK, Member, build_template
 from tests.support.sandbox import Sandbox
+from tests.support.stamped import SINK, Member, build_template
 
 MEMBERS, ARCHIVES = 18, 4
 

@@ -7,8 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.damage.fuzz.seeds import build_seeds
-from tests.damage.fuzz.targets import TARGETS
+from tests.support.fuzz.seeds import build_seeds
+from tests.support.fuzz.targets import TARGETS
 from tests.support.sandbox import Sandbox
 from tests.support.toolchains import CLANG_15, REPOSITORY
 

@@ -15,7 +15,7 @@ with atheris.instrument_imports(include=["hipcc_py"], enable_loader_override=Fal
 
     for module in pkgutil.walk_packages(bundler.__path__, "hipcc_py.bundler."):
         import_module(module.name)
-    from tests.damage.fuzz.targets import TARGETS, overwritten
+    from tests.support.fuzz.targets import TARGETS, overwritten
 
 name, faults, *flags = sys.argv[1:]
 target, work = TARGETS[name], Path(faults).with_name("work")

@@ -4,9 +4,10 @@ import zipfile
 
 import msgpack
 
-from hipcc_py.bundler import compression, elf
-from hipcc_py.bundler.binary import map_file
+from hipcc_py.bundler.base.binary import map_file
+from hipcc_py.bundler.elf import elf
 from hipcc_py.bundler.host.relocatable import Relocatable
+from hipcc_py.bundler.offload import compression
 from tests.support import fat_binary
 from tests.support.reports import ID, bundle_of
 from tests.support.sandbox import GFX90A, RDC, TINY, Sandbox

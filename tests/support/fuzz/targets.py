@@ -13,21 +13,22 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
-from hipcc_py import messages
-from hipcc_py.bundler import archive, bundle, bundle_files, containers, elf, faults
-from hipcc_py.bundler.analysis.fingerprints import fingerprints
-from hipcc_py.bundler.analysis.rocminfo import read_gpus
-from hipcc_py.bundler.analysis.source_lines import source_lines
-from hipcc_py.bundler.code_object import CodeObject
-from hipcc_py.bundler.compression import decompress
-from hipcc_py.bundler.demangle import brief, demangle
-from hipcc_py.bundler.editing.code_object_writer import with_one_note
-from hipcc_py.bundler.editing.elf_rewriter import lay_out
-from hipcc_py.bundler.entry_ids import parse_entry_id
-from hipcc_py.bundler.errors import Error
-from hipcc_py.bundler.host import kpack
+from hipcc_py.bundler.base.demangle import brief, demangle
+from hipcc_py.bundler.base.depfiles import read_depfile, write_depfile
+from hipcc_py.bundler.base.errors import Error
+from hipcc_py.bundler.check import faults
+from hipcc_py.bundler.code_object.code_object import CodeObject
+from hipcc_py.bundler.code_object.code_object_writer import with_one_note
+from hipcc_py.bundler.code_object.fingerprints import fingerprints
+from hipcc_py.bundler.code_object.source_lines import source_lines
+from hipcc_py.bundler.elf import archive, elf
+from hipcc_py.bundler.elf.image import Image
+from hipcc_py.bundler.elf.resizing import lay_out
+from hipcc_py.bundler.files import bundle_files, containers
+from hipcc_py.bundler.gpu.releases import parse_release
+from hipcc_py.bundler.gpu.rocminfo import read_gpus
+from hipcc_py.bundler.gpu.targets import parse_gpu
 from hipcc_py.bundler.host.constructors import registered_by_constructors
-from hipcc_py.bundler.host.image import Image
 from hipcc_py.bundler.host.offload_entries import registered_by_table, table_entries, unreachable_records
 from hipcc_py.bundler.host.registrations import read_registrations
 from hipcc_py.bundler.host.relocatable import Relocatable
@@ -38,27 +39,28 @@ from hipcc_py.bundler.llvm.definitions import read_definitions
 from hipcc_py.bundler.llvm.ir_text import IrModule
 from hipcc_py.bundler.llvm.module_target import read_target
 from hipcc_py.bundler.llvm.precompiled_header import eager_declarations
-from hipcc_py.bundler.offload_binary import read_offload_binaries
-from hipcc_py.bundler.releases import parse_release
-from hipcc_py.bundler.targets import parse_gpu
-from hipcc_py.driver.command_line import CommandLine
-from hipcc_py.driver.depfile_format import read_depfile, write_depfile
+from hipcc_py.bundler.offload import bundle, kpack
+from hipcc_py.bundler.offload.compression import decompress
+from hipcc_py.bundler.offload.entry_ids import parse_entry_id
+from hipcc_py.bundler.offload.offload_binary import read_offload_binaries
+from hipcc_py.console import messages
+from hipcc_py.driver.compile.preambles.candidates import find_preambles
+from hipcc_py.driver.compile.preambles.directives import without_comments
+from hipcc_py.driver.compile.preambles.include_graph import IncludeGraph
+from hipcc_py.driver.compile.preambles.lost_errors import functions_to_watch
+from hipcc_py.driver.compile.preambles.pass_line import Pass
+from hipcc_py.driver.options.command_line import CommandLine
 from hipcc_py.driver.plan.reading import read_plan
 from hipcc_py.driver.plan.steps import final_outputs
 from hipcc_py.jobs import jobserver
 from hipcc_py.jobs.diagnostics import Deduplicator
+from hipcc_py.linker.codegen.outline import read_outline
 from hipcc_py.linker.host import host_line
 from hipcc_py.linker.host.trace import Trace
-from hipcc_py.linker.inputs import Inputs
-from hipcc_py.linker.jobs import Job, Outcome
-from hipcc_py.linker.partition.ir import read_outline
+from hipcc_py.linker.inputs.inputs import Inputs
+from hipcc_py.linker.interface.jobs import Job, Outcome
+from hipcc_py.linker.interface.response_files import expand
 from hipcc_py.linker.registration.entry_table import constructor_source
-from hipcc_py.linker.response_files import expand
-from hipcc_py.preambles.candidates import find_preambles
-from hipcc_py.preambles.directives import without_comments
-from hipcc_py.preambles.include_graph import IncludeGraph
-from hipcc_py.preambles.lost_errors import functions_to_watch
-from hipcc_py.preambles.passes import Pass
 from hipcc_py.toolchain.clang_traits import ClangTraits
 from hipcc_py.toolchain.prefix_marker import MARKER, read_marker
 from tests.support.reports import ID

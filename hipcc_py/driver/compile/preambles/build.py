@@ -6,18 +6,18 @@ import time
 import zlib
 from collections.abc import Callable, Sequence
 
-from hipcc_py.bundler.errors import Error
+from hipcc_py.bundler.base.depfiles import read_depfile
+from hipcc_py.bundler.base.errors import Error
+from hipcc_py.bundler.base.output import write_chunks
 from hipcc_py.bundler.llvm.ir_text import IrModule
-from hipcc_py.bundler.output import write_chunks
 from hipcc_py.cache.store import Store
-from hipcc_py.driver.depfile_format import read_depfile
-from hipcc_py.linker.fingerprints import stamp
-from hipcc_py.linker.jobs import Job, Outcome, Spawn
+from hipcc_py.linker.interface.cache_keys import stamp
+from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 
 from . import lost_errors, probe
 from .candidates import Preamble
 from .freshness import take_snapshot
-from .passes import Pass
+from .pass_line import Pass
 from .precompiled import KIND, SOURCE, PrecompiledHeader, absolute
 from .source_order import in_source_order
 

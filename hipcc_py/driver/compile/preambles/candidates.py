@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .directives import Directive, guards_whole_file, leading_directives, split_guard
-from .passes import Pass
+from .pass_line import Pass
 from .toolchain_headers import LISTED, STANDARD
 
 MAX_PREAMBLES = 64

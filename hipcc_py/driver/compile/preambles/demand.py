@@ -7,7 +7,7 @@ as precompiling it would take, with bytes of headers standing in for time.
 import os
 
 from hipcc_py.cache.store import Store
-from hipcc_py.linker.fingerprints import key_of
+from hipcc_py.linker.interface.cache_keys import key_of
 
 from .candidates import Preamble
 from .include_graph import IncludeGraph

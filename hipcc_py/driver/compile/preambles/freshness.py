@@ -11,11 +11,11 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from hipcc_py.linker.fingerprints import Stamp, digest, stamp
+from hipcc_py.linker.interface.cache_keys import Stamp, digest, stamp
 from hipcc_py.toolchain.layouts import listing
 
 from .candidates import Preamble
-from .passes import Pass
+from .pass_line import Pass
 
 _OPERAND = rb'[<"]([\w.+/ -]{1,200})[>"]'
 _DIRECTIVE = rb"(?m)^[ \t]*#[ \t]*(?:include|import|embed|if|elif|define)(?:.*\\\r?\n)*.*"

@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 from functools import cached_property
 
-from hipcc_py.linker.fingerprints import key_of, tool_identity
-from hipcc_py.linker.jobs import Job
+from hipcc_py.linker.interface.cache_keys import key_of, tool_identity
+from hipcc_py.linker.interface.jobs import Job
 from hipcc_py.toolchain.clang_traits import ClangTraits
 
 from .known_options import PER_FILE, PER_FILE_WITH_VALUE, WITH_VALUE, is_known

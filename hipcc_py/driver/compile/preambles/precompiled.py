@@ -6,11 +6,11 @@ import zlib
 from typing import NamedTuple
 
 from hipcc_py.cache.store import Store
-from hipcc_py.linker.fingerprints import key_of
+from hipcc_py.linker.interface.cache_keys import key_of
 
 from .candidates import Preamble
 from .freshness import Snapshot
-from .passes import Pass
+from .pass_line import Pass
 
 KIND = "preambles"
 SOURCE = "hipcc-py-preamble.h"  # how the name of the file with a preamble's text ends

@@ -3,13 +3,13 @@
 import os
 import re
 
+from hipcc_py.bundler.base.depfiles import Depfile, read_depfile, write_depfile
+from hipcc_py.bundler.base.output import write_chunks
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.llvm.text_search import may_hold_text
-from hipcc_py.bundler.output import write_chunks
-from hipcc_py.driver.depfile_format import Depfile, read_depfile, write_depfile
 
 from .candidates import Preamble
-from .passes import Pass
+from .pass_line import Pass
 from .precompiled import SOURCE, PrecompiledHeader
 
 

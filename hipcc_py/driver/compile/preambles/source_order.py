@@ -5,7 +5,7 @@ They are in every unit's device code. Out of order they mean the same, but the o
 
 from collections.abc import Callable
 
-from hipcc_py.bundler.errors import FormatError
+from hipcc_py.bundler.base.errors import FormatError
 from hipcc_py.bundler.llvm.ir_text import IrModule
 from hipcc_py.bundler.llvm.precompiled_header import eager_declarations, reordered
 

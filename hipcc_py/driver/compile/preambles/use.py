@@ -3,16 +3,16 @@
 import os
 from collections.abc import Callable, Iterable
 
-from hipcc_py.bundler.errors import Error
+from hipcc_py.bundler.base.errors import Error
 from hipcc_py.cache.store import Store
 from hipcc_py.jobs.timeline import Timeline
-from hipcc_py.linker.jobs import Job, Outcome, Spawn
+from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 from hipcc_py.toolchain.installation import Toolchain
 
 from . import demand, lost_errors, restore
 from .candidates import Preamble, find_preambles
 from .include_graph import IncludeGraph
-from .passes import Pass
+from .pass_line import Pass
 from .precompiled import KIND, PrecompiledHeader, key_for, load
 
 

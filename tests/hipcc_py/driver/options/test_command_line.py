@@ -3,11 +3,11 @@ import subprocess
 
 import pytest
 
-from hipcc_py.bundler.errors import Error
-from hipcc_py.driver.command_line import CommandLine
-from hipcc_py.driver.depfiles import union
-from hipcc_py.driver.options import OPTIONS
-from hipcc_py.linker import response_files
+from hipcc_py.bundler.base.errors import Error
+from hipcc_py.driver.compile.pass_depfiles import union
+from hipcc_py.driver.options.command_line import CommandLine
+from hipcc_py.driver.options.table import OPTIONS
+from hipcc_py.linker.interface import response_files
 from tests.support.toolchains import CLANG_22
 
 
