@@ -8,6 +8,8 @@
 Only the names in `__all__` are public. Every compile imports this package, so they are loaded on first use.
 """
 
+from importlib import import_module
+
 TYPE_CHECKING = False  # as in `typing`, without importing it
 
 if TYPE_CHECKING:
@@ -49,23 +51,13 @@ __all__ = [
 ]
 
 _MODULES = (
-    "errors",
-    "targets",
-    "bundle",
-    "analysis.rocminfo",
-    "analysis.findings",
-    "analysis.device_code",
-    "analysis.summary",
-    "analysis.kernels",
-    "analysis.comparison",
-    "analysis.verdict",
-)
+    "base.errors gpu.targets offload.bundle gpu.rocminfo check.findings files.device_code report.summary "
+    "report.kernels report.comparison check.verdict"
+).split()
 
 if not TYPE_CHECKING:  # a type checker would take this to mean that every name exists
 
     def __getattr__(name):
-        from importlib import import_module
-
         for module in _MODULES if name in __all__ else ():  # the cheapest first
             if value := getattr(import_module(f".{module}", __name__), name, None):
                 return globals().setdefault(name, value)

@@ -1,1 +1,1 @@
-__version__ = "0.2.0"
+"""A toolchain for AMD GPU programs. `main.py` is the command, and `bundler` the library."""

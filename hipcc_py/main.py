@@ -10,11 +10,9 @@ from importlib import import_module
 
 from hipcc_py.bundler.base.errors import Error, printable
 
+from .commands import SUBCOMMANDS
 from .console import messages, signals, streams
 from .console.errors import AlreadyReported, UsageError
-
-# Each is a module of `commands` with a `parser` and a `main`.
-SUBCOMMANDS = ("inspect", "check", "repair", "extract", "bundle", "diff", "doctor", "cache", "prefix", "completion")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -12,11 +12,12 @@ from typing import NamedTuple
 from hipcc_py.bundler.base.binary import Chunks
 from hipcc_py.bundler.base.output import write_atomically, write_chunks
 from hipcc_py.bundler.elf.archive import NewMember, write_archive
+from hipcc_py.bundler.gpu.targets import GPU_TRIPLE
 from hipcc_py.bundler.host.relocatable import Relocatable
-from hipcc_py.bundler.offload.bundle import GPU_TRIPLE, read_bundle
+from hipcc_py.bundler.offload.bundle import read_bundle
 
 from .host.host_linker import HostLinker, HostRun
-from .inputs.inputs import InputFile
+from .inputs.objects import InputFile
 from .interface.errors import LinkError, report
 from .interface.protocols import LinkDriver
 from .interface.request import LinkRequest

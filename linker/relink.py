@@ -17,8 +17,8 @@ from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.offload import bundle
 from hipcc_py.bundler.offload.bundle import Entry
 
-from .inputs.inputs import InputFile, Inputs
-from .inputs.units import Unit
+from .inputs.inputs import Inputs
+from .inputs.objects import InputFile, Unit
 from .interface.errors import LinkError, report
 from .interface.protocols import Driver
 from .interface.request import Policy

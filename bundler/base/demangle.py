@@ -51,13 +51,9 @@ def _explodes(mangled: str) -> bool:
 def _demangler() -> Callable[[str], str | None]:
     import ctypes
 
-    for library in ("libstdc++.so.6", "libc++abi.so.1"):
-        try:
-            cxa_demangle = ctypes.CDLL(library)["__cxa_demangle"]
-            break
-        except (OSError, AttributeError):
-            continue
-    else:
+    try:
+        cxa_demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
+    except OSError:  # names then stay mangled
         return lambda mangled: None
     cxa_demangle.restype = ctypes.c_void_p
     free = ctypes.CDLL(None).free

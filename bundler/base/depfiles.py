@@ -1,4 +1,4 @@
-"""The make rule in which a compiler lists the files that it read."""
+"""Reads and writes depfiles: the make rules in which a compiler or a linker lists the files that it read."""
 
 import os
 import re
@@ -41,3 +41,15 @@ def _unescaped(match: "re.Match[str]") -> str:
 
 def _escaped(name: str) -> str:
     return re.sub(r"(?<!\\)(\\*) ", r"\1\1\\ ", name).replace("#", r"\#").replace("$", "$$")
+
+
+def linker_inputs(text: str) -> list[str]:
+    """The files in a linker's depfile, where each has a rule of its own. Only some linkers escape names."""
+    spellings = ((name, " ".join(_names(name))) for name in re.findall(r"(?m)^(.+):$", text))
+    return [found for pair in spellings if (found := next(filter(os.path.isfile, pair), None))]
+
+
+def without_input(text: str, spellings: Sequence[str]) -> str:
+    """A linker's depfile without one of its files."""
+    name = "|".join(map(re.escape, spellings))
+    return re.sub(rf"(?m)^(?:{name}):\n\n?| (?:\\\n +)?(?:{name})", "", text)

@@ -4,7 +4,7 @@ import itertools
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
@@ -35,7 +35,6 @@ def staged(path: str) -> Iterator[str]:
         with staged_files(parent, last=name) as folder:
             yield os.path.join(folder, name)
         return
-    import shutil
     import tempfile
 
     # Such as /dev/null, which must be written to and never replaced.
@@ -43,7 +42,7 @@ def staged(path: str) -> Iterator[str]:
         yield (written := os.path.join(folder, name))
         if os.path.exists(written):
             with reporting(path), open(written, "rb") as reader, open(path, "ab") as writer:
-                shutil.copyfileobj(reader, writer)
+                writer.writelines(reader)
 
 
 @contextmanager
@@ -86,6 +85,19 @@ def new_folder(path: str) -> Iterator[None]:
             with suppress(OSError):
                 os.rmdir(folder)
         raise
+
+
+def refuse_overwriting(outputs: Iterable[str | None], inputs: Iterable[str]) -> None:
+    """Raise if an output is one of the inputs, under whatever name."""
+    existing = {_identity(path): path for path in outputs if path and os.path.isfile(path)}
+    for path in filter(os.path.isfile, inputs) if existing else ():
+        if output := existing.get(_identity(path)):
+            raise Error(f"the output {printable(output)} is also an input; give it another name")
+
+
+def _identity(path: str) -> tuple[int, int]:
+    status = os.stat(path)
+    return status.st_dev, status.st_ino
 
 
 def write_atomically(path: str, chunks: Chunks) -> None:

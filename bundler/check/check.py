@@ -11,13 +11,13 @@ from hipcc_py.bundler.base.errors import FormatError, NewerFormat, printable
 from hipcc_py.bundler.code_object.code_object import CodeObject
 from hipcc_py.bundler.elf.image import runtime_major
 from hipcc_py.bundler.files.locate import Binary, Place, payload_kind
-from hipcc_py.bundler.gpu.matching import SPIRV, choose, entry_target, states
+from hipcc_py.bundler.gpu.matching import SPIRV, choose, states
 from hipcc_py.bundler.gpu.processors import PROCESSORS
 from hipcc_py.bundler.gpu.releases import Release, format_release
 from hipcc_py.bundler.gpu.targets import TargetId
 from hipcc_py.bundler.host import wrappers
 from hipcc_py.bundler.llvm import bitcode
-from hipcc_py.bundler.offload.bundle import DEVICE_KINDS, Entry
+from hipcc_py.bundler.offload.bundle import DEVICE_KINDS, Entry, entry_target
 from hipcc_py.bundler.offload.kpack import read_reference
 
 from . import faults

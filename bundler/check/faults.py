@@ -12,8 +12,8 @@ from hipcc_py.bundler.elf import elf
 from hipcc_py.bundler.gpu.matching import SPIRV
 from hipcc_py.bundler.gpu.processors import PROCESSORS
 from hipcc_py.bundler.gpu.releases import Release, format_release
-from hipcc_py.bundler.gpu.targets import TargetId
-from hipcc_py.bundler.offload.bundle import DEVICE_KINDS, GPU_TRIPLE, VISIBLE_TABLE_SIZE, Bundle, Entry
+from hipcc_py.bundler.gpu.targets import GPU_TRIPLE, TargetId
+from hipcc_py.bundler.offload.bundle import DEVICE_KINDS, VISIBLE_TABLE_SIZE, Bundle, Entry
 
 COMPRESSION_SINCE: dict[int, Release] = {2: (6, 2), 3: (7, 1)}  # no runtime reads version 1
 CODE_OBJECT_SINCE: dict[int, Release] = {2: (1, 0), 3: (3, 0), 4: (4, 1), 5: (5, 3), 6: (6, 2)}

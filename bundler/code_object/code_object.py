@@ -14,7 +14,7 @@ from hipcc_py.bundler.elf import elf
 from hipcc_py.bundler.gpu.processors import BY_MACH
 from hipcc_py.bundler.gpu.targets import TargetId
 
-from . import version_2 as code_object_v2
+from . import version_2
 from .notes import Metadata, Note, count_kernels, read_notes, unpack_metadata
 
 OSABI_AMDGPU_HSA = 64
@@ -48,9 +48,7 @@ class CodeObject:
     def target(self) -> TargetId | None:
         """What the header says; None if we do not know the processor."""
         if (processor := BY_MACH.get(self.mach)) is None:
-            return next(
-                map(code_object_v2.read_target, self._version_2_notes(code_object_v2.NT_AMD_HSA_ISA_VERSION)), None
-            )
+            return next(map(version_2.read_target, self._version_2_notes(version_2.NT_AMD_HSA_ISA_VERSION)), None)
         flags = self.elf.header.flags
         if self.version >= 4:
             modes = {"xnack": _MODES[flags >> 8 & 3], "sramecc": _MODES[flags >> 10 & 3]}
@@ -72,7 +70,7 @@ class CodeObject:
 
     def _version_2_notes(self, note_type: int) -> list[memoryview]:
         notes = self.notes if self.version == 2 else []
-        return [note.contents for note in notes if (note.owner, note.type) == (code_object_v2.OWNER, note_type)]
+        return [note.contents for note in notes if (note.owner, note.type) == (version_2.OWNER, note_type)]
 
     @cached_property
     def metadata(self) -> list[Metadata]:
@@ -99,8 +97,8 @@ class CodeObject:
     def kernels(self) -> list[Metadata]:
         """The metadata of each kernel that the runtime will see."""
         if self.version < 3 and not self.metadata:
-            notes = self._version_2_notes(code_object_v2.NT_AMD_HSA_METADATA)
-            return [kernel for note in notes for kernel in code_object_v2.read_kernels(note)]
+            notes = self._version_2_notes(version_2.NT_AMD_HSA_METADATA)
+            return [kernel for note in notes for kernel in version_2.read_kernels(note)]
         return [kernel for note in self.visible_metadata for kernel in note.get("amdhsa.kernels", ())]
 
     @property

@@ -9,8 +9,7 @@ from hipcc_py.bundler.base.binary import align_up, encode
 from hipcc_py.bundler.base.errors import FormatError
 from hipcc_py.bundler.elf import elf
 from hipcc_py.bundler.gpu.processors import PROCESSORS
-from hipcc_py.bundler.gpu.targets import TargetId
-from hipcc_py.bundler.offload.bundle import GPU_TRIPLE
+from hipcc_py.bundler.gpu.targets import GPU_TRIPLE, TargetId
 
 from .code_object import OSABI_AMDGPU_HSA, CodeObject
 from .notes import Metadata, merge_metadata, metadata_note, read_notes

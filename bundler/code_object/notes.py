@@ -9,10 +9,11 @@ from collections.abc import Iterator, Sequence
 from struct import Struct
 from typing import Any, NamedTuple
 
+import msgpack
+
 from hipcc_py.bundler.base.binary import align_up, cut, unpack
 from hipcc_py.bundler.base.errors import FormatError, printable
-from hipcc_py.bundler.gpu.targets import TargetId
-from hipcc_py.bundler.offload.bundle import target_in
+from hipcc_py.bundler.gpu.targets import TargetId, target_in
 
 NT_AMDGPU_METADATA = 32
 _OWNER = b"AMDGPU\0"
@@ -47,8 +48,6 @@ def read_notes(area: memoryview) -> Iterator[Note]:
 
 
 def unpack_metadata(packed: memoryview) -> Metadata:
-    import msgpack
-
     try:
         metadata = msgpack.unpackb(packed, unicode_errors="surrogateescape")
     except (ValueError, TypeError, MemoryError) as error:  # msgpack makes room for a list before it reads it
@@ -86,8 +85,6 @@ def _is_well_formed(metadata: Metadata) -> bool:
 
 
 def metadata_note(metadata: Metadata) -> Note:
-    import msgpack
-
     try:
         return Note(_OWNER, NT_AMDGPU_METADATA, memoryview(msgpack.packb(metadata, unicode_errors="surrogateescape")))
     except ValueError:  # it reads deeper than it writes

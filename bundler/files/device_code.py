@@ -6,8 +6,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from hipcc_py.bundler.base.errors import Error, FormatError, NewerFormat, reading
-from hipcc_py.bundler.gpu.matching import entry_target
 from hipcc_py.bundler.llvm import bitcode
+from hipcc_py.bundler.offload.bundle import entry_target
 
 from .locate import Binary, PayloadKind, Place, binaries, payload_kind
 

@@ -20,14 +20,14 @@ from hipcc_py.bundler.base.limits import MAX_NAME_SIZE, Allowance, Tally
 from hipcc_py.bundler.code_object.code_object import CodeObject
 from hipcc_py.bundler.elf import elf
 from hipcc_py.bundler.elf.image import DT_FLAGS_1, Image
-from hipcc_py.bundler.gpu.targets import is_gpu_triple
+from hipcc_py.bundler.gpu.targets import GPU_TRIPLE, is_gpu_triple
 from hipcc_py.bundler.host import in_bitcode
 from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
 from hipcc_py.bundler.host.wrappers import KPACK_MAGIC, Wrapper, read_wrappers
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.llvm.module_target import read_target
 from hipcc_py.bundler.offload import bundle, offload_binary, section_bundle, text_bundle
-from hipcc_py.bundler.offload.bundle import DEVICE_KINDS, FAT_BINARY_ALIGNMENT, GPU_TRIPLE, Bundle, Entry
+from hipcc_py.bundler.offload.bundle import DEVICE_KINDS, FAT_BINARY_ALIGNMENT, Bundle, Entry
 
 from . import containers
 

@@ -2,18 +2,11 @@
 
 from collections.abc import Sequence
 
-from hipcc_py.bundler.offload.bundle import Entry
-
 from .processors import PROCESSORS
 from .targets import TargetId
 
 SPIRV = TargetId("amdgcnspirv")
 SPIRV_ENTRY_ID = f"hipv4-spirv64-amd-amdhsa--{SPIRV}"
-
-
-def entry_target(entry: Entry) -> TargetId | None:
-    """Like `Entry.target`, but SPIR-V, which the runtime compiles for any GPU, counts too."""
-    return SPIRV if "-spirv64-" in entry.id or entry.id.endswith(SPIRV.processor) else entry.target
 
 
 def states(gpu: TargetId) -> list[TargetId]:

@@ -4,7 +4,6 @@ import difflib
 import re
 
 from .processors import ALIASES, PROCESSORS
-from .targets import TargetId
 
 # Product names that people type where a processor belongs.
 _PRODUCTS = {
@@ -40,4 +39,4 @@ def suggest_target(text: str) -> str | None:
         feature = "xnack" if name.startswith("x") else "sramecc"
         if feature in processor.features:
             modes[feature] = "-" if after in ("-", "off") and not before else "+"
-    return str(TargetId(processor.name, **modes))
+    return processor.name + "".join(f":{feature}{mode}" for feature, mode in sorted(modes.items()))

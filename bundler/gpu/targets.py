@@ -13,6 +13,9 @@ from hipcc_py.bundler.base.errors import TargetError, printable
 from .processors import ALIASES, PROCESSORS
 
 FEATURES = ("sramecc", "xnack")
+GPU_TRIPLE = "amdgcn-amd-amdhsa"
+# Clang 24 spells the processor in the triple, as in amdgpu9.0a-amd-amdhsa. Clang 15 leaves the environment out.
+_BEFORE_TARGET_ID = re.compile(r"-(?:amdgcn|amdgpu[\w.]{0,16})-amd-amdhsa-(?:unknown)?-?")
 
 
 class TargetId(NamedTuple):
@@ -78,6 +81,12 @@ def _target_or_fault(text: str) -> TargetId | str:
             return f"{processor} has no {name} mode"
         modes[name] = mode
     return TargetId(processor, **modes)
+
+
+def target_in(text: str) -> TargetId | None:
+    """The target ID that follows a dash and a GPU's triple."""
+    match = _BEFORE_TARGET_ID.search(text)
+    return read_target_id(text[match.end() :]) if match else None
 
 
 def is_gpu_triple(triple: str) -> bool:

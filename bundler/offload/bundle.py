@@ -5,7 +5,6 @@
 There is no total size and no checksum. The runtime picks the first entry whose ID fits the GPU.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from struct import Struct
 from typing import NamedTuple
@@ -13,19 +12,17 @@ from typing import NamedTuple
 from hipcc_py.bundler.base.binary import Chunks, align_up, cut, decode, encode, skip_zeros, starts_with, unpack
 from hipcc_py.bundler.base.errors import FormatError
 from hipcc_py.bundler.base.limits import MAX_NAME_SIZE, Allowance, Tally
-from hipcc_py.bundler.gpu.targets import TargetId, read_target_id
+from hipcc_py.bundler.gpu.matching import SPIRV
+from hipcc_py.bundler.gpu.targets import GPU_TRIPLE, TargetId, target_in
 
 from . import compression
 
 MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
-GPU_TRIPLE = "amdgcn-amd-amdhsa"
 DEVICE_KINDS = ("hip", "hipv4", "hcc")  # of the entries that are HIP's
 FAT_BINARY_ALIGNMENT = 4096
 VISIBLE_TABLE_SIZE = 4096  # the runtime shows COMGR only this much, so later entries are never found
 MAX_ENTRIES = 4096
 
-# Clang 24 spells the processor in the triple, as in amdgpu9.0a-amd-amdhsa. Clang 15 leaves the environment out.
-_BEFORE_TARGET_ID = re.compile(r"-(?:amdgcn|amdgpu[\w.]{0,16})-amd-amdhsa-(?:unknown)?-?")
 _COUNT = Struct("<Q")
 _ENTRY = Struct("<QQQ")
 
@@ -55,10 +52,9 @@ class Bundle(NamedTuple):
     unpacked: compression.Unpacked | None = None
 
 
-def target_in(text: str) -> TargetId | None:
-    """The target ID that follows a dash and a GPU's triple."""
-    match = _BEFORE_TARGET_ID.search(text)
-    return read_target_id(text[match.end() :]) if match else None
+def entry_target(entry: Entry) -> TargetId | None:
+    """Like `Entry.target`, but SPIR-V, which the runtime compiles for any GPU, counts too."""
+    return SPIRV if "-spirv64-" in entry.id or entry.id.endswith(SPIRV.processor) else entry.target
 
 
 def entry_id(target: TargetId, code_object_version: int) -> str:

@@ -4,6 +4,7 @@ Version 1 states no total size, version 2 has 32-bit sizes, version 3 has 64-bit
 Version 2 is the only one that every runtime that knows compression can read.
 """
 
+import zlib
 from collections.abc import Iterator
 from struct import Struct
 from typing import NamedTuple
@@ -63,14 +64,13 @@ def decompress(data: memoryview, allowance: Allowance | None = None) -> Unpacked
 
 def inflate(stream: memoryview, method: str, size: int, allowance: Allowance, what: str) -> tuple[bytearray, int]:
     """Unpack a stream, and say how much of it was used. One that lies about its size is stopped as it passes it."""
-    import zlib
-
     import zstandard
 
     inflater = zlib.decompressobj() if method == "zlib" else zstandard.ZstdDecompressor().decompressobj()
     contents, used = bytearray(), 0
     try:
-        for piece in _zlib_pieces(stream) if method == "zlib" else _zstd_blocks(stream):
+        header_size = 0 if method == "zlib" else zstandard.frame_header_size(bytes(stream[:_ZSTD_MAX_HEADER_SIZE]))
+        for piece in _zstd_blocks(stream, header_size) if header_size else _zlib_pieces(stream):
             contents += inflater.decompress(piece)
             used += len(piece)
             if inflater.eof or len(contents) > size:
@@ -90,11 +90,9 @@ def _zlib_pieces(stream: memoryview) -> Iterator[memoryview]:
     return (stream[start : start + _ZLIB_STEP] for start in range(0, len(stream), _ZLIB_STEP))
 
 
-def _zstd_blocks(stream: memoryview) -> Iterator[memoryview]:
+def _zstd_blocks(stream: memoryview, header_size: int) -> Iterator[memoryview]:
     """A block unpacks to 128 KiB at most. Its three-byte header holds a flag, two bits of type, and its size."""
-    import zstandard
-
-    start, end = 0, zstandard.frame_header_size(bytes(stream[:_ZSTD_MAX_HEADER_SIZE]))
+    start, end = 0, header_size
     while start < len(stream):
         header = int.from_bytes(stream[end : end + 3], "little")
         end += 3 + (1 if header >> 1 & 3 == _ZSTD_RUN_BLOCK else header >> 3)
@@ -127,8 +125,6 @@ def _hash(bundle: Chunks) -> bytes:
 
 def _deflate(bundle: Chunks, method: str, level: int | None) -> Chunks:
     if method == "zlib":
-        import zlib
-
         return [zlib.compress(b"".join(bundle), 6 if level is None else level)]
     import zstandard
 

@@ -5,6 +5,8 @@ The wrapper then has its own magic number, and points to a MessagePack map in pl
 
 from typing import NamedTuple
 
+import msgpack
+
 from hipcc_py.bundler.base.errors import FormatError
 
 _MAX_SIZE = 1 << 16
@@ -17,8 +19,6 @@ class Reference(NamedTuple):
 
 def read_reference(data: memoryview) -> Reference:
     """The reference that `data` starts with."""
-    import msgpack
-
     unpacker = msgpack.Unpacker(unicode_errors="surrogateescape", max_buffer_size=_MAX_SIZE)
     unpacker.feed(data[:_MAX_SIZE])
     try:

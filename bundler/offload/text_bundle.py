@@ -16,11 +16,11 @@ from .bundle import MAGIC, MAX_ENTRIES, Entry
 
 _START = re.compile(rb"(?://|#|;) " + MAGIC + rb"__START__ ([^\r\n]*)\r?\n?")
 _END = re.compile(rb"\n(?://|#|;) " + MAGIC + rb"__END__ ([^\n]*)(\n?)")
-_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?://|#|;) " + MAGIC + rb"__START__ ")
+_FIRST_LINE = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?://|#|;) " + MAGIC + rb"__START__ ")
 
 
 def is_text_bundle(data: memoryview) -> bool:
-    return _OPENING.match(data[:64]) is not None
+    return _FIRST_LINE.match(data[:64]) is not None
 
 
 def read_text_bundle(data: memoryview) -> list[Entry]:

@@ -7,9 +7,8 @@ from typing import ClassVar
 from hipcc_py.bundler.base.errors import printable
 from hipcc_py.bundler.code_object.code_object import CodeObject
 from hipcc_py.bundler.code_object.code_object_writer import with_agreeing_note, with_header, with_symbol_table
-from hipcc_py.bundler.gpu.matching import entry_target
 from hipcc_py.bundler.gpu.targets import TargetId
-from hipcc_py.bundler.offload.bundle import Bundle, Entry, entry_id
+from hipcc_py.bundler.offload.bundle import Bundle, Entry, entry_id, entry_target
 from hipcc_py.bundler.offload.compression import Format
 
 

@@ -10,11 +10,11 @@ from hipcc_py.bundler.check.faults import CODE_OBJECT_SINCE, NEVER, SPIRV_SINCE
 from hipcc_py.bundler.code_object.code_object import OSABI_AMDGPU_HSA, CodeObject
 from hipcc_py.bundler.code_object.notes import noted_target
 from hipcc_py.bundler.files.locate import payload_kind
-from hipcc_py.bundler.gpu.matching import SPIRV, choose, entry_target, states
+from hipcc_py.bundler.gpu.matching import SPIRV, choose, states
 from hipcc_py.bundler.gpu.processors import PROCESSORS
 from hipcc_py.bundler.gpu.releases import Release
-from hipcc_py.bundler.gpu.targets import TargetId
-from hipcc_py.bundler.offload.bundle import DEVICE_KINDS, GPU_TRIPLE, Entry, entry_id
+from hipcc_py.bundler.gpu.targets import GPU_TRIPLE, TargetId
+from hipcc_py.bundler.offload.bundle import DEVICE_KINDS, Entry, entry_id, entry_target
 
 from .edits import Drop, EntryEdit, Rename, RestoreSymbols, SetHeader, Specialise, WriteNote, label
 from .identity import RELINK, Identity, identify

@@ -160,5 +160,5 @@ class _Planner:
             storage, current = Storage(binary, options), place.bundle.compressed
             if (chosen := storage.choose(current, place.is_final)) != current:
                 yield Store(chosen)
-                if chosen and not current and place.is_final and storage.doubt:
-                    self.warnings[storage.doubt] = None
+                if chosen and not current and place.is_final and storage.warning:
+                    self.warnings[storage.warning] = None

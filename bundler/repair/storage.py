@@ -26,7 +26,7 @@ class Storage:
             self._reader = f"libamdhip64.so.{major}, the runtime that it needs,"
 
     @property
-    def doubt(self) -> str | None:
+    def warning(self) -> str | None:
         """What to say of compression for a runtime that may or may not read it."""
         since = COMPRESSION_SINCE[_PORTABLE.version]
         return f"compressed bundles need {release_name(since)} or later" if self._oldest < since else None

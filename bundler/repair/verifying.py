@@ -3,15 +3,15 @@
 from hipcc_py.bundler.base.errors import FormatError, printable
 from hipcc_py.bundler.check.check import check_binary
 from hipcc_py.bundler.check.findings import Finding
-from hipcc_py.bundler.elf import archive, second_reader
+from hipcc_py.bundler.elf import archive
 from hipcc_py.bundler.files.locate import Binary
-from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
 
 from .identity import RELINK
 from .options import Progress, RepairError
 from .planning import RepairPlan, part_name
 
 _MAX_LISTED = 20
+_LARGEST_FOR_LIEF = 64 << 20  # it takes some four times a file's size in memory
 _BEYOND_MENDING = ("empty", "lost", "no-metadata", "no-descriptor", "undefined")
 
 
@@ -46,7 +46,11 @@ def _report(plan: RepairPlan, errors: list[Finding]) -> str:
 
 def _compare(original: Binary, result: Binary, path: str) -> None:
     same = _sharing(original) == _sharing(result)
-    if not same or (len(result.data) <= second_reader.MAX_SIZE and not _lief_agrees(original, result, path)):
+    if same and original.image and len(result.data) <= _LARGEST_FOR_LIEF:
+        from .second_reader import lief_agrees
+
+        same = lief_agrees(result, path, original.image.needed)
+    if not same:
         cause = "the rewritten file does not read back as it should, so it was not kept"
         raise FormatError(f"{printable(original.name)}: {cause}; please report this, and link the file again instead")
 
@@ -55,16 +59,3 @@ def _sharing(binary: Binary) -> list[int]:
     """For each wrapper, the address of the first that leads to the same bundle."""
     first: dict[int | None, int] = {}
     return [first.setdefault(each.bundle_offset, each.address) for each in binary.wrappers]
-
-
-def _lief_agrees(original: Binary, result: Binary, path: str) -> bool:
-    """Whether a reader that shares no code with ours finds the libraries and the bundles where the loader will look."""
-    parsed = second_reader.parse_with_lief(path)
-    if parsed is None or not original.image or not parsed.has_section(FAT_BINARY_SECTION):
-        return False
-    return list(parsed.libraries) == original.image.needed and all(
-        bytes(parsed.get_content_from_virtual_address(each.pointer.address, 4))
-        == result.data[each.bundle_offset : each.bundle_offset + 4]
-        for each in result.wrappers
-        if each.pointer.address and each.bundle_offset
-    )

@@ -10,12 +10,11 @@ from hipcc_py.bundler.check import faults
 from hipcc_py.bundler.code_object.code_object import CodeObject
 from hipcc_py.bundler.files.device_code import StrPath
 from hipcc_py.bundler.files.locate import Binary, Form, PayloadKind, Place, binaries, payload_kind
-from hipcc_py.bundler.gpu.matching import entry_target
 from hipcc_py.bundler.gpu.processors import PROCESSORS
 from hipcc_py.bundler.gpu.releases import format_release
 from hipcc_py.bundler.gpu.targets import TargetId, target_order
 from hipcc_py.bundler.llvm import bitcode
-from hipcc_py.bundler.offload.bundle import Bundle
+from hipcc_py.bundler.offload.bundle import Bundle, entry_target
 from hipcc_py.bundler.offload.compression import Format
 from hipcc_py.bundler.offload.kpack import read_reference
 

@@ -4,14 +4,16 @@ import os
 from collections.abc import Iterator
 from functools import cache
 
-import hipcc_py
 from hipcc_py.linker.interface.cache_keys import key_of
+
+VERSION = "0.2.0"
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
 
 @cache
 def own_version() -> str:
     """The version number with a key of the code, which changes more often."""
-    return f"{hipcc_py.__version__}-{key_of(sorted(_modules(os.path.dirname(hipcc_py.__file__))))[:10]}"
+    return f"{VERSION}-{key_of(sorted(_modules(_PACKAGE)))[:10]}"
 
 
 def _modules(folder: str) -> Iterator[tuple[str, int, int]]:

@@ -3,6 +3,7 @@
 Entries appear by renaming and carry a checksum. No method raises: a damaged, full or unwritable cache just misses.
 """
 
+import fcntl
 import os
 import re
 import stat
@@ -98,8 +99,6 @@ class Store:
     @contextmanager
     def claim(self, key: str) -> Iterator[bool]:
         """Whether this process is to make an entry. No one waits for another, which may be suspended."""
-        import fcntl
-
         descriptor, is_ours = None, True
         try:
             os.makedirs(self.folder_of("locks"), exist_ok=True)

@@ -1,1 +1,3 @@
-"""The subcommands, each with a `parser` and a `main`, and the reports that they share."""
+"""The subcommands: one module for each, with a `parser` and a `main`."""
+
+SUBCOMMANDS = ("inspect", "check", "repair", "extract", "bundle", "diff", "doctor", "cache", "prefix", "completion")

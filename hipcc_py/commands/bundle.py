@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 from hipcc_py.bundler.base.binary import Chunks, map_file, size_of
 from hipcc_py.bundler.base.errors import Error, printable, reading
-from hipcc_py.bundler.base.output import pour_chunks, reporting, staged
+from hipcc_py.bundler.base.output import pour_chunks, refuse_overwriting, reporting, staged
 from hipcc_py.bundler.elf.archive import write_archive
 from hipcc_py.bundler.files import bundle_files
 from hipcc_py.bundler.offload import compression
@@ -48,9 +48,7 @@ def main(arguments: list[str]) -> int:
         outputs = [(_only(options.outputs, "bundling", "-output"), _bundle(options, targets))]
     else:
         _require_one_each(options.outputs, targets, "-output")
-        for path in filter(os.path.isfile, options.outputs):
-            if any(os.path.isfile(each) and os.path.samefile(path, each) for each in options.inputs):
-                raise UsageError(f"the output {printable(path)} is also an input; give it another name")
+        refuse_overwriting(options.outputs, options.inputs)
         outputs = list(zip(options.outputs, _unbundle(options, targets), strict=True))
     if not getattr(options, "###"):
         _write(outputs, options.verbose)

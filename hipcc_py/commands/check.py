@@ -15,8 +15,8 @@ from hipcc_py.bundler.gpu.releases import format_release, parse_release
 from hipcc_py.bundler.gpu.targets import TargetId
 from hipcc_py.console import messages
 from hipcc_py.reports import report
+from hipcc_py.reports.cells import Styled
 from hipcc_py.reports.json_report import print_json
-from hipcc_py.reports.report import Styled
 from hipcc_py.reports.selection import ANY_FILE, add_gpu_options, named_gpus
 from hipcc_py.reports.wording import counted, some_of
 

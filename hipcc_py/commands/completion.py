@@ -5,7 +5,7 @@ from importlib import import_module
 
 import shtab
 
-from hipcc_py.main import SUBCOMMANDS
+from . import SUBCOMMANDS
 
 _EXAMPLES = """examples:
   hipcc-py completion bash > ~/.local/share/bash-completion/completions/hipcc-py

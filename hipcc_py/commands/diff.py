@@ -13,9 +13,9 @@ from hipcc_py.bundler.files.device_code import DeviceCode, iter_device_code
 from hipcc_py.bundler.report.comparison import Difference, compare_code
 from hipcc_py.console.progress import progress
 from hipcc_py.reports import report
+from hipcc_py.reports.cells import Styled
 from hipcc_py.reports.json_report import print_json
 from hipcc_py.reports.llvm_child import LlvmChild
-from hipcc_py.reports.report import Styled
 from hipcc_py.reports.selection import ANY_FILE, add_target_option, require_match, target_filter
 from hipcc_py.reports.wording import counted
 

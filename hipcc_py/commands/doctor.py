@@ -19,7 +19,7 @@ from hipcc_py.doctor.loader import Loader
 from hipcc_py.doctor.machine import machine_gpus
 from hipcc_py.doctor.stack import Component, find_stack, load_libraries
 from hipcc_py.reports import report
-from hipcc_py.reports.report import Column, Styled
+from hipcc_py.reports.cells import Column, Styled
 from hipcc_py.reports.selection import add_gpu_options, named_gpus
 from hipcc_py.reports.wording import counted, some_of
 from hipcc_py.toolchain.discovery import find_toolchain

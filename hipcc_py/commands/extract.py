@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from hipcc_py.bundler.base.errors import Error, printable
-from hipcc_py.bundler.base.output import new_folder, staged_files, write_chunks
+from hipcc_py.bundler.base.output import new_folder, refuse_overwriting, staged_files, write_chunks
 from hipcc_py.bundler.files.device_code import DeviceCode, iter_device_code
 from hipcc_py.console.progress import progress
 from hipcc_py.reports import report
@@ -32,7 +32,6 @@ def parser() -> argparse.ArgumentParser:
 def main(arguments: list[str]) -> int:
     options = parser().parse_intermixed_args(arguments)
     pieces = _pieces(options.files, options.target)
-    inputs = {os.path.realpath(path) for path in options.files}
     names = _Names()
     # All files appear together, once the last has been written.
     with new_folder(options.output), staged_files(options.output) as staging, LlvmChild() as llvm:
@@ -45,9 +44,9 @@ def main(arguments: list[str]) -> int:
                     texts.add(code, path)
         texts.finish()
         written = [os.path.join(options.output, name) for name in sorted(os.listdir(staging))]
-        for path in written:
-            if os.path.realpath(path) in inputs or os.path.isdir(path):
-                raise Error(f"{printable(path)} is an input or a folder, and would be replaced; choose another -o")
+        refuse_overwriting(written, options.files)
+        for path in filter(os.path.isdir, written):
+            raise Error(f"{printable(path)} is a folder, and would be replaced; choose another -o")
     with report.of_finished_work():
         for path in written:
             report.line(printable(path.removeprefix("./")))

@@ -2,18 +2,17 @@
 
 import argparse
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from hipcc_py.bundler.base.errors import Error, printable
+from hipcc_py.bundler.report.kernels import Kernel
 from hipcc_py.bundler.report.summary import FileSummary, summarize
 from hipcc_py.console import messages
 from hipcc_py.reports import report
 from hipcc_py.reports.json_report import print_json
+from hipcc_py.reports.kernel_list import Query, find_kernels
+from hipcc_py.reports.kernel_table import print_kernels
 from hipcc_py.reports.overview import print_overview
 from hipcc_py.reports.selection import ANY_FILE, add_target_option, require_match, target_filter
-
-if TYPE_CHECKING:
-    from hipcc_py.bundler.report.kernels import Kernel
 
 SORT_KEYS = ("name", "size", "vgprs", "agprs", "sgprs", "spills", "lds", "scratch", "occupancy")
 
@@ -62,8 +61,6 @@ def main(arguments: list[str]) -> int:
 
 
 def _find_kernels(path: str, is_wanted: Callable[[str], bool], options: argparse.Namespace) -> "list[Kernel]":
-    from hipcc_py.reports.kernel_list import Query, find_kernels
-
     query = Query(options.filter, options.spills, options.sort or "name", options.top, not options.no_source)
     return find_kernels(path, is_wanted, query)
 
@@ -74,8 +71,6 @@ def _print(path: str, files: list[FileSummary], kernels: "list[Kernel] | None", 
     if kernels is None or not any(file.targets for file in files):
         print_overview(path, files)
     else:
-        from hipcc_py.reports.kernel_table import print_kernels
-
         print_kernels(path, files, kernels)
 
 

@@ -4,6 +4,7 @@ import argparse
 import hashlib
 import os
 import sys
+from importlib.metadata import distributions
 from pathlib import Path
 
 from hipcc_py.buildsystems.prefix_plan import plan_prefix, remembered_variables
@@ -51,8 +52,6 @@ def _own_command() -> str:
     """The installed command, which outlasts upgrades of hipcc-py and of Python."""
     if os.path.basename(sys.argv[0]) == _COMMAND:
         return os.path.abspath(sys.argv[0])
-    from importlib.metadata import distributions
-
     for distribution in distributions(name=_COMMAND):
         for file in distribution.files or ():
             if file.name == _COMMAND and os.path.isfile(path := os.path.abspath(file.locate())):

@@ -4,7 +4,8 @@ import argparse
 import os
 from collections.abc import Sequence
 
-from hipcc_py.bundler.base.errors import Error, printable
+from hipcc_py.bundler.base.errors import printable
+from hipcc_py.bundler.base.output import refuse_overwriting
 from hipcc_py.bundler.files.locate import open_binary
 from hipcc_py.bundler.gpu.releases import format_release, parse_release
 from hipcc_py.bundler.gpu.targets import TargetId
@@ -13,10 +14,17 @@ from hipcc_py.bundler.repair import RepairPlan, apply_repair, plan_repair
 from hipcc_py.bundler.repair.options import parse_kept
 from hipcc_py.console import environment, messages
 from hipcc_py.console.progress import progress
+from hipcc_py.doctor.stack import runtime_loaded_by
+from hipcc_py.driver.link.link_services import LinkServices
+from hipcc_py.driver.options.command_line import CommandLine
+from hipcc_py.driver.plan.session import open_session
+from hipcc_py.linker.interface.response_files import expand
+from hipcc_py.linker.relink import Relink
 from hipcc_py.reports import report
-from hipcc_py.reports.report import Styled
+from hipcc_py.reports.cells import Styled
 from hipcc_py.reports.selection import split_lists
 from hipcc_py.reports.wording import byte_size, counted, some_of
+from hipcc_py.toolchain.discovery import find_toolchain
 
 # FILE comes first, or --relink would take it for one of its inputs.
 _USAGE = """%(prog)s FILE (-o OUT | --in-place | --dry-run) [--keep ID,...]
@@ -71,17 +79,9 @@ def main(arguments: list[str]) -> int:
 
 
 def _relinked(path: str, words: Sequence[str], keep: Sequence[TargetId], output: str | None) -> dict[int, list[Entry]]:
-    from hipcc_py.driver.link.link_services import LinkServices
-    from hipcc_py.driver.options.command_line import CommandLine
-    from hipcc_py.driver.plan.session import open_session
-    from hipcc_py.linker.interface.response_files import expand
-    from hipcc_py.linker.relink import Relink
-    from hipcc_py.toolchain.discovery import find_toolchain
-
     inputs = expand(words)
     relink = Relink(open_binary(path), inputs)
-    if output and os.path.isfile(output) and any(os.path.samefile(output, each) for each in inputs):
-        raise Error(f"{printable(output)}: the output is also an input of --relink; give -o another name")
+    refuse_overwriting([output], inputs)
     # The line only chooses the device linker's flags; the host is not linked again.
     line = CommandLine(["-fgpu-rdc", os.devnull, *environment.words("HIPCC_LINK_FLAGS_APPEND")])
     with open_session(line, find_toolchain()) as session:
@@ -89,8 +89,6 @@ def _relinked(path: str, words: Sequence[str], keep: Sequence[TargetId], output:
 
 
 def _runtime_of(path: str) -> str | None:
-    from hipcc_py.doctor.stack import runtime_loaded_by
-
     release = runtime_loaded_by(path)
     return release and format_release(release)
 

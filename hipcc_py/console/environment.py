@@ -1,6 +1,7 @@
 """Reading variables. An empty one counts as unset; a wrong one is an error that names it."""
 
 import os
+import shlex
 
 from hipcc_py.bundler.base.errors import printable
 
@@ -23,8 +24,6 @@ def words(name: str) -> list[str]:
     """A variable split as a shell would split it, but with nothing expanded or run."""
     if (value := text(name)) is None:
         return []
-    import shlex
-
     try:
         return shlex.split(value)
     except ValueError:

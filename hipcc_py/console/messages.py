@@ -1,6 +1,8 @@
 """What hipcc-py itself says on standard error, in clang's style."""
 
 import os
+import select
+import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -25,8 +27,6 @@ def write(descriptor: int, data: bytes | str) -> None:
         try:
             rest = rest[os.write(descriptor, rest) :]
         except BlockingIOError:  # whoever shares the pipe made it non-blocking
-            import select
-
             select.select([], [descriptor], [])
         except BrokenPipeError:
             raise
@@ -54,6 +54,4 @@ def _say(severity: str, message: str) -> None:
 
 
 def as_shell_text(words: Sequence[str]) -> str:
-    import shlex
-
     return shlex.join(words)

@@ -60,12 +60,11 @@ def _log(meter: Meter, finished: threading.Event) -> None:
 def _draw(meter: Meter, finished: threading.Event) -> None:
     if finished.wait(PATIENCE_SECONDS):
         return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn
+    from rich import console, progress
 
-    columns = (TextColumn("{task.description}", markup=False), BarColumn(), "{task.fields[amount]}")
-    console = Console(stderr=True)
-    with Progress(*columns, console=console, transient=True, auto_refresh=False, redirect_stdout=False) as bar:
+    columns = (progress.TextColumn("{task.description}", markup=False), progress.BarColumn(), "{task.fields[amount]}")
+    screen = console.Console(stderr=True)
+    with progress.Progress(*columns, console=screen, transient=True, auto_refresh=False, redirect_stdout=False) as bar:
         task = bar.add_task(meter.title, total=meter.total, amount=str(meter))
         while not finished.is_set():
             bar.update(task, description=meter.title, completed=meter.done, total=meter.total, amount=str(meter))

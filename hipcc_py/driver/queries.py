@@ -11,6 +11,7 @@ from hipcc_py.console.messages import STDOUT, as_shell_text, warn, write
 from hipcc_py.toolchain.discovery import find_toolchain
 from hipcc_py.toolchain.installation import Toolchain
 
+from .help import HELP
 from .options import defaults
 from .options.command_line import CommandLine
 from .options.settings import VERBOSE_ARGUMENTS, VERBOSE_PATHS, verbosity
@@ -19,8 +20,6 @@ from .options.table import OPTIONS, Role
 
 def print_help(line: CommandLine) -> int:
     """Ours, and then clang's if there is a clang."""
-    from .help import HELP
-
     write(STDOUT, HELP)
     try:
         become_clang(line, find_toolchain(line.value("--hip-path="), line.value("--rocm-path=")))

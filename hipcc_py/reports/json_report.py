@@ -1,5 +1,6 @@
 """Reports for programs. `docs/library.md` has the schema."""
 
+import json
 import sys
 from collections.abc import Mapping
 from itertools import islice
@@ -9,8 +10,6 @@ SCHEMA_VERSION = 1
 
 def print_json(command: str, **fields: object) -> None:
     """The library's records become objects with the same field names."""
-    import json
-
     document = {"schema": f"hipcc-py/{command}", "schema_version": SCHEMA_VERSION, **fields}
     pieces = json.JSONEncoder(indent=1).iterencode(_plain(document))
     while text := "".join(islice(pieces, 10_000)):

@@ -11,9 +11,9 @@ from hipcc_py.bundler.report.kernels import Kernel
 from hipcc_py.bundler.report.summary import FileSummary, by_target
 
 from . import report
+from .cells import Cell, Column, Styled
 from .kernel_list import spills
 from .overview import member_name, print_heading
-from .report import Cell, Column, Styled
 from .wording import counted
 
 

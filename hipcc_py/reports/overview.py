@@ -7,7 +7,7 @@ from hipcc_py.bundler.base.errors import printable
 from hipcc_py.bundler.report.summary import BundleSummary, FileSummary, TargetSummary, by_target, newest_need
 
 from . import report
-from .report import Cell, Column, Styled
+from .cells import Cell, Column, Styled
 from .wording import byte_size, counted
 
 _FILES_ON_A_SCREEN = 10

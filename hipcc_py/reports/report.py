@@ -4,32 +4,19 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
 from hipcc_py.console import messages
 from hipcc_py.console.errors import StreamError
 
+from .cells import Cell, Column, Styled, encodable
+
 if TYPE_CHECKING:
-    from rich.console import Console
+    from .terminal import Terminal
 
 
 _MAX_STYLED_ROWS = 2000  # rich takes about a second for that many
 _LEAST_ROOM = 40
-
-
-class Styled(NamedTuple):
-    text: str
-    style: str  # as rich names them
-    aside: str = ""  # follows the text, dimmed
-
-
-Cell = str | Styled
-
-
-class Column(NamedTuple):
-    title: str
-    numeric: bool = False
-    wraps: bool = False  # whether it gives way on a narrow terminal; only the last column can
 
 
 def on_terminal() -> bool:
@@ -37,40 +24,23 @@ def on_terminal() -> bool:
 
 
 def width() -> int:
-    return _console().width if on_terminal() else 100
+    return _terminal().width if on_terminal() else 100
 
 
 @cache
-def _console() -> "Console":
-    from rich.console import Console
+def _terminal() -> "Terminal":
+    from .terminal import Terminal
 
-    return Console(markup=False, highlight=False, emoji=False)
+    return Terminal()
 
 
 def _text(cell: Cell) -> str:
     return cell if isinstance(cell, str) else cell.text + cell.aside
 
 
-def _encodable(text: str) -> str:
-    encoding = sys.stdout.encoding
-    return text if text.isascii() else text.encode(encoding, "backslashreplace").decode(encoding)
-
-
-def _rich(*cells: Cell) -> Any:
-    from rich.text import Text
-
-    text = Text()
-    for cell in cells:
-        main, style, aside = Styled(cell, "") if isinstance(cell, str) else cell
-        text.append(_encodable(main), style).append(_encodable(aside), "dim")
-    return text
-
-
 def line(*cells: Cell) -> None:
     if on_terminal():
-        text = _rich(*cells)
-        text.rstrip()
-        _console().print(text, soft_wrap=True)
+        _terminal().line(cells)
     else:
         _plain_line(*cells)
 
@@ -90,7 +60,7 @@ def severity(word: str) -> Styled:
 
 
 def _plain_line(*cells: Cell) -> None:
-    print(_encodable("".join(map(_text, cells)).rstrip()))
+    print(encodable("".join(map(_text, cells)).rstrip()))
 
 
 def table(columns: Sequence[Column], rows: Sequence[Sequence[Cell]]) -> None:
@@ -100,7 +70,7 @@ def table(columns: Sequence[Column], rows: Sequence[Sequence[Cell]]) -> None:
     room = width() - sum(size + 2 for size in widths[:-1]) - 2
     is_fitted = on_terminal() and columns[-1].wraps and widths[-1] > room and len(rows) <= _MAX_STYLED_ROWS
     if is_fitted and (room >= _LEAST_ROOM or not heading):
-        _wrapped_table(columns, [*heading, *rows])
+        _terminal().wrapped_table(columns, [*heading, *rows])
         return
     show = line if len(rows) <= _MAX_STYLED_ROWS else _plain_line
     for number, row in enumerate((*heading, *rows), start=-len(heading)):
@@ -119,19 +89,6 @@ def _padded(columns: Sequence[Column], row: Sequence[Cell], widths: Sequence[int
         padding = " " * (size - len(_text(cell)))
         cells += ("  ", padding, cell) if column.numeric else ("  ", cell, padding)
     return cells
-
-
-def _wrapped_table(columns: Sequence[Column], rows: Sequence[Sequence[Cell]]) -> None:
-    from rich.padding import Padding
-    from rich.table import Table
-
-    grid = Table.grid(padding=(0, 2))
-    for column in columns[:-1]:
-        grid.add_column(justify="right" if column.numeric else "left", no_wrap=True)
-    grid.add_column(overflow="fold")
-    for row in rows:
-        grid.add_row(*map(_rich, row))
-    _console().print(Padding(grid, (0, 0, 0, 2), expand=False))
 
 
 def bar(fraction: float, length: int) -> Styled:

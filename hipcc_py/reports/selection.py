@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Callable, Collection, Sequence
 
 from hipcc_py.bundler.base.errors import TargetError, printable, reading
+from hipcc_py.bundler.gpu import rocminfo
 from hipcc_py.bundler.gpu.targets import TargetId, parse_gpu, parse_target, target_order
 from hipcc_py.console.errors import UsageError
 
@@ -24,8 +25,6 @@ def add_gpu_options(parser: argparse.ArgumentParser, meaning: str) -> None:
 
 
 def named_gpus(options: argparse.Namespace) -> list[TargetId]:
-    from hipcc_py.bundler.gpu import rocminfo
-
     gpus = list(map(parse_gpu, split_lists(options.gpu)))
     for path in options.rocminfo:
         with reading(path), open(0 if path == "-" else path, "rb", closefd=path != "-") as file:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from hipcc_py.bundler.base.binary import map_file
 from hipcc_py.bundler.base.errors import Error
 from hipcc_py.bundler.gpu.releases import Release, release_of
+from hipcc_py.bundler.llvm.bitcode import read_llvm_major
 from hipcc_py.linker.interface.runtime import runtime_release
 
 from .clang_location import locate_clang
@@ -91,8 +92,6 @@ def read_version(hip_path: str) -> HipVersion | None:
 
 def device_library_llvm(folders: Sequence[str]) -> int | None:
     """The major version of the LLVM that wrote the device libraries."""
-    from hipcc_py.bundler.llvm.bitcode import read_llvm_major
-
     for folder in folders:
         with suppress(Error):
             if major := read_llvm_major(map_file(os.path.join(folder, "ocml.bc"))):

@@ -4,7 +4,7 @@ import marshal
 import os
 from collections.abc import Sequence
 
-from hipcc_py.linker.inputs.units import DeviceModule
+from hipcc_py.linker.inputs.objects import DeviceModule
 from hipcc_py.linker.interface.cache_keys import key_of
 from hipcc_py.linker.interface.jobs import Job
 from hipcc_py.linker.interface.protocols import Driver
@@ -20,7 +20,7 @@ def find_outlines(
     modules: Sequence[DeviceModule], files: BitcodeFiles, disassembler: str, driver: Driver
 ) -> dict[DeviceModule, Outline]:
     """The outlines of those modules that LLVM can read."""
-    cache = driver.workshop.cache
+    cache = driver.executor.cache
     keys = {module: key_of(marshal.version, files.digest(module)) for module in modules}
     stored = {module: cache.get(_KIND, key) if cache else None for module, key in keys.items()}
     outlines = {module: unpack_outline(packed) for module, packed in stored.items() if packed}

@@ -12,8 +12,9 @@ from hipcc_py.linker.interface.errors import LinkError, raise_all, report
 from hipcc_py.linker.interface.jobs import Job, JobFailed, Outcome
 from hipcc_py.linker.interface.protocols import Driver
 
+from . import split
 from .bitcode_files import BitcodeFiles
-from .lld_link import DeviceLink, without_noise
+from .lld_link import LldLink, without_noise
 from .lost_statics import mend_lost_statics
 
 SMALLEST_WORTH_SPLITTING = 128 << 10  # bytes of bitcode
@@ -21,7 +22,7 @@ _KIND = "links"
 
 
 def generate_code(programs: Mapping[TargetId, Program], driver: Driver) -> dict[TargetId, memoryview]:
-    files = BitcodeFiles(driver.workshop)
+    files = BitcodeFiles(driver.executor)
     native = {target: program for target, program in programs.items() if target != SPIRV}
     code = _generate_code_objects(native, files, driver) if native else {}
     return code | ({SPIRV: _link_spirv(programs[SPIRV], files, driver)} if SPIRV in programs else {})
@@ -30,17 +31,17 @@ def generate_code(programs: Mapping[TargetId, Program], driver: Driver) -> dict[
 def _generate_code_objects(
     programs: Mapping[TargetId, Program], files: BitcodeFiles, driver: Driver
 ) -> dict[TargetId, memoryview]:
-    workshop, cache = driver.workshop, driver.workshop.cache
+    executor, cache = driver.executor, driver.executor.cache
     lines = driver.lld_lines(list(programs))
-    links = [DeviceLink(lines[target], target, program) for target, program in programs.items()]
+    links = [LldLink(lines[target], target, program) for target, program in programs.items()]
     keys = {
-        link: key_of(link.identity, workshop.split, [files.digest(module) for module in link.modules])
+        link: key_of(link.identity, executor.split, [files.digest(module) for module in link.modules])
         for link in links
         if link.is_plain
     }
     reused = {link: memoryview(found) for link, key in keys.items() if cache and (found := cache.get(_KIND, key))}
     for link in links:
-        workshop.count("device links", reused=link in reused)
+        executor.count("device links", reused=link in reused)
 
     for link in (link for link in links if link not in reused):
         mend_lost_statics(link.modules, files, link.tools, driver)
@@ -63,7 +64,7 @@ def _link_spirv(program: Program, files: BitcodeFiles, driver: Driver) -> memory
     return map_file(output)
 
 
-def _link_in_parts(links: Sequence[DeviceLink], files: BitcodeFiles, driver: Driver) -> dict[DeviceLink, memoryview]:
+def _link_in_parts(links: Sequence[LldLink], files: BitcodeFiles, driver: Driver) -> dict[LldLink, memoryview]:
     links = [
         link
         for link in links
@@ -71,37 +72,35 @@ def _link_in_parts(links: Sequence[DeviceLink], files: BitcodeFiles, driver: Dri
         and all(map(files.is_bitcode, link.modules))
         and sum(map(files.size, link.modules)) >= SMALLEST_WORTH_SPLITTING
     ]
-    if not links or driver.workshop.split == "whole":
+    if not links or driver.executor.split == "whole":
         return {}
-    from . import split
-
-    with driver.workshop.step("plan partitions"):
+    with driver.executor.step("plan partitions"):
         plans = split.plan_splits(links, files, driver)
-    with driver.workshop.step("generate code in parts"):
+    with driver.executor.step("generate code in parts"):
         return split.link_in_parts(plans, files, driver)
 
 
 def _link_whole(
-    links: Sequence[DeviceLink], files: BitcodeFiles, driver: Driver
-) -> tuple[dict[DeviceLink, memoryview], list[DeviceLink]]:
+    links: Sequence[LldLink], files: BitcodeFiles, driver: Driver
+) -> tuple[dict[LldLink, memoryview], list[LldLink]]:
     """The code objects, and the links about which lld had something to say."""
     if not links:
         return {}, []
-    workshop = driver.workshop
+    executor = driver.executor
     jobs = [
-        link.job(files.inputs(link, link.modules), workshop.path(f"{link.target}.out"), "generate a whole program")
+        link.job(files.inputs(link, link.modules), executor.path(f"{link.target}.out"), "generate a whole program")
         for link in links
     ]
     names = {files.path(module): str(unit) for link in links for unit, module in link.program.items()}
-    with workshop.step("generate code whole"):
-        outcomes = [without_noise(outcome).with_names(names) for outcome in workshop.generate(jobs)]
+    with executor.step("generate code whole"):
+        outcomes = [without_noise(outcome).with_names(names) for outcome in executor.generate(jobs)]
     _check(jobs, outcomes, links, files, driver)
     code = {link: map_file(job.outputs[0]) for link, job in zip(links, jobs, strict=True)}
     return code, [link for link, outcome in zip(links, outcomes, strict=True) if outcome.stdout or outcome.stderr]
 
 
 def _check(
-    jobs: list[Job], outcomes: list[Outcome], links: Sequence[DeviceLink], files: BitcodeFiles, driver: Driver
+    jobs: list[Job], outcomes: list[Outcome], links: Sequence[LldLink], files: BitcodeFiles, driver: Driver
 ) -> None:
     errors = [os.fsdecode(outcome.stderr) for outcome in outcomes]
     raise_all(
@@ -117,7 +116,7 @@ def _check(
             raise JobFailed(job, outcome)
 
 
-def _refuse_unreadable(link: DeviceLink, files: BitcodeFiles, driver: Driver) -> None:
+def _refuse_unreadable(link: LldLink, files: BitcodeFiles, driver: Driver) -> None:
     """lld does not say which module it could not read, and may just crash. So each is shown to LLVM on its own."""
     if not os.access(reader := os.path.join(link.tools, "llvm-dis"), os.X_OK):
         return

@@ -32,7 +32,7 @@ class Group(NamedTuple):
 def find_groups(graph: Graph, copy_all: bool, lds_is_module_wide: bool) -> list[Group]:
     """`copy_all` copies larger functions too: the code is as valid, but may differ from a whole-program link's."""
     walk = _Walk(graph, copy_all)
-    roots = [*graph.exported(), *(node for unit in range(len(graph.units)) for node in graph.baggage(unit))]
+    roots = [*graph.exported(), *(node for unit in range(len(graph.units)) for node in graph.retained(unit))]
     for root in dict.fromkeys(roots):
         walk.visit(root)
     if not copy_all:
@@ -80,7 +80,7 @@ class _Walk:
             self.sizes[root] += graph[node].size
             if node.unit not in units:
                 units.add(node.unit)
-                pending += ((each, False) for each in self._take_baggage(node.unit, root))
+                pending += ((each, False) for each in self._take_retained(node.unit, root))
             pending += ((each, in_call) for each in self._follow(node, root, in_call))
         functions = (node for node, _ in seen if graph[node].traits & Trait.FUNCTION and not self._copy_all)
         self._inlined[root] = set(filter(self._is_copied, functions))
@@ -99,11 +99,11 @@ class _Walk:
             self._leaders[root] = root = self._leaders.get(above, above)
         return root
 
-    def _take_baggage(self, unit: int, root: Node) -> list[Node]:
+    def _take_retained(self, unit: int, root: Node) -> list[Node]:
         if self._graph.units[unit].constructors:
             self.claim(_CONSTRUCTORS, root)
-        baggage = self._graph.baggage(unit)
-        return baggage if baggage and self.claim(("baggage", unit), root) else []
+        retained = self._graph.retained(unit)
+        return retained if retained and self.claim(("retained", unit), root) else []
 
     def _follow(self, node: Node, root: Node, in_call: bool) -> Iterator[Node]:
         graph = self._graph

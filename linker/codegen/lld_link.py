@@ -24,7 +24,7 @@ def without_noise(outcome: Outcome) -> Outcome:
     return outcome._replace(stderr=_IGNORED_MODE.sub(b"", outcome.stderr))
 
 
-class DeviceLink:
+class LldLink:
     def __init__(self, line: LldLine, target: TargetId, program: Program) -> None:
         self.command, self.mode_module = line
         self.target, self.program, self.modules = target, program, list(program.values())

@@ -11,7 +11,7 @@ from functools import reduce
 from hipcc_py.bundler.base.binary import map_file
 from hipcc_py.bundler.base.output import write_chunks
 from hipcc_py.bundler.llvm.ir_text import IrModule, with_declaration_replaced
-from hipcc_py.linker.inputs.units import DeviceModule
+from hipcc_py.linker.inputs.objects import DeviceModule
 from hipcc_py.linker.interface.jobs import Job
 from hipcc_py.linker.interface.protocols import Driver
 

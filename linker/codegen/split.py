@@ -7,14 +7,14 @@ from collections.abc import Mapping, Sequence
 from hipcc_py.bundler.base.binary import map_file
 from hipcc_py.bundler.base.output import write_chunks
 from hipcc_py.bundler.llvm.bitcode import read_llvm_major
-from hipcc_py.linker.inputs.units import DeviceModule
+from hipcc_py.linker.inputs.objects import DeviceModule
 from hipcc_py.linker.interface.cache_keys import key_of
 from hipcc_py.linker.interface.jobs import Job, JobFailed, Outcome
 from hipcc_py.linker.interface.protocols import Driver
 
 from .bitcode_files import BitcodeFiles
 from .disassembling import find_outlines
-from .lld_link import DeviceLink, without_noise
+from .lld_link import LldLink, without_noise
 from .partition_objects import functions_in, part_options, stub_object, without_comdats
 from .partitions import Partition, plan_partitions
 from .symbol_graph import Unsplittable
@@ -24,12 +24,12 @@ _KILLS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.S
 _LDS_PER_KERNEL_SINCE = 17
 
 
-def plan_splits(links: Sequence[DeviceLink], files: BitcodeFiles, driver: Driver) -> dict[DeviceLink, list[Partition]]:
+def plan_splits(links: Sequence[LldLink], files: BitcodeFiles, driver: Driver) -> dict[LldLink, list[Partition]]:
     """The partitions of each link that has several."""
-    workshop = driver.workshop
+    executor = driver.executor
     disassembler = os.path.join(links[0].tools, "llvm-dis")
     if not os.access(disassembler, os.X_OK):
-        workshop.remark(f"device code is linked whole, as {disassembler} is not installed")
+        executor.remark(f"device code is linked whole, as {disassembler} is not installed")
         return {}
     modules = list(dict.fromkeys(module for link in links for module in link.modules))
     outlines = find_outlines(modules, files, disassembler, driver)
@@ -37,9 +37,9 @@ def plan_splits(links: Sequence[DeviceLink], files: BitcodeFiles, driver: Driver
     for link in (link for link in links if all(module in outlines for module in link.modules)):
         try:
             old_lds = (read_llvm_major(link.modules[0].payload()) or 0) < _LDS_PER_KERNEL_SINCE
-            partitions = plan_partitions([outlines[each] for each in link.modules], workshop.split == "fine", old_lds)
+            partitions = plan_partitions([outlines[each] for each in link.modules], executor.split == "fine", old_lds)
         except Unsplittable as reason:
-            workshop.remark(f"{link.target} is linked whole, as {reason}")
+            executor.remark(f"{link.target} is linked whole, as {reason}")
             continue
         if len(partitions) > 1:
             plans[link] = partitions
@@ -47,15 +47,15 @@ def plan_splits(links: Sequence[DeviceLink], files: BitcodeFiles, driver: Driver
 
 
 def link_in_parts(
-    plans: Mapping[DeviceLink, list[Partition]], files: BitcodeFiles, driver: Driver
-) -> dict[DeviceLink, memoryview]:
+    plans: Mapping[LldLink, list[Partition]], files: BitcodeFiles, driver: Driver
+) -> dict[LldLink, memoryview]:
     """The code objects of the links that go through without a word. The others are left for a whole link to explain."""
     parts = _make_parts(plans, files, driver)
     complete = {link: paths for link, paths in parts.items() if all(map(os.path.exists, paths))}
     for link, paths in list(complete.items()):
         pairs = zip(plans[link], paths, strict=True)
         if left := sorted(name for each, path in pairs for name in each.must_inline & functions_in(map_file(path))):
-            driver.workshop.remark(f"{link.target} is linked whole, as its parts share {left[0]} and do not inline it")
+            driver.executor.remark(f"{link.target} is linked whole, as its parts share {left[0]} and do not inline it")
             del complete[link]
     jobs = [link.job(paths, driver.scratch_path("joined.out"), "join partitions") for link, paths in complete.items()]
     results = zip(complete, jobs, _unless_killed(jobs, driver.run(jobs)), strict=True)
@@ -63,11 +63,11 @@ def link_in_parts(
 
 
 def _make_parts(
-    plans: Mapping[DeviceLink, list[Partition]], files: BitcodeFiles, driver: Driver
-) -> dict[DeviceLink, list[str]]:
-    workshop, cache = driver.workshop, driver.workshop.cache
+    plans: Mapping[LldLink, list[Partition]], files: BitcodeFiles, driver: Driver
+) -> dict[LldLink, list[str]]:
+    executor, cache = driver.executor, driver.executor.cache
     folder = os.path.dirname(driver.scratch_path("parts"))
-    parts: dict[DeviceLink, list[str]] = {link: [] for link in plans}
+    parts: dict[LldLink, list[str]] = {link: [] for link in plans}
     missing: list[tuple[int, str, Job]] = []
     for link, partitions in plans.items():
         for partition in partitions:
@@ -75,7 +75,7 @@ def _make_parts(
             key = key_of(link.identity, [files.digest(module) for module in modules], partition.foreign)
             parts[link].append(f"{folder}/{key}.o")
             stored = cache.get(_KIND, key) if cache else None
-            workshop.count("partitions", reused=stored is not None)
+            executor.count("partitions", reused=stored is not None)
             if stored is not None:
                 write_chunks(parts[link][-1], [stored])
             else:
@@ -83,7 +83,7 @@ def _make_parts(
 
     missing.sort(key=lambda each: -each[0])  # the longest first, so that none is left to run alone at the end
     jobs = [job for *_, job in missing]
-    for (_, key, job), outcome in zip(missing, _unless_killed(jobs, workshop.generate(jobs)), strict=True):
+    for (_, key, job), outcome in zip(missing, _unless_killed(jobs, executor.generate(jobs)), strict=True):
         if not outcome.status and not outcome.stderr:
             part = without_comdats(map_file(job.outputs[0]))
             write_chunks(f"{folder}/{key}.o", [part])
@@ -93,11 +93,11 @@ def _make_parts(
 
 
 def _part_job(
-    link: DeviceLink, partition: Partition, modules: list[DeviceModule], key: str, files: BitcodeFiles, driver: Driver
+    link: LldLink, partition: Partition, modules: list[DeviceModule], key: str, files: BitcodeFiles, driver: Driver
 ) -> Job:
-    stub, output = (driver.workshop.path(f"{key}{suffix}") for suffix in ("-stub.o", ".o"))
+    stub, output = (driver.executor.path(f"{key}{suffix}") for suffix in ("-stub.o", ".o"))
     write_chunks(stub, stub_object(partition.foreign))
-    job = link.job([stub, *files.inputs(link, modules)], driver.workshop.path(f"{key}.unused"), "generate a partition")
+    job = link.job([stub, *files.inputs(link, modules)], driver.executor.path(f"{key}.unused"), "generate a partition")
     return job._replace(argv=[*job.argv, *part_options(output, link.level)], outputs=[output])
 
 

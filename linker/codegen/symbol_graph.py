@@ -48,7 +48,7 @@ class Graph:
         nodes = (Node(number, name) for number, unit in enumerate(self.units) for name in unit.definitions)
         return [node for node in nodes if self[node].traits & Trait.EXPORTED and self._winners[node.name] == node]
 
-    def baggage(self, unit: int) -> list[Node]:
+    def retained(self, unit: int) -> list[Node]:
         """What comes along, used or not, into any partition that has this unit as an input."""
         outline = self.units[unit]
         kept = self._resolve(unit, [name for name in outline.kept if name != _HOST_REFERENCES])

@@ -9,36 +9,38 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from hipcc_py.linker.inputs.inputs import InputFile
+from hipcc_py.linker.inputs.objects import InputFile
 from hipcc_py.linker.inputs.unit_symbols import HANDLE
 
 # Not lld's "lazy definition of", which includes members that were not taken.
 _DEFINED = re.compile(r"^(.*): definition of (\S+)$", re.MULTILINE)
 
 
-class Doubt(NamedTuple):
+class Ambiguity(NamedTuple):
     archive: str
     candidates: list[InputFile]
     taken: int = 0  # how many of them, as far as the trace says
 
 
-def settle(listed: Sequence[InputFile | Doubt], ask_linker: Callable[[list[str]], str]) -> list[InputFile]:
-    """`listed`, with the members taken in place of each doubt. Doubts that touch no device code are dropped."""
-    doubts = [each for each in listed if isinstance(each, Doubt) and any(map(_has_device_code, each.candidates))]
-    marks = {file: mark for doubt in doubts for file, mark in _distinguishing_symbols(doubt.candidates)}
+def settle(listed: Sequence[InputFile | Ambiguity], ask_linker: Callable[[list[str]], str]) -> list[InputFile]:
+    """`listed`, with the members taken in place of each ambiguity. Ambiguities that touch no device code are dropped."""
+    ambiguities = [
+        each for each in listed if isinstance(each, Ambiguity) and any(map(_has_device_code, each.candidates))
+    ]
+    marks = {file: mark for ambiguity in ambiguities for file, mark in _distinguishing_symbols(ambiguity.candidates)}
     said = ask_linker(["--no-demangle", *(f"--trace-symbol={mark}" for mark in marks.values())]) if marks else ""
     origins: dict[str, str] = {}
     for origin, symbol in _DEFINED.findall(said):
         origins[symbol] = origins.get(symbol, "") + origin
 
-    def members(doubt: Doubt) -> list[InputFile]:
-        archive = os.path.basename(doubt.archive)
-        sure = [file for file in doubt.candidates if archive in origins.get(marks.get(file, ""), "")]
+    def members(ambiguity: Ambiguity) -> list[InputFile]:
+        archive = os.path.basename(ambiguity.archive)
+        sure = [file for file in ambiguity.candidates if archive in origins.get(marks.get(file, ""), "")]
         # Of members that define the same symbols, a linker takes the first.
-        alike = [file for file in doubt.candidates if file not in marks]
-        return sure + alike[: max(0, doubt.taken - len(sure))]
+        alike = [file for file in ambiguity.candidates if file not in marks]
+        return sure + alike[: max(0, ambiguity.taken - len(sure))]
 
-    relevant = set(map(id, doubts))
+    relevant = set(map(id, ambiguities))
     files: list[InputFile] = []
     for each in listed:
         files += [each] if isinstance(each, InputFile) else members(each) if id(each) in relevant else []

@@ -60,7 +60,7 @@ def front_of_inputs(arguments: Sequence[Argument]) -> int:
 def named_files(arguments: Sequence[Argument]) -> Iterator[tuple[int, str]]:
     """The files that the line names by path or by `-l`, with their places.
 
-    This is a forecast, for what must be known before the linker can run. The linker's own trace is the truth.
+    This is an estimate, for what must be known before the linker can run. The linker's own trace is the truth.
     """
     folders = [argument.value for argument in arguments if argument.option in ("L", "library-path")]
     static, saved = False, []

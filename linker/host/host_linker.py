@@ -10,16 +10,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
-from hipcc_py.bundler.base.errors import Error, printable
-from hipcc_py.linker.inputs.inputs import InputFile, Inputs
+from hipcc_py.bundler.base.errors import Error
+from hipcc_py.bundler.base.output import refuse_overwriting
+from hipcc_py.linker.inputs.inputs import Inputs
+from hipcc_py.linker.inputs.objects import InputFile
 from hipcc_py.linker.interface import response_files
 from hipcc_py.linker.interface.errors import LinkError, report
 from hipcc_py.linker.interface.jobs import Job, JobFailed, Outcome, Spawn
 from hipcc_py.linker.interface.protocols import Driver
 from hipcc_py.linker.interface.request import LinkRequest
 
-from . import ambiguous_members as doubts
-from . import host_line, large_code, stand_ins
+from . import ambiguous_members, host_line, large_code, stand_ins
 from .flavors import LinkerProgram
 from .side_files import SideFile
 from .trace import Trace, split_lines
@@ -75,9 +76,7 @@ class HostLinker:
         missing = b"".join(_MISSING_INPUT.findall(run.outcome.stderr))
         if run.outcome.status < 0 or (run.outcome.status and missing):
             self._fail(run.job, run.outcome._replace(stderr=missing or run.outcome.stderr))
-        for path in (self.output, self._map.wanted, self._dependencies.wanted):
-            if path and os.path.isfile(path) and any(os.path.samefile(path, each) for each in run.read):
-                raise LinkError(report("an output is also an input:", [printable(path)], "Give it another name."))
+        refuse_overwriting([self.output, self._map.wanted, self._dependencies.wanted], run.read)
         return run
 
     def finish(self, output: str, objects: Sequence[str], options: Sequence[str], fat_binary_size: int) -> None:
@@ -115,7 +114,7 @@ class HostLinker:
         trace, outcome = self._take_trace(self._driver.run([job, *meanwhile])[0], [*job.argv, *self._named_files])
         stand_ins.refuse_unswapped(list(trace.read), self.inputs)
         listed = [*trace.taken, *trace.unreported(self._program.hides_bitcode), *self._forced]
-        return HostRun(job, outcome, doubts.settle(listed, ask), list(trace.read))
+        return HostRun(job, outcome, ambiguous_members.settle(listed, ask), list(trace.read))
 
     def _read_ahead(self, _job: Job, _spawn: Spawn) -> Outcome:
         with suppress(Error):  # it comes up again when it matters

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from hipcc_py.bundler.base.output import write_chunks
 from hipcc_py.bundler.elf import elf
 from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
-from hipcc_py.linker.inputs.inputs import InputFile
+from hipcc_py.linker.inputs.objects import InputFile
 from hipcc_py.linker.interface.protocols import Driver
 
 LARGE = 1 << 30  # half of what the distances span, which leaves the other half to the host

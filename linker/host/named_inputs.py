@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from hipcc_py.bundler.gpu.targets import TargetId
-from hipcc_py.linker.inputs.inputs import InputFile, Inputs
+from hipcc_py.linker.inputs.inputs import Inputs
+from hipcc_py.linker.inputs.objects import InputFile
 from hipcc_py.linker.interface import response_files
 
 from . import host_line
 
 
-def forecast_targets(host_command: Sequence[str]) -> list[TargetId]:
+def targets_in_inputs(host_command: Sequence[str]) -> list[TargetId]:
     """The targets that all objects and archives with device code have. Which members will be taken is not known yet."""
     offered = [{target for file in files for target in _targets(file)} for files in named_inputs(host_command)]
     offered = list(filter(None, offered))

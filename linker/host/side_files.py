@@ -1,9 +1,9 @@
 """The link map and the dependency file. The linker writes them to scratch; the user gets them if the link holds."""
 
 import os
-import re
 from collections.abc import Mapping, Sequence
 
+from hipcc_py.bundler.base.depfiles import without_input
 from hipcc_py.bundler.base.output import write_atomically
 from hipcc_py.linker.interface.protocols import Driver
 
@@ -30,8 +30,7 @@ class SideFile:
         if not self.wanted or not (text := self.read()):
             return
         for path in dropped:
-            name = "|".join(map(re.escape, _spellings(path)))
-            text = re.sub(rf"^(?:{name}):\n\n?| (?:\\\n +)?(?:{name})", "", text, flags=re.MULTILINE)
+            text = without_input(text, _spellings(path))
         for scratch, real in real_names.items():
             for old, new in zip(_spellings(scratch), _spellings(real), strict=True):
                 text = text.replace(old, new)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from hipcc_py.bundler.base.output import write_chunks
 from hipcc_py.bundler.elf.archive import NewMember, write_archive
-from hipcc_py.linker.inputs.inputs import InputFile, Inputs
+from hipcc_py.linker.inputs.inputs import Inputs
+from hipcc_py.linker.inputs.objects import InputFile
 from hipcc_py.linker.interface.errors import LinkError, report
 from hipcc_py.linker.interface.protocols import Driver
 

@@ -13,15 +13,17 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from hipcc_py.linker.inputs.inputs import InputFile, Inputs
+from hipcc_py.bundler.base.depfiles import linker_inputs
+from hipcc_py.linker.inputs.inputs import Inputs
+from hipcc_py.linker.inputs.objects import InputFile
 
-from .ambiguous_members import Doubt
+from .ambiguous_members import Ambiguity
 
 _LTO_OBJECT = re.compile(r".*(/lto-llvm-\w+|\.ltrans\d*|\.lto|\.debug\.temp)\.o")
 
 
 class Trace:
-    """One run's account. `taken` is in link order; a `Doubt` stands where its members belong."""
+    """One run's account. `taken` is in link order; a `Ambiguity` stands where its members belong."""
 
     def __init__(self, inputs: Inputs, mold_map: str = "") -> None:
         self._inputs = inputs
@@ -53,24 +55,19 @@ class Trace:
         return False
 
     def add_dependency_file(self, text: str) -> None:
-        """Every file has a rule of its own there. Only some linkers escape names."""
-        files = []
-        for name in re.findall(r"^(.+):$", text, re.MULTILINE):
-            spellings = (name, re.sub(r"\\([ #])", r"\1", name).replace("$$", "$"))
-            files += list(filter(os.path.isfile, spellings))[:1]
-        self.read = dict.fromkeys([*files, *self.read])
+        self.read = dict.fromkeys([*linker_inputs(text), *self.read])
 
     @property
-    def taken(self) -> Iterator[InputFile | Doubt]:
+    def taken(self) -> Iterator[InputFile | Ambiguity]:
         for mention, count in self._mentions.items():
             if isinstance(mention, InputFile):
                 yield mention
             elif len(namesakes := self._named(*mention)) <= count:
                 yield from namesakes
             else:
-                yield Doubt(mention[0], namesakes, count)
+                yield Ambiguity(mention[0], namesakes, count)
 
-    def unreported(self, hides_bitcode: bool) -> Iterator[InputFile | Doubt]:
+    def unreported(self, hides_bitcode: bool) -> Iterator[InputFile | Ambiguity]:
         """Device-only objects, whose stand-in is an empty script, and whatever gold or mold gave to the LTO plugin."""
         for path in self.read:
             members = self._inputs.members(path)
@@ -79,7 +76,7 @@ class Trace:
                 if file.is_bare_bundle or (hides_bitcode and file.has_host_bitcode):
                     yield file
             elif hides_bitcode and (hidden := [file for _, file in members if file.has_host_bitcode]):
-                yield Doubt(path, hidden)
+                yield Ambiguity(path, hidden)
 
     def _named(self, archive: str, member: str) -> list[InputFile]:
         if archive not in self._by_name:

@@ -8,8 +8,7 @@ from hipcc_py.bundler.base.symbol_names import CUID
 from hipcc_py.bundler.gpu.targets import TargetId
 from hipcc_py.linker.interface.errors import LinkError, raise_all, report
 
-from .inputs import InputFile
-from .units import DeviceModule, Unit
+from .objects import DeviceModule, InputFile, Unit
 
 Program = dict[Unit, DeviceModule]  # in link order
 

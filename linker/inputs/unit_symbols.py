@@ -7,6 +7,7 @@ leaves clang's link working: both have a fallback in the object, which our link 
 """
 
 import re
+from _blake2 import blake2b
 
 from hipcc_py.bundler.base.binary import Chunks
 from hipcc_py.bundler.elf import elf
@@ -22,8 +23,6 @@ MANAGED_POINTER = "__hip_managed_pointer."  # and a static variable's device nam
 
 def content_id(data: bytes | memoryview) -> str:
     """An ID for what has no cuid. Stored objects have it in their symbols, so it must never change."""
-    from hashlib import blake2b
-
     return blake2b(data, digest_size=8).hexdigest()
 
 

@@ -1,13 +1,9 @@
 """The parts of cache keys."""
 
 import os
+from _blake2 import blake2b  # hashlib would load OpenSSL, which costs every compile 5 ms
 from contextlib import suppress
 from functools import cache
-
-try:  # hashlib would load OpenSSL, which costs every compile 5 ms
-    from _blake2 import blake2b
-except ImportError:
-    from hashlib import blake2b
 
 Stamp = tuple[int, int, int, int]
 

@@ -1,6 +1,7 @@
 """Work as data. The linker and the driver describe jobs; the driver's scheduler runs them."""
 
 import os
+import signal
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -55,8 +56,6 @@ class JobFailed(Error):
         if outcome.status >= 0:
             cause = f"failed with exit code {outcome.status}"
         else:
-            import signal
-
             cause = f"was ended by signal {-outcome.status} ({signal.strsignal(-outcome.status)})"
             if -outcome.status == signal.SIGKILL:
                 cause += "; if memory ran out, lower HIPCC_PY_JOBS"

@@ -26,7 +26,7 @@ class Cache(Protocol):
     def put(self, kind: str, key: str, data: bytes | memoryview) -> bool: ...
 
 
-class Workshop(Protocol):
+class Executor(Protocol):
     """Where the costly part of a link is done, remembered and timed."""
 
     @property
@@ -54,7 +54,7 @@ class Driver(Protocol):
     """The toolchain and the scheduler, as far as a link needs them."""
 
     @property
-    def workshop(self) -> Workshop: ...
+    def executor(self) -> Executor: ...
 
     def scratch_path(self, name: str) -> str:
         """A new path that ends in `name`, in a folder that is removed afterwards."""

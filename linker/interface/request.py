@@ -15,7 +15,7 @@ class Policy(NamedTuple):
     runtime: Release | None = None  # of the libamdhip64 that will load it
     compress: bool = False
     compression_level: int | None = None
-    verify: str = "on"  # or "strict", which makes doubts errors, or "off"
+    verify: str = "on"  # or "strict", which makes warnings errors, or "off"
 
     def for_libraries(self, paths: Iterable[str]) -> "Policy":
         """The policy for the runtime that a link really found, if one is among these files."""

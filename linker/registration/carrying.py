@@ -11,7 +11,7 @@ from hipcc_py.bundler.elf import elf
 from hipcc_py.bundler.elf.symbol_editing import with_definitions_changed, with_symbols
 from hipcc_py.bundler.host.offload_entries import ENTRY_PREFIX
 from hipcc_py.linker.host.host_tools import compile_for_host, join_objects
-from hipcc_py.linker.inputs.inputs import InputFile
+from hipcc_py.linker.inputs.objects import InputFile
 from hipcc_py.linker.inputs.unit_symbols import FAT_BINARY, HANDLE, MANAGED_POINTER, WRAPPER
 from hipcc_py.linker.interface.protocols import LinkDriver
 

@@ -10,7 +10,7 @@ from hipcc_py.bundler.base.binary import encode
 from hipcc_py.bundler.base.demangle import demangle
 from hipcc_py.bundler.host.offload_entries import ENTRY_PREFIX, LAST_LLVM_WITH_OLD_RECORDS, OLD_SECTION
 from hipcc_py.bundler.llvm import bitcode
-from hipcc_py.linker.inputs.inputs import InputFile
+from hipcc_py.linker.inputs.objects import InputFile
 from hipcc_py.linker.inputs.unit_symbols import FAT_BINARY, HANDLE, MANAGED_POINTER
 from hipcc_py.linker.interface.errors import LinkError, report
 

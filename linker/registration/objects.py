@@ -15,7 +15,7 @@ from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
 from hipcc_py.bundler.offload.bundle import FAT_BINARY_ALIGNMENT
 from hipcc_py.linker.host import large_code
 from hipcc_py.linker.host.host_tools import compile_for_host
-from hipcc_py.linker.inputs.inputs import InputFile
+from hipcc_py.linker.inputs.objects import InputFile
 from hipcc_py.linker.inputs.unit_symbols import FAT_BINARY, FAT_BINARY_SYMBOL, HANDLE, LINKED, WRAPPER
 from hipcc_py.linker.interface.protocols import LinkDriver
 from hipcc_py.linker.resolve.resolution import Resolution

@@ -16,7 +16,7 @@ from hipcc_py.bundler.files.locate import Binary
 from hipcc_py.bundler.host.constructors import registered_by_constructors
 from hipcc_py.bundler.host.offload_entries import registered_by_table
 from hipcc_py.bundler.host.wrappers import Wrapper
-from hipcc_py.linker.inputs.units import Unit
+from hipcc_py.linker.inputs.objects import Unit
 from hipcc_py.linker.interface.errors import LinkError, report
 
 

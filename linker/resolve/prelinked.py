@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from hipcc_py.linker.inputs.inputs import InputFile
+from hipcc_py.linker.inputs.objects import InputFile, Unit
 from hipcc_py.linker.inputs.unit_symbols import FAT_BINARY, FAT_BINARY_SYMBOL, LINKED
-from hipcc_py.linker.inputs.units import Unit
 from hipcc_py.linker.interface.errors import LinkError, report
 
 

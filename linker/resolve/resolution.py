@@ -12,9 +12,8 @@ from typing import NamedTuple
 from hipcc_py.bundler.base.binary import encode
 from hipcc_py.bundler.gpu.targets import TargetId
 from hipcc_py.linker.host.host_linker import HostLinker
-from hipcc_py.linker.inputs.inputs import InputFile
+from hipcc_py.linker.inputs.objects import DeviceModule, InputFile, Unit
 from hipcc_py.linker.inputs.unit_symbols import content_id
-from hipcc_py.linker.inputs.units import DeviceModule, Unit
 
 from .prelinked import Prelinked
 

@@ -6,7 +6,7 @@ Code for "any" xnack or sramecc mode narrows to on or off. Code for on never mix
 from collections.abc import Callable, Iterator, Sequence
 
 from hipcc_py.bundler.gpu.targets import FEATURES, TargetId
-from hipcc_py.linker.inputs.units import Unit
+from hipcc_py.linker.inputs.objects import Unit
 from hipcc_py.linker.interface.errors import LinkError, raise_all, report
 
 from .resolution import common_processors

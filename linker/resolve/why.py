@@ -9,7 +9,7 @@ import networkx
 
 from hipcc_py.bundler.base.demangle import demangle
 from hipcc_py.bundler.base.errors import printable
-from hipcc_py.linker.inputs.inputs import InputFile
+from hipcc_py.linker.inputs.objects import InputFile
 
 from .resolution import Resolution
 

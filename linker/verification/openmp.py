@@ -7,8 +7,10 @@ import os
 from collections.abc import Sequence
 
 from hipcc_py.bundler.base.binary import map_file
+from hipcc_py.bundler.check.check import check_binary
+from hipcc_py.bundler.files.locate import Binary
 from hipcc_py.linker.host.named_inputs import named_inputs
-from hipcc_py.linker.inputs.inputs import InputFile
+from hipcc_py.linker.inputs.objects import InputFile
 from hipcc_py.linker.interface.errors import LinkError, report
 from hipcc_py.linker.interface.request import LinkRequest, Policy
 
@@ -36,9 +38,6 @@ def refuse_classic_units(request: LinkRequest) -> None:
 
 def check_program(path: str, name: str, policy: Policy) -> None:
     """Hold the HIP code that clang linked to the promise."""
-    from hipcc_py.bundler.check.check import check_binary
-    from hipcc_py.bundler.files.locate import Binary
-
     findings = check_binary(Binary(map_file(path), name)) if policy.verify != "off" and os.path.exists(path) else []
     if causes := [finding.cause for finding in findings if finding.severity == "error"]:
         summary = "clang's link of OpenMP offload code broke the HIP code beside it:"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from hipcc_py.bundler.base.demangle import demangle
 from hipcc_py.bundler.host.offload_entries import unreachable_records
 from hipcc_py.bundler.host.registrations import Registration, read_registrations
-from hipcc_py.linker.inputs.inputs import InputFile
+from hipcc_py.linker.inputs.objects import InputFile
 from hipcc_py.linker.interface.errors import LinkError, report
 
 from . import problems

@@ -10,15 +10,15 @@ from hipcc_py.bundler.base.binary import Chunks, map_file
 from hipcc_py.bundler.base.demangle import demangle
 from hipcc_py.bundler.base.errors import printable, reading
 from hipcc_py.bundler.elf import elf
-from hipcc_py.bundler.gpu.matching import SPIRV, entry_target
+from hipcc_py.bundler.gpu.matching import SPIRV
 from hipcc_py.bundler.gpu.releases import format_release
 from hipcc_py.bundler.gpu.targets import TargetId
 from hipcc_py.bundler.host import wrappers
 from hipcc_py.bundler.host.registrations import Registration
 from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
-from hipcc_py.bundler.offload.bundle import Bundle, Entry, read_bundles, table_size
+from hipcc_py.bundler.offload.bundle import Bundle, Entry, entry_target, read_bundles, table_size
 from hipcc_py.linker.inputs.device_symbols import Program
-from hipcc_py.linker.inputs.inputs import InputFile
+from hipcc_py.linker.inputs.objects import InputFile
 from hipcc_py.linker.interface.errors import raise_all, report
 from hipcc_py.linker.interface.request import Policy
 from hipcc_py.linker.resolve.resolution import Resolution

@@ -7,13 +7,14 @@ from functools import partial
 from hipcc_py.bundler.base.binary import map_file
 from hipcc_py.bundler.base.errors import reading
 from hipcc_py.bundler.base.output import write_atomically, write_chunks
-from hipcc_py.bundler.offload.bundle import GPU_TRIPLE, Entry, read_bundle
+from hipcc_py.bundler.gpu.targets import GPU_TRIPLE
+from hipcc_py.bundler.offload.bundle import Entry, read_bundle
+from hipcc_py.bundler.offload.text_bundle import write_text_bundle
 from hipcc_py.driver.plan import classic, new_driver
 from hipcc_py.driver.plan.passes import triple_of
 from hipcc_py.driver.plan.session import Session
 from hipcc_py.driver.plan.steps import Kind, Step, Use, own_step
 from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
-from hipcc_py.linker.registration import fat_binary
 
 _Write = Callable[[list[Entry], str], None]
 
@@ -64,6 +65,8 @@ def _join(write: _Write, job: Job, _: Spawn) -> Outcome:
 
 def _write(source: str, compress: bool, session: Session, entries: list[Entry], output: str) -> None:
     """`compress` is what clang's configuration files ask for."""
+    from hipcc_py.linker.registration import fat_binary
+
     with reading(f"the device code of {source}"):
         entries = list(map(fat_binary.finished, entries))
     if session.policy.verify != "off":
@@ -73,8 +76,6 @@ def _write(source: str, compress: bool, session: Session, entries: list[Entry], 
 
 
 def _bundle_text(names: list[str], job: Job, _: Spawn) -> Outcome:
-    from hipcc_py.bundler.offload.text_bundle import write_text_bundle
-
     chunks = write_text_bundle(list(map(Entry, names, map(map_file, job.inputs))), "//")
     if job.outputs[0] == "-":
         return Outcome(stdout=b"".join(chunks))

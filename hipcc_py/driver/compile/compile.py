@@ -15,6 +15,7 @@ from hipcc_py.driver.plan.session import Session
 from hipcc_py.driver.plan.steps import Kind, Step, as_jobs, final_outputs
 
 from .bundling import take_over_bundling, with_every_pass_printed
+from .compilation_database import write_database
 from .compile_line import compile_command
 from .own_symbols import add_own_symbols
 from .pass_depfiles import merge_depfiles, with_depfile_per_pass
@@ -45,8 +46,6 @@ def plan_compilations(session: Session, targets: Sequence[TargetId]) -> list[Com
     plans = zip(sources, session.planner.plan(commands, targets), strict=True)
     compilations = [Compilation(source, _mended(steps, source, targets, session)) for source, steps in plans]
     if line.has("-MJ", "-gen-cdb-fragment-path"):
-        from .compilation_database import write_database
-
         write_database(commands, session)
     if not targets and not line.has("-E", "-M", "-MM"):
         _warn_of_fallback(compilations, commands, session)

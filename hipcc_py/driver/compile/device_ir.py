@@ -11,12 +11,12 @@ from functools import partial
 from hipcc_py.bundler.base.binary import decode, map_file
 from hipcc_py.bundler.base.errors import printable, reading
 from hipcc_py.bundler.base.output import write_chunks
-from hipcc_py.bundler.gpu.targets import TargetId, is_gpu_triple
+from hipcc_py.bundler.gpu.targets import GPU_TRIPLE, TargetId, is_gpu_triple
 from hipcc_py.bundler.host.relocatable import is_bare
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.llvm.module_target import read_target
 from hipcc_py.bundler.offload import bundle, text_bundle
-from hipcc_py.bundler.offload.bundle import GPU_TRIPLE, Entry
+from hipcc_py.bundler.offload.bundle import Entry
 from hipcc_py.console.errors import UsageError
 from hipcc_py.driver.plan.session import Session
 from hipcc_py.driver.plan.steps import Kind, Step, own_step

@@ -1,5 +1,7 @@
 """The last step of an `-fgpu-rdc` compile with an older clang: see `linker/registration/unit_symbols.py`."""
 
+from hipcc_py.bundler.base.output import write_chunks
+from hipcc_py.bundler.host.relocatable import Relocatable
 from hipcc_py.driver.plan.session import Session
 from hipcc_py.driver.plan.steps import Kind, Step, final_outputs, own_step
 from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
@@ -18,8 +20,6 @@ def add_own_symbols(steps: list[Step], session: Session) -> list[Step]:
 
 
 def _rewrite(job: Job, _: Spawn) -> Outcome:
-    from hipcc_py.bundler.base.output import write_chunks
-    from hipcc_py.bundler.host.relocatable import Relocatable
     from hipcc_py.linker.inputs.unit_symbols import with_own_symbols
 
     with open(path := job.outputs[0], "rb") as file:

@@ -4,6 +4,7 @@ from functools import partial
 
 from hipcc_py.bundler.base.binary import map_file
 from hipcc_py.bundler.base.output import write_chunks
+from hipcc_py.bundler.llvm.canonical_bitcode import canonical
 from hipcc_py.driver.plan.steps import Kind, Perform, Step
 from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 
@@ -14,8 +15,6 @@ def with_repeatable_bitcode(step: Step) -> Step:
 
 
 def _run(perform: Perform | None, job: Job, spawn: Spawn) -> Outcome:
-    from hipcc_py.bundler.llvm.canonical_bitcode import canonical
-
     outcome = perform(job, spawn) if perform else spawn(job)
     if not outcome.status and (sorted_module := canonical(module := map_file(job.outputs[0]))) is not module:
         write_chunks(job.outputs[0], [sorted_module])

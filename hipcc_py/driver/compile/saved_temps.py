@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING
 
 from hipcc_py.bundler.base.binary import Chunks, map_file
 from hipcc_py.bundler.base.output import write_atomically
-from hipcc_py.bundler.offload.bundle import GPU_TRIPLE, read_bundle
+from hipcc_py.bundler.gpu.targets import GPU_TRIPLE
+from hipcc_py.bundler.offload.bundle import read_bundle
 from hipcc_py.driver.options.command_line import CommandLine
 from hipcc_py.driver.plan.passes import triple_of
 from hipcc_py.driver.plan.steps import Kind, Step
 from hipcc_py.linker.interface.protocols import Driver
 
 if TYPE_CHECKING:
-    from hipcc_py.linker.inputs.inputs import InputFile
+    from hipcc_py.linker.inputs.objects import InputFile
     from hipcc_py.linker.resolve.resolution import Resolution
 
 SAVE_TEMPS = ("-save-temps", "--save-temps", "-save-temps=", "--save-temps=")
@@ -42,7 +43,7 @@ def save_object(path: str, steps: Sequence[Step], folder: str) -> None:
 def save_device_link(
     resolution: "Resolution", bundle: Chunks, objects: Sequence[str], folder: str, driver: Driver
 ) -> None:
-    from hipcc_py.linker.codegen.lld_link import DeviceLink
+    from hipcc_py.linker.codegen.lld_link import LldLink
     from hipcc_py.linker.inputs.device_symbols import program_for
 
     def save(name: str, contents: Chunks) -> str:
@@ -61,7 +62,7 @@ def save_device_link(
             # The real link may be split or cached, so lld's own stages come from a run of their own.
             line = driver.lld_lines([target])[target]
             inputs += [save(f"modes-{DEVICE}-{target}.o", [line.mode_module])] if line.mode_module else []
-            link = DeviceLink(line._replace(argv=[*line.argv, "-save-temps"]), target, modules)
+            link = LldLink(line._replace(argv=[*line.argv, "-save-temps"]), target, modules)
             driver.run([link.job(inputs, os.path.join(folder, code_object := f"a.out-{DEVICE}-{target}"))])
             save(code_object, [entry.payload])
 

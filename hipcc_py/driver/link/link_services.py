@@ -10,7 +10,7 @@ from hipcc_py.driver.compile.saved_temps import save_device_link, temps_folder
 from hipcc_py.driver.options import settings
 from hipcc_py.driver.options.table import Role
 from hipcc_py.driver.plan.session import Session
-from hipcc_py.jobs.code_generation import Workshop
+from hipcc_py.jobs.executor import Executor
 from hipcc_py.linker.interface.jobs import Job, Outcome
 from hipcc_py.linker.interface.protocols import LldLine
 
@@ -25,7 +25,7 @@ class LinkServices:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self.workshop = Workshop(session.runner, session.cache, settings.split(session.line), session.warn)
+        self.executor = Executor(session.runner, session.cache, settings.split(session.line), session.warn)
 
     def host_compiler(self) -> list[str]:
         machine = self._session.line.with_role(Role.MACHINE)

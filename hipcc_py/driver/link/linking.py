@@ -13,8 +13,13 @@ from hipcc_py.driver.options.table import Role
 from hipcc_py.driver.plan import new_driver
 from hipcc_py.driver.plan.session import Session
 from hipcc_py.driver.plan.steps import Kind, Step, as_jobs
+from hipcc_py.linker import device_link
+from hipcc_py.linker.codegen.lld_link import LldLink
+from hipcc_py.linker.host.named_inputs import offloads_other_than_hip, targets_in_inputs
 from hipcc_py.linker.interface.jobs import Job
 from hipcc_py.linker.interface.request import LinkRequest
+from hipcc_py.linker.link import link
+from hipcc_py.linker.verification import openmp
 
 from .link_line import Product, host_command, product_of
 from .link_services import LinkServices
@@ -35,9 +40,7 @@ class Linking:
             self._steps = self._plan()
 
     def targets_of_inputs(self) -> list[TargetId]:
-        from hipcc_py.linker.host.named_inputs import forecast_targets
-
-        return forecast_targets(self._steps[-1].argv if self._product.is_made_by_clang else self._host_link.argv)
+        return targets_in_inputs(self._steps[-1].argv if self._product.is_made_by_clang else self._host_link.argv)
 
     def link(self, targets: Sequence[TargetId]) -> None:
         session, line = self._session, self._session.line
@@ -49,8 +52,6 @@ class Linking:
             session.execute(self._device_link_outline(targets) if links_device_code else [])
             self._execute(self._steps if self._product.has_host_link else [])
         elif self._product is Product.OPENMP_PROGRAM:
-            from hipcc_py.linker.verification import openmp
-
             openmp.refuse_classic_units(self._request(targets))
             self._execute(self._steps)
             openmp.check_program(session.stage(self._output), self._output, session.policy)
@@ -100,37 +101,29 @@ class Linking:
         asks = self._session.line.has("-fopenmp", "-fopenmp=") or any(map(new_driver.is_wrapped, self._steps))
         if not asks:
             return False
-        from hipcc_py.linker.host.named_inputs import offloads_other_than_hip
-
         return offloads_other_than_hip(self._host_link.argv)
 
     def _link_objects(self, request: LinkRequest) -> None:
         line = self._session.line
         if self._product is Product.PROGRAM:
-            from hipcc_py.linker.link import link
-
             link(request, self._services)
             self._execute(self._steps[self._link_place + 1 :])
             return
-        from hipcc_py.linker import device_link as separate
-
         if self._product is Product.DEVICE_LINK:
-            separate.device_link(request, self._services)
+            device_link.device_link(request, self._services)
         elif self._product is Product.STATIC_LIBRARY:
             inputs = [each.value for each in line.with_role(Role.INPUT) if not each.is_source]
-            separate.static_library(request, [*self.objects, *inputs], self._services)
+            device_link.static_library(request, [*self.objects, *inputs], self._services)
         elif self._product is Product.CODE_OBJECTS:
-            separate.code_objects(request, line.value("-o"), self._services)
+            device_link.code_objects(request, line.value("-o"), self._services)
         else:
-            separate.bare_bundle(request, self._services)
+            device_link.bare_bundle(request, self._services)
 
     def _device_link_outline(self, targets: Sequence[TargetId]) -> list[Job]:
-        from hipcc_py.linker.codegen.lld_link import DeviceLink
-
         native = [target for target in targets if target != SPIRV]
         lines = self._services.lld_lines(native) if native else {}
         inputs = ["<device code of the objects and members that the link needs>"]
-        return [DeviceLink(line, each, {}).job(inputs, f"<code object for {each}>") for each, line in lines.items()]
+        return [LldLink(line, each, {}).job(inputs, f"<code object for {each}>") for each, line in lines.items()]
 
 
 def _refuse_misuse(session: Session) -> None:

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from hipcc_py.bundler.base.output import write_chunks
 from hipcc_py.bundler.gpu.matching import SPIRV
-from hipcc_py.bundler.gpu.targets import TargetId
-from hipcc_py.bundler.offload.bundle import GPU_TRIPLE
+from hipcc_py.bundler.gpu.targets import GPU_TRIPLE, TargetId
 from hipcc_py.console.errors import ToolchainError
 from hipcc_py.driver.compile.compile_line import classic_driver_flags
 from hipcc_py.driver.compile.saved_temps import SAVE_TEMPS

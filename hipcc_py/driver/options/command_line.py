@@ -10,7 +10,7 @@ from hipcc_py.console import environment
 from hipcc_py.console.errors import UsageError
 from hipcc_py.linker.interface import response_files
 
-from . import table as options
+from . import table
 from .table import OPTIONS, Option, Role
 
 _LINKER_INPUT = re.compile(r".*\.(o|obj|a|lo|lib|so(\.\d+)*)")
@@ -103,10 +103,10 @@ def _split(words: Sequence[str]) -> Iterator[Argument]:
 def _look_up(word: str) -> tuple[str, Option]:
     if word in OPTIONS:
         return word, OPTIONS[word]
-    if word.startswith(options.ADDRESSED_PREFIXES):
+    if word.startswith(table.ADDRESSED_PREFIXES):
         return word, Option(separate=True)
-    if word.startswith(options.JOINED_NAMES):
-        name = next(filter(word.startswith, options.JOINED_NAMES))
+    if word.startswith(table.JOINED_NAMES):
+        name = next(filter(word.startswith, table.JOINED_NAMES))
         return name, OPTIONS[name]
     return word, Option(Role.UNKNOWN if word.startswith("--hipcc") else Role.OTHER)
 
@@ -120,9 +120,9 @@ def _with_languages(arguments: list[Argument]) -> list[Argument]:
     openmp = any(argument.name == "-fopenmp-targets=" for argument in arguments)
     as_hip = environment.text("HIP_COMPILE_CXX_AS_HIP") != "0"
     by_suffix = {
-        **options.OTHER_SOURCE_SUFFIXES,
-        **dict.fromkeys(options.CXX_SUFFIXES, "hip" if as_hip and not openmp else "c++"),
-        **dict.fromkeys(options.CUDA_SUFFIXES, "hip" if as_hip else "cuda"),
+        **table.OTHER_SOURCE_SUFFIXES,
+        **dict.fromkeys(table.CXX_SUFFIXES, "hip" if as_hip and not openmp else "c++"),
+        **dict.fromkeys(table.CUDA_SUFFIXES, "hip" if as_hip else "cuda"),
     }
     forced, result = None, []
     for argument in arguments:

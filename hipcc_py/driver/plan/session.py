@@ -1,15 +1,13 @@
 """What the steps of one call share: the command line, the toolchain, a way to run jobs, and the files to come."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 
-from hipcc_py.bundler.base.errors import Error, printable
-from hipcc_py.bundler.base.output import staged
+from hipcc_py.bundler.base.errors import Error
+from hipcc_py.bundler.base.output import refuse_overwriting, staged
 from hipcc_py.cache.store import Store, open_store
 from hipcc_py.console import messages
-from hipcc_py.console.errors import UsageError
 from hipcc_py.driver.options import defaults, settings
 from hipcc_py.driver.options.command_line import CommandLine
 from hipcc_py.driver.options.table import Role
@@ -57,8 +55,8 @@ class Session:
         return self._staged[output]
 
     def refuse_if_input(self, output: str) -> None:
-        if os.path.isfile(output) and os.path.realpath(output) in self._inputs:
-            raise UsageError(f"the output {printable(output)} is also an input; give it another name")
+        named = (argument.value for argument in self.line.with_role(Role.INPUT))
+        refuse_overwriting([output], (*named, *self.line.response_files))
 
     def execute(self, jobs: Sequence[Job]) -> None:
         if not self.dry_run:
@@ -80,8 +78,3 @@ class Session:
                 self.runner.timeline.write_trace(self._trace)
         except Error as error:
             self.warn(str(error))  # a link's output is in place by now
-
-    @cached_property
-    def _inputs(self) -> set[str]:
-        named = (argument.value for argument in self.line.with_role(Role.INPUT))
-        return set(map(os.path.realpath, (*named, *self.line.response_files)))

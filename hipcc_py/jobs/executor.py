@@ -11,14 +11,15 @@ from hipcc_py.console import environment
 from hipcc_py.console.progress import progress
 from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 
+from .launcher import launched
 from .runner import Runner
 
 _LAUNCHER = "HIPCC_PY_LAUNCHER"
 _LEAST_ROOM = 256 << 20
 
 
-class Workshop:
-    """The linker's `Workshop`."""
+class Executor:
+    """The linker's `Executor`."""
 
     def __init__(self, runner: Runner, cache: Store | None, split: str, warn: Callable[[str], None]) -> None:
         self.cache, self.split = cache, split
@@ -41,8 +42,6 @@ class Workshop:
         self._runner.announce(jobs)
         if not jobs or not self._shared_folder:
             return self._run(jobs, elsewhere=False)
-        from .launcher import launched
-
         outcomes = self._run([launched(job, self._launcher) for job in jobs], elsewhere=True)
         failed = [number for number, outcome in enumerate(outcomes) if outcome.status]
         again = self._run([jobs[number] for number in failed], elsewhere=False)
