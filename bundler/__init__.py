@@ -1,4 +1,4 @@
-"""Reading and checking AMD GPU fat binaries. `docs/library.md` is the manual.
+"""Reads and checks AMD GPU fat binaries. `docs/library.md` is the manual.
 
     from hipcc_py import bundler
 

@@ -1,1 +1,1 @@
-"""A toolchain for AMD GPU programs. `main.py` is the command, and `bundler` the library."""
+"""Holds hipcc-py, a toolchain for AMD GPU programs. `main.py` is the command, and `bundler` the library."""

@@ -1,3 +1,5 @@
+"""Runs the command, as `python -m hipcc_py`."""
+
 import sys
 
 from .main import main

@@ -1,4 +1,4 @@
-"""The `hipcc-py` command: a subcommand if the first argument names one, and otherwise the compiler driver."""
+"""Runs the `hipcc-py` command: a subcommand if the first argument names one, and otherwise the compiler driver."""
 
 import atexit
 import gc

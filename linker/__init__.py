@@ -1,1 +1,1 @@
-"""The `-fgpu-rdc` link. `link.py` is its outline."""
+"""Links `-fgpu-rdc` code. `link.py` is the outline."""

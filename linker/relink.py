@@ -1,4 +1,4 @@
-"""The device link of a program that is finished, from the objects and archives that it was made of.
+"""Runs the device link of a finished program again, from the objects and archives that it was made of.
 
 The program tells which units it holds. What their device code needs joins as in any link.
 """
@@ -97,7 +97,7 @@ class Relink:
         units += (unit for file in joined for unit in file.units)
         resolution = Resolution(list(files), self._paths, units, frozenset(), joined)
         verifier = Verifier(Policy(), driver.warn)
-        chunks = link_device_code(resolution, requested, Policy(), verifier, driver)
+        chunks = link_device_code(resolution, requested, verifier, driver)
         verifier.conclude()
         return bundle.unpack_bundle(b"".join(chunks))
 

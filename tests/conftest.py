@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -10,11 +11,16 @@ pytest.register_assert_rewrite("tests.support")
 
 from tests.support.prebuilt import copy_prebuilt  # noqa: E402
 from tests.support.sandbox import Sandbox  # noqa: E402
-from tests.support.toolchains import CLANG_15, TOOLCHAINS, Toolchain
+from tests.support.toolchains import (
+    CLANG_15,
+    TOOLCHAINS,
+    Toolchain,
+)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--toolchain", choices=TOOLCHAINS, default=CLANG_15.name, help="for the tests that name none")
+    parser.addoption("--quick", action="store_true", help="run a sample of each file's tests")
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
@@ -24,8 +30,12 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         named = getattr(item, "callspec", None) and item.callspec.params.get("toolchain")
         return (named or TOOLCHAINS[config.option.toolchain]).is_here
 
-    config.hook.pytest_deselected(items=[item for item in items if not is_here(item)])
-    items[:] = filter(is_here, items)
+    kept = list(filter(is_here, items))
+    if config.option.quick:
+        files = [list(group) for _, group in groupby(kept, key=lambda item: item.path)]
+        kept = [item for file in files for item in (file if file[0].path.name == "test_layout.py" else file[:1])]
+    config.hook.pytest_deselected(items=list(set(items) - set(kept)))
+    items[:] = kept
 
 
 @pytest.fixture(scope="session")

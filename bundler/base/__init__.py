@@ -1,0 +1,1 @@
+"""Holds what every reader and writer needs: errors, checked bytes, safe output and limits."""

@@ -1,4 +1,4 @@
-"""C++ names for people, from the demangler of the system's C++ library."""
+"""Demangles C++ names, with the system's C++ library."""
 
 import re
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The one family of errors, and the escaping of names that go into them."""
+"""Defines the one family of errors, and the escaping of names that go into them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

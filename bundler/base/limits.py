@@ -1,4 +1,4 @@
-"""What keeps a small file from causing a great deal of work. `docs/limits.md` has every limit.
+"""Keeps a small file from causing a great deal of work. `docs/limits.md` has every limit.
 
 There are two ways to try: to compress, and to name the same bytes many times.
 """

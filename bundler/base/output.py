@@ -1,4 +1,4 @@
-"""Writing a file so that it appears whole or not at all."""
+"""Writes a file so that it appears whole or not at all."""
 
 import itertools
 import os

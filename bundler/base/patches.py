@@ -1,4 +1,4 @@
-"""Small changes to a large file, laid over its bytes without a copy of them."""
+"""Lays small changes over the bytes of a large file, without copying them."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping

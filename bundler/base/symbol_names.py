@@ -1,4 +1,4 @@
-"""The parts of a symbol's name that tell one compile from another."""
+"""Recognises the parts of a symbol's name that tell one compile from another."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Temporary folders that a later run clears away if their owner is killed.
+"""Makes temporary folders that a later run clears away if their owner is killed.
 
 The owner holds a lock on the folder, and so do the programs that it starts. One that can be locked is abandoned.
 """

@@ -1,0 +1,1 @@
+"""Checks device code. This is the one verifier."""

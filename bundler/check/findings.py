@@ -1,6 +1,8 @@
-"""What `check` reports: each kind of finding, and what to do about it."""
+"""Lists the findings that a compile, a link, `check`, `repair` and `doctor` report, each with its cure."""
 
 from typing import Literal, NamedTuple
+
+from hipcc_py.bundler.base.errors import printable
 
 Severity = Literal["error", "warning"]
 
@@ -44,6 +46,15 @@ class Finding(NamedTuple):
     bundles: tuple[int, ...] = ()  # numbered from 0, in file order
     symbol: str | None = None  # the mangled name of the kernel or variable, if it is about one
 
+    @property
+    def with_place(self) -> str:
+        return f"{printable(self.file)}: {self.cause}" + (f" ({', '.join(self.targets)})" if self.targets else "")
+
+
+def finding(kind: str, cause: str, severity: Severity = "error", cure: str = "", symbol: str | None = None) -> Finding:
+    """A finding that has no place yet."""
+    return Finding("", severity, kind, cause, cure or CURES.get(kind, ""), symbol=symbol)
+
 
 class Findings:
     """Gathers the findings of one file, and merges those that differ only in where they were seen."""
@@ -52,18 +63,8 @@ class Findings:
         self._file = file
         self._seen: dict[Finding, tuple[dict[str, None], dict[int, None]]] = {}
 
-    def add(
-        self,
-        kind: str,
-        cause: str,
-        bundle: int | None = None,
-        *targets: object,
-        severity: Severity = "error",
-        cure: str = "",
-        symbol: str | None = None,
-    ) -> None:
-        finding = Finding(self._file, severity, kind, cause, cure or CURES[kind], symbol=symbol)
-        all_targets, bundles = self._seen.setdefault(finding, ({}, {}))
+    def add(self, found: Finding, bundle: int | None = None, *targets: object) -> None:
+        all_targets, bundles = self._seen.setdefault(found._replace(file=self._file), ({}, {}))
         all_targets.update(dict.fromkeys(str(target) for target in targets if target))
         if bundle is not None:
             bundles[bundle] = None
@@ -71,4 +72,4 @@ class Findings:
     def all(self) -> list[Finding]:
         """Errors first, and otherwise in the order met."""
         merged = (each._replace(targets=tuple(t), bundles=tuple(b)) for each, (t, b) in self._seen.items())
-        return sorted(merged, key=lambda finding: finding.severity)
+        return sorted(merged, key=lambda each: each.severity)

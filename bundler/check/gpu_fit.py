@@ -1,11 +1,11 @@
-"""Findings about which GPUs a file's bundles serve."""
+"""Finds which GPUs a file's bundles serve."""
 
 from collections.abc import Sequence
 
 from hipcc_py.bundler.gpu.matching import SPIRV, choose, states
 from hipcc_py.bundler.gpu.targets import TargetId, target_order
 
-from .findings import Findings
+from .findings import Findings, finding
 
 _MAX_COMPARED_TARGETS, _MAX_COMPARED_SETS = 128, 64  # the work grows with the square of one, times the other
 
@@ -16,10 +16,10 @@ def check_gpus(targets: Sequence[TargetId], gpus: Sequence[TargetId], findings: 
         choices = [choose(targets, state) for state in states(gpu)]
         if not any(choices):
             present = f"there is code for {_listed(targets)}" if targets else "there is no device code at all"
-            findings.add("no-code-for-gpu", f"no code for {gpu}; {present}", bundle, cure=_cure(gpu, targets))
+            findings.add(finding("no-code-for-gpu", f"no code for {gpu}; {present}", cure=_cure(gpu, targets)), bundle)
         elif not all(choices):
             served = " or ".join(dict.fromkeys(str(choice) for choice in choices if choice))
-            findings.add("mode-dependent", f"{gpu} is served only in the modes of {served}", bundle, severity="warning")
+            findings.add(finding("mode-dependent", f"{gpu} is served only in the modes of {served}", "warning"), bundle)
 
 
 def check_same_gpus(bundles: Sequence[Sequence[TargetId]], findings: Findings) -> None:
@@ -37,7 +37,7 @@ def check_same_gpus(bundles: Sequence[Sequence[TargetId]], findings: Findings) -
             causes[targets] = f"a bundle for {_listed(own)} does not serve {_listed(others)}, as others do"
     for number, targets in enumerate(map(frozenset, bundles)):
         if targets in causes:
-            findings.add("differing-targets", causes[targets], number, severity="warning")
+            findings.add(finding("differing-targets", causes[targets], "warning"), number)
 
 
 def _listed(targets: Sequence[TargetId]) -> str:

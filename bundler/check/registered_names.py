@@ -1,16 +1,16 @@
-"""Findings about the kernels and variables that the host registers: the runtime aborts on one that it cannot find."""
+"""Finds the kernels and variables that the host registers and the device code lacks."""
 
 from hipcc_py.bundler.base.demangle import demangle
-from hipcc_py.bundler.files.locate import Binary, Place
+from hipcc_py.bundler.files.locate import Binary
+from hipcc_py.bundler.files.place import Place
 from hipcc_py.bundler.gpu.targets import TargetId
 from hipcc_py.bundler.host.constructors import registered_by_constructors
 from hipcc_py.bundler.host.offload_entries import registered_by_table
 from hipcc_py.bundler.host.registrations import Registration, read_registrations
 from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
 
-from .findings import Findings, Severity
-
-Provided = dict[TargetId, set[str] | None]  # the names in each code object of a bundle; None if we cannot tell
+from .bundle_check import Provided
+from .findings import Findings, Severity, finding
 
 
 class RegisteredNames:
@@ -62,13 +62,13 @@ class RegisteredNames:
 
     def _left_out(self, registration: Registration, number: int, targets: list[TargetId], severity: Severity) -> None:
         cause = f"the host registers {registration.kind} {demangle(registration.name)}, but these targets lack it"
-        self._findings.add("left-out", cause, number, *targets, severity=severity, symbol=registration.name)
+        self._findings.add(finding("left-out", cause, severity, symbol=registration.name), number, *targets)
 
     def _lost(self, registration: Registration, number: int | None, targets: list[TargetId]) -> None:
         symbol, kind = registration
         name = demangle(symbol)
         cause = f"the host registers {kind} {name}, but the device code lacks it"
         if registration.may_be_hidden_by_clang:
-            self._findings.add("hidden-variable", cause, number, *targets, severity="warning", symbol=symbol)
+            self._findings.add(finding("hidden-variable", cause, "warning", symbol=symbol), number, *targets)
         else:
-            self._findings.add("lost", cause, number, *targets, symbol=symbol)
+            self._findings.add(finding("lost", cause, symbol=symbol), number, *targets)

@@ -1,17 +1,18 @@
-"""The check of a whole path: one file, or all those in a folder, wheel or archive."""
+"""Checks a whole path: one file, or all those in a folder, wheel or archive."""
 
 import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from hipcc_py.bundler.base.errors import Error, printable
+from hipcc_py.bundler.files.containers import binaries
 from hipcc_py.bundler.files.device_code import StrPath
-from hipcc_py.bundler.files.locate import Binary, binaries
+from hipcc_py.bundler.files.locate import Binary
 from hipcc_py.bundler.gpu.releases import parse_release
 from hipcc_py.bundler.gpu.targets import TargetId, parse_gpu, target_order
 
 from .check import Check
-from .findings import Finding, Findings
+from .findings import Finding, Findings, finding
 from .gpu_fit import check_gpus
 
 
@@ -41,9 +42,8 @@ def check_path(path: StrPath, gpus: Iterable[str | TargetId] = (), rocm: str | N
         try:
             findings += check.run()
         except Error as error:
-            unread = Findings(binary.name)
-            unread.add("unreadable", str(error).removeprefix(f"{printable(binary.name)}: "))
-            findings += unread.all()
+            cause = str(error).removeprefix(f"{printable(binary.name)}: ")
+            findings.append(finding("unreadable", cause)._replace(file=binary.name))
         file_count += bool(check.targets)
         bundles += check.targets
         if is_alternative:
@@ -52,7 +52,7 @@ def check_path(path: StrPath, gpus: Iterable[str | TargetId] = (), rocm: str | N
         check_gpus(list(alternatives), wanted, whole, None)
     findings += whole.all()
     targets = sorted({str(target) for each in bundles for target in each}, key=target_order)
-    ok = all(finding.severity != "error" for finding in findings)
+    ok = all(each.severity != "error" for each in findings)
     return Verdict(path, ok, file_count, len(bundles), tuple(targets), tuple(findings))
 
 

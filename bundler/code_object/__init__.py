@@ -1,0 +1,1 @@
+"""Reads and writes code objects: their header, notes, kernels and source lines."""

@@ -1,4 +1,4 @@
-"""AMD GPU code objects: ELF shared objects that the runtime loads.
+"""Reads AMD GPU code objects: ELF shared objects that the runtime loads.
 
 The target is stated twice. COMGR and the loader take it from the header's flags, and the metadata in
 `notes.py` repeats it.

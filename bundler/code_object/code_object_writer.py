@@ -1,4 +1,4 @@
-"""Changing what a code object says about itself: its header, its metadata note and its symbol table.
+"""Changes what a code object says about itself: its header, its metadata note and its symbol table.
 
 The loaded image never moves. What outgrows its place goes to the end of the file, where COMGR and the loader
 find it through the section and program headers, and the section table stays last: the runtime takes its end for

@@ -1,4 +1,4 @@
-"""Digests of a code object's functions and variables that do not depend on where each one lies.
+"""Computes digests of a code object's functions and variables that do not depend on where each one lies.
 
 The same kernel has other bytes in another link, because it reaches data and functions by their distance:
 

@@ -1,4 +1,4 @@
-"""What the loader and COMGR take for granted in a code object's ELF structure.
+"""Checks what the loader and COMGR take for granted in a code object's ELF structure.
 
 They do not check it. Each of these, when changed in a sound program, made the runtime crash or launch nothing.
 """

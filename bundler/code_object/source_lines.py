@@ -1,4 +1,4 @@
-"""Where in the source a code object's functions begin, from its DWARF line table.
+"""Finds where in the source a code object's functions begin, from its DWARF line table.
 
 The table is a program for a small machine, which emits rows of address, file and line. pyelftools reads the units
 and their tables of files. It would take minutes over the programs of a large library, so we run those ourselves,

@@ -1,4 +1,4 @@
-"""Code object version 2, whose metadata is YAML in a note of the owner `AMD`.
+"""Reads code object version 2, whose metadata is YAML in a note of the owner `AMD`.
 
 LLVM wrote it in one fixed layout, a key and a value to a line, which is all that this reads.
 """

@@ -1,4 +1,4 @@
-"""Static libraries in the `ar` format.
+"""Reads and writes static libraries in the `ar` format.
 
 An archive is a row of members, each behind a 60-byte text header. Names need not be unique.
 Two members are special: `/` indexes the symbols, which is all that a linker searches, and `//` holds

@@ -1,4 +1,4 @@
-"""Copying an archive with new contents for its members. Names, dates, modes and the symbol index all stay."""
+"""Copies an archive with new contents for its members. Names, dates, modes and the symbol index all stay."""
 
 from collections.abc import Iterable, Sequence
 from typing import BinaryIO

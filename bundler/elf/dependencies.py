@@ -1,4 +1,4 @@
-"""The libraries that a linked file needs, and where it says to look for them."""
+"""Reads the libraries that a linked file needs, and where it says to look for them."""
 
 from typing import NamedTuple
 

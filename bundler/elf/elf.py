@@ -1,4 +1,4 @@
-"""Reading 64-bit little-endian ELF: host objects, programs and GPU code objects alike.
+"""Reads 64-bit little-endian ELF: host objects, programs and GPU code objects alike.
 
 A header points to two tables. Sections are the linker's view, segments the loader's.
 Fields keep the names of the ELF specification, without their prefixes.

@@ -1,4 +1,4 @@
-"""A linked program or library as the dynamic loader sees it: by address, with no need of section headers.
+"""Reads A linked program or library as the dynamic loader sees it: by address, with no need of section headers.
 
 A pointer in such a file is stored in place, or as the addend of a dynamic relocation, or both:
 

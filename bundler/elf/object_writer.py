@@ -1,4 +1,4 @@
-"""Writing relocatable ELF objects: small new ones that hold data and symbols, and changed copies of others."""
+"""Writes relocatable ELF objects: small new ones that hold data and symbols, and changed copies of others."""
 
 from collections.abc import Collection, Mapping, Sequence
 from struct import pack

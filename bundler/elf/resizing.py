@@ -1,4 +1,4 @@
-"""Resizing one section of a linked program or shared library, so that the file really shrinks or grows.
+"""Resizes one section of a linked program or shared library, so that the file really shrinks or grows.
 
 Code and data keep their addresses. A smaller section leaves a hole: its segment is split in two, and the pages
 between the halves leave the file. A section that has outgrown its place moves to a new segment after all the others.

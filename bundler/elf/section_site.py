@@ -1,4 +1,4 @@
-"""What surrounds a section of a linked file: how far it may grow, and what can make way. See `elf_rewriter.py`."""
+"""Finds what surrounds a section of a linked file: how far it may grow, and what can make way. See `resizing.py`."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

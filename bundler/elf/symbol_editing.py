@@ -1,4 +1,4 @@
-"""Small changes to the symbols of a relocatable ELF object. No symbol or section changes its number."""
+"""Makes small changes to the symbols of a relocatable ELF object. No symbol or section changes its number."""
 
 from collections.abc import Collection, Mapping, Sequence
 

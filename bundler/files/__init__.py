@@ -1,0 +1,1 @@
+"""Finds the device code in any file, folder or package."""

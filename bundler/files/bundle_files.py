@@ -1,4 +1,4 @@
-"""A bundle as a file of its own, in each form that clang-offload-bundler knows, chosen by the type of its payloads."""
+"""Reads and writes a bundle as a file of its own, in each form that clang-offload-bundler knows."""
 
 import os
 from collections.abc import Iterator, Sequence

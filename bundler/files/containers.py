@@ -1,24 +1,25 @@
-"""Files that hold other files: folders, wheels and archives."""
+"""Opens files that hold other files: folders, wheels and archives."""
 
+import mmap
 import os
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from hipcc_py.bundler.base.binary import map_file, release_pages, starts_with
 from hipcc_py.bundler.base.errors import Error, FormatError, printable
 from hipcc_py.bundler.base.limits import Allowance, Tally
-from hipcc_py.bundler.elf import archive, elf
-from hipcc_py.bundler.llvm import bitcode
-from hipcc_py.bundler.offload import bundle, offload_binary, text_bundle
+from hipcc_py.bundler.elf import archive
 
-if TYPE_CHECKING:
-    from zipfile import ZipFile, ZipInfo
+from .carriers import CARRIERS
+from .locate import Binary
 
-SPIRV_MAGIC = b"\x03\x02\x23\x07"
 MAX_DEPTH = 8
 
 _ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")
-_MAGICS = (elf.MAGIC, bitcode.MAGIC, SPIRV_MAGIC, offload_binary.MAGIC, archive.MAGIC, archive.THIN_MAGIC)
 _HEAD_SIZE = 64
 
 
@@ -34,6 +35,16 @@ class File(NamedTuple):
     def name(self) -> str:
         """As linkers write it: `libk.a(kern.o)`."""
         return "(".join(self.parts) + ")" * (len(self.parts) - 1)
+
+
+class Container(NamedTuple):
+    starts: Callable[[memoryview], bool]
+    members: Callable[[File, Allowance], Iterator[File]]  # those that may hold device code, still packed
+
+
+def binaries(path: str) -> Iterator[Binary]:
+    """Each file at or under `path` that may hold device code."""
+    return (Binary(file.data, file.name, file.parts, file.error, file.allowance) for file in walk(path))
 
 
 def walk(path: str) -> Iterator[File]:
@@ -59,7 +70,7 @@ def walk(path: str) -> Iterator[File]:
 
 
 def _is_known(data: memoryview) -> bool:
-    return bytes(data[:8]).startswith(_MAGICS) or bundle.is_bundle(data) or text_bundle.is_text_bundle(data)
+    return archive.is_archive(data) or any(carrier.starts(data) for carrier in CARRIERS.values())
 
 
 def _is_zip(data: memoryview) -> bool:
@@ -97,12 +108,9 @@ def _unpack(file: File, allowance: Allowance) -> Iterator[File]:
     try:
         if len(file.parts) > MAX_DEPTH:
             raise FormatError(f"archives are nested more than {MAX_DEPTH} deep")
-        if _is_zip(file.data):
-            yield from _wheel_members(file, allowance)
-        elif archive.is_thin(file.data) and len(file.parts) > 1:
-            raise FormatError("a thin archive inside another file cannot hold its members")
-        elif archive.is_archive(file.data):
-            yield from _archive_members(file, allowance)
+        if container := next((each for each in CONTAINERS if each.starts(file.data)), None):
+            for member in container.members(file, allowance):
+                yield from [member] if member.error else _unpack(member, allowance)
         else:
             yield file._replace(allowance=allowance)
     except Error as error:
@@ -112,6 +120,8 @@ def _unpack(file: File, allowance: Allowance) -> Iterator[File]:
 
 def _archive_members(file: File, allowance: Allowance) -> Iterator[File]:
     thin = archive.is_thin(file.data)
+    if thin and len(file.parts) > 1:
+        raise FormatError("a thin archive inside another file cannot hold its members")
     uses: dict[str, int] = {}
     for member in archive.read_archive(file.data, file.parts[0]):
         count = uses[member.name] = uses.get(member.name, 0) + 1
@@ -123,13 +133,10 @@ def _archive_members(file: File, allowance: Allowance) -> Iterator[File]:
             yield lost._replace(error=Error(f"{printable(lost.name)}: {error}"))
             continue
         if _is_known(data):
-            yield from _unpack(File(parts, data), allowance)
+            yield File(parts, data)
 
 
 def _wheel_members(file: File, allowance: Allowance) -> Iterator[File]:
-    import zipfile
-    import zlib
-
     # zipfile reports damage with whatever error its parser happens to meet.
     damage = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OverflowError)
     try:
@@ -145,20 +152,19 @@ def _wheel_members(file: File, allowance: Allowance) -> Iterator[File]:
                         continue
                 allowance.admit(member.file_size, 0, f"member {member.filename[:200]!r}")
                 allowance.spend(member.file_size)
-                yield from _unpack(File((*file.parts, member.filename), _spill(wheel, member)), allowance)
+                yield File((*file.parts, member.filename), _spill(wheel, member))
     except damage as error:
         raise FormatError(f"the zip file is damaged ({printable(str(error))})") from None
     except OSError as error:
         raise Error(f"{printable(file.name)}: cannot unpack it: {error.strerror or error}") from None
 
 
-def _spill(wheel: "ZipFile", member: "ZipInfo") -> memoryview:
+def _spill(wheel: zipfile.ZipFile, member: zipfile.ZipInfo) -> memoryview:
     """Unpack to a file with no name: it takes no memory, and is gone however we end."""
-    import mmap
-    import shutil
-    import tempfile
-
     with wheel.open(member) as stream, tempfile.TemporaryFile() as scratch:
         shutil.copyfileobj(stream, scratch, 1 << 20)
         scratch.flush()
         return memoryview(mmap.mmap(scratch.fileno(), 0, prot=mmap.PROT_READ))
+
+
+CONTAINERS = (Container(_is_zip, _wheel_members), Container(archive.is_archive, _archive_members))

@@ -1,4 +1,4 @@
-"""The device code of any file, piece by piece. Kernel lists, comparison and extraction all start here."""
+"""Yields the device code of any file, piece by piece. Kernel lists, comparison and extraction all start here."""
 
 import os
 from collections.abc import Iterator
@@ -9,7 +9,9 @@ from hipcc_py.bundler.base.errors import Error, FormatError, NewerFormat, readin
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.offload.bundle import entry_target
 
-from .locate import Binary, PayloadKind, Place, binaries, payload_kind
+from .containers import binaries
+from .locate import Binary
+from .place import PayloadKind, Place, payload_kind
 
 StrPath = str | os.PathLike[str]
 

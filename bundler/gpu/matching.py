@@ -1,4 +1,4 @@
-"""Which entry of a bundle the runtime gives to a GPU."""
+"""Finds which entry of a bundle the runtime gives to a GPU."""
 
 from collections.abc import Sequence
 

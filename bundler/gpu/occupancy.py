@@ -1,4 +1,4 @@
-"""How many wavefronts of a kernel one SIMD can hold at once, by the rules of LLVM's AMDGPU back end.
+"""Computes how many wavefronts of a kernel one SIMD can hold at once, by the rules of LLVM's AMDGPU back end.
 
 Three things are shared and may run out: vector registers, scalar registers (before gfx10) and LDS.
 """

@@ -1,4 +1,4 @@
-"""AMD's GPU processors: their ELF machine numbers, features, and the first ROCm that knows each."""
+"""Lists AMD's GPU processors: their ELF machine numbers, features, and the first ROCm that knows each."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""ROCm's releases, in the order in which they came out. That is not the order of their numbers.
+"""Lists ROCm's releases, in the order in which they came out. That is not the order of their numbers.
 
 7.9 and 7.10 were previews that came before 7.2. After 7.14 came 10.0, whose HIP calls itself 7.15.
 """

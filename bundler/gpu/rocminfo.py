@@ -1,4 +1,4 @@
-"""The GPUs in the output of `rocminfo`, as people paste it: quoted, coloured, reflowed, cut short or in UTF-16.
+"""Reads the GPUs in the output of `rocminfo`, as people paste it: quoted, coloured, reflowed, cut short or in UTF-16.
 
 An agent's `Name:` is its processor. Its ISA names, if the paste reaches that far, add the modes that it runs in.
 """

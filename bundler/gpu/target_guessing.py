@@ -1,4 +1,4 @@
-"""What a user may have meant by a target ID that is none."""
+"""Guesses what a user may have meant by a target ID that is none."""
 
 import difflib
 import re

@@ -1,4 +1,4 @@
-"""Target IDs, such as `gfx90a:sramecc+:xnack-`.
+"""Reads target IDs, such as `gfx90a:sramecc+:xnack-`.
 
 A target ID is a processor and up to two modes. Each mode is on (+), off (-) or, when left out, "any".
 A GPU is always in one mode or the other; code built for "any" runs in both.

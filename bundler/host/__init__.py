@@ -1,1 +1,1 @@
-"""How host objects and programs carry device code, and what they register with the runtime."""
+"""Reads how host objects and programs carry device code, and what they register with the runtime."""

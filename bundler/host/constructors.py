@@ -1,4 +1,4 @@
-"""What the constructors of a linked x86-64 file register, found by reading their machine code.
+"""Reads from the machine code of a linked x86-64 file what its constructors register.
 
 Clang gives each translation unit a constructor that is a straight run of calls with constant arguments:
 `__hipRegisterFatBinary(wrapper)`, then one call per kernel and variable. Its address is in `.init_array` even in

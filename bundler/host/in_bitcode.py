@@ -1,4 +1,4 @@
-"""Device code in the host's bitcode. Under `-flto` there are no sections yet, and it is the value of a global.
+"""Finds device code in the host's bitcode. Under `-flto` there are no sections yet, and it is the value of a global.
 
 A constant's bytes start at any bit. Trying all eight shifts is far quicker than decoding the records.
 """

@@ -1,4 +1,4 @@
-"""What code from the new offload driver registers: a table of records, which one loop walks at start-up.
+"""Reads what code from the new offload driver registers: a table of records, which one loop walks at start-up.
 
 An `-fgpu-rdc` object has no constructor. Each kernel and variable has a record in one section, under the weak symbol
 `.offloading.entry.<device name>`, and the link must add the code that registers them.

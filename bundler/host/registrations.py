@@ -1,4 +1,4 @@
-"""Which kernels and variables an object's constructor registers with the runtime.
+"""Reads which kernels and variables an object's constructor registers with the runtime.
 
 The constructor makes one `__hipRegister...` call per name. In an object that is not linked yet, the relocations
 tell it all without any disassembly: the last string referred to before each call is that call's name.

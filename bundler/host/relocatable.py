@@ -1,4 +1,4 @@
-"""Objects as the compiler leaves them: a host part, and the device code that travels with it.
+"""Reads objects as the compiler leaves them: a host part, and the device code that travels with it.
 
 | compiled with                      | the file is         | device code is                                    |
 |------------------------------------|---------------------|---------------------------------------------------|

@@ -1,4 +1,4 @@
-"""The records through which a linked file hands its bundles to the runtime.
+"""Reads the records through which a linked file hands its bundles to the runtime.
 
     u32 magic, u32 version, pointer to the bundle, u64 unused
 

@@ -1,1 +1,1 @@
-"""LLVM's bitstream formats: bitcode and precompiled headers."""
+"""Reads LLVM's bitstream formats: bitcode and precompiled headers."""

@@ -1,4 +1,4 @@
-"""Swapping a run of bits in a bitstream for another of the same length, which moves nothing around it."""
+"""Swaps a run of bits in a bitstream for another of the same length, which moves nothing around it."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

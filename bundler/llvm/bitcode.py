@@ -1,4 +1,4 @@
-"""The symbols of an LLVM bitcode file, read without LLVM.
+"""Reads the symbols of an LLVM bitcode file, without LLVM.
 
 A file is a magic number and a few top-level blocks: the producer's name, the module, and a string table.
 The module opens with one record per global. Their layout only ever grows at the end, so this reads any LLVM

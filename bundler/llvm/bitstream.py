@@ -1,4 +1,4 @@
-"""LLVM's bitstream container.
+"""Reads LLVM's bitstream container.
 
 A stream is a tree of blocks that hold records, which are lists of numbers packed at the bit level.
 A block may define abbreviations: shorter encodings for its records. Every block states its length,

@@ -1,4 +1,4 @@
-"""Making `-fgpu-rdc` bitcode the same on every compile.
+"""Makes `-fgpu-rdc` bitcode the same on every compile.
 
 Clang lists the template kernels that host code launches in an array, `__clang_gpu_used_external`, in the order of
 their addresses in its own memory. The order means nothing, but would make each compile look like an edit.

@@ -1,4 +1,4 @@
-"""What only a module's text tells: each definition's body, attributes and source line.
+"""Reads what only a module's text tells: each definition's body, attributes and source line.
 
 Turning bitcode into text takes LLVM, which may abort on bad input. So callers that want these details hand in
 a `Disassembler`, which is free to use another process.

@@ -1,4 +1,4 @@
-"""The one list in clang's precompiled headers that we touch: the declarations that every user of it must emit.
+"""Reorders the declarations that every user of one of clang's precompiled headers must emit.
 
 Clang writes the list in the order of its name table, and emits from it in that order, where a plain compile follows
 the source. The file is a bitstream, and reordering the numbers of a record moves nothing around it.

@@ -1,4 +1,4 @@
-"""Finding a string constant in an object or in bitcode, without parsing either."""
+"""Finds a string constant in an object or in bitcode, without parsing either."""
 
 from . import bitcode
 

@@ -1,0 +1,1 @@
+"""Reads and writes the formats that carry device code."""

@@ -1,4 +1,4 @@
-"""Clang's offload bundle: one payload per target behind a table of entries.
+"""Reads and writes clang's offload bundle: one payload per target behind a table of entries.
 
     magic, u64 count, count x (u64 offset, u64 size, u64 ID length, ID), payloads
 

@@ -1,4 +1,4 @@
-"""Compressed bundles ("CCOB"): a small header, then one whole bundle as a zlib or zstd stream.
+"""Reads and writes compressed bundles ("CCOB"): a small header, then one whole bundle as a zlib or zstd stream.
 
 Version 1 states no total size, version 2 has 32-bit sizes, version 3 has 64-bit ones.
 Version 2 is the only one that every runtime that knows compression can read.

@@ -1,4 +1,4 @@
-"""Entry IDs of any offload kind, as clang-offload-bundler reads them: `<kind>-<triple>[-<target ID>]`.
+"""Reads entry IDs of any offload kind, as clang-offload-bundler does: `<kind>-<triple>[-<target ID>]`.
 
 Each version spells the triple differently: with or without its fourth field, and with or without a dash after it.
 """

@@ -1,4 +1,4 @@
-"""References to kpack files, in which newer ROCm builds keep a library's device code, one file per GPU family.
+"""Reads references to kpack files, in which newer ROCm builds keep a library's device code, one file per GPU family.
 
 The wrapper then has its own magic number, and points to a MessagePack map in place of a bundle.
 """

@@ -1,4 +1,4 @@
-"""LLVM's OffloadBinary, in which the new offload driver embeds device code.
+"""Reads and writes LLVM's OffloadBinary, in which the new offload driver embeds device code.
 
     header, entries, string records, strings, images
 

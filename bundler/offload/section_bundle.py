@@ -1,4 +1,4 @@
-"""The form that a bundle takes in an `-fgpu-rdc` object: one ELF section per entry, named by the magic and the ID.
+"""Reads and writes the bundle of an `-fgpu-rdc` object: one ELF section per entry, named by the magic and the ID.
 
 The host's entry is the object itself, so its section holds one zero. Linkers leave all these sections out.
 """

@@ -1,4 +1,4 @@
-"""The text form of a bundle, which `-E` and `-S` write. Each payload lies between two comments:
+"""Reads and writes text bundles, as from `-E` and `-S`. Each payload lies between two comments:
 
     // __CLANG_OFFLOAD_BUNDLE____START__ <entry ID>
     // __CLANG_OFFLOAD_BUNDLE____END__ <entry ID>

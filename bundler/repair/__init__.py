@@ -1,4 +1,4 @@
-"""Changing a fat binary: first a plan, which is data, and then a verified copy.
+"""Changes a fat binary: first a plan, which is data, and then a verified copy.
 
 plan = plan_repair("libfoo.so", keep=["gfx90a"], rocm="6.3")
 for change in plan.changes:

@@ -1,4 +1,4 @@
-"""Carrying out a plan: write a copy, verify it, and only then give it its name."""
+"""Carries out a plan: write a copy, verify it, and only then give it its name."""
 
 import os
 import stat

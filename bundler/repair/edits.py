@@ -1,4 +1,4 @@
-"""The edits that a repair is made of. Each is a value that can say what it does; `edited` carries them out."""
+"""Defines the edits that a repair is made of. Each is a value that can say what it does; `edited` carries them out."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

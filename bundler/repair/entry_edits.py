@@ -1,4 +1,4 @@
-"""The edits that the entries of one bundle need: which go, which are mended, and which are converted."""
+"""Plans the edits that the entries of one bundle need: which go, which are mended, and which are converted."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,7 +9,7 @@ from hipcc_py.bundler.base.errors import FormatError
 from hipcc_py.bundler.check.faults import CODE_OBJECT_SINCE, NEVER, SPIRV_SINCE
 from hipcc_py.bundler.code_object.code_object import OSABI_AMDGPU_HSA, CodeObject
 from hipcc_py.bundler.code_object.notes import noted_target
-from hipcc_py.bundler.files.locate import payload_kind
+from hipcc_py.bundler.files.place import payload_kind
 from hipcc_py.bundler.gpu.matching import SPIRV, choose, states
 from hipcc_py.bundler.gpu.processors import PROCESSORS
 from hipcc_py.bundler.gpu.releases import Release

@@ -1,4 +1,4 @@
-"""Which target a code object is really for, when its entry, header and note do not agree.
+"""Finds which target a code object is really for, when its entry, header and note do not agree.
 
 The loader believes the header, so a wrong one runs code on a GPU that it was not made for. A header is therefore
 only filled in, or narrowed from "any" to on or off, which such code allows. The entry and the note may say anything,

@@ -1,4 +1,4 @@
-"""What a repair is asked to do, and how it answers."""
+"""Defines what a repair is asked to do, and how it answers."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""From a file and the options to the list of its edits. Nothing is written."""
+"""Plans the edits that a file needs under the options given. Nothing is written."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,7 +10,8 @@ from hipcc_py.bundler.base.errors import printable, reading
 from hipcc_py.bundler.base.limits import Allowance
 from hipcc_py.bundler.elf import archive
 from hipcc_py.bundler.files import containers
-from hipcc_py.bundler.files.locate import Binary, Place
+from hipcc_py.bundler.files.locate import Binary
+from hipcc_py.bundler.files.place import Place
 from hipcc_py.bundler.gpu.releases import parse_release
 from hipcc_py.bundler.gpu.targets import TargetId
 from hipcc_py.bundler.offload.bundle import Entry

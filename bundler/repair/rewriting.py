@@ -1,12 +1,11 @@
-"""Putting edited bundles back into each kind of file."""
+"""Puts edited bundles back into each kind of file."""
 
 import mmap
-import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import BinaryIO, NamedTuple
 
-from hipcc_py.bundler.base.binary import Chunks, align_up, decode
+from hipcc_py.bundler.base.binary import Chunks, align_up
 from hipcc_py.bundler.base.errors import FormatError
 from hipcc_py.bundler.base.output import pour_chunks
 from hipcc_py.bundler.base.patches import Patched
@@ -14,12 +13,13 @@ from hipcc_py.bundler.elf import elf
 from hipcc_py.bundler.elf.image import WORD
 from hipcc_py.bundler.elf.object_writer import with_contents
 from hipcc_py.bundler.elf.resizing import lay_out
-from hipcc_py.bundler.files.locate import Binary, Place, payload_kind
+from hipcc_py.bundler.files.carriers import CARRIERS
+from hipcc_py.bundler.files.locate import Binary
+from hipcc_py.bundler.files.place import Place, payload_kind
 from hipcc_py.bundler.host import wrappers
 from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
-from hipcc_py.bundler.offload import compression, offload_binary, section_bundle
+from hipcc_py.bundler.offload import compression
 from hipcc_py.bundler.offload.bundle import FAT_BINARY_ALIGNMENT, write_bundle
-from hipcc_py.bundler.offload.text_bundle import write_text_bundle
 
 from .edits import Drop, Edit, edited
 
@@ -57,8 +57,22 @@ class _Row:
 
 
 def rewritten(binary: Binary, edits: Edits, scratch: Scratch) -> Chunks:
+    if payload_kind(binary.data) == "bitcode":
+        raise FormatError("its device code is inside the host's bitcode; repair the program that it is linked into")
+    forms = {number: place.form for number, place in enumerate(binary.places()) if number in edits}
+    pruned = {number: without for number, form in forms.items() if (without := CARRIERS[form].without)}
+    chunks: Chunks = [binary.data]
+    if rest := {number: edits[number] for number in forms if number not in pruned}:
+        chunks = _with_fat_binaries(binary, rest, scratch)
+    for number, without in pruned.items():
+        dropped = {edit.number for edit in edits[number] if isinstance(edit, Drop)}
+        chunks = without(memoryview(b"".join(chunks)), dropped)
+    return chunks
+
+
+def _with_fat_binaries(binary: Binary, edits: Edits, scratch: Scratch) -> Chunks:
     if binary.host is None:
-        return _bare_file(binary, edits, scratch)
+        return [_row(binary, range(len(binary.data)), edits, scratch)[1]]
     return _linked_file(binary, binary.host, edits, scratch) if binary.image else _object(binary, edits, scratch)
 
 
@@ -81,25 +95,6 @@ def _row(binary: Binary, span: range, edits: Edits, scratch: Scratch) -> tuple[_
                 row.add(place, _stored(binary, place, edits.get(number, ())))
                 scratch.reached(place.offset + place.bundle.size)
         return row, row.contents()
-
-
-def _bare_file(binary: Binary, edits: Edits, scratch: Scratch) -> Chunks:
-    place = next(binary.places())
-    if payload_kind(binary.data) == "bitcode":
-        raise FormatError("its device code is inside the host's bitcode; repair the program that it is linked into")
-    if place.form == "text":
-        comment = re.search(rb"//|#|;", binary.data)
-        return write_text_bundle(edited(place.bundle, edits[0])[0], decode(comment[0]) if comment else "//")
-    if place.form == "offload-binary":
-        return _offload_binaries(binary.data, edits[0])
-    return [_row(binary, range(len(binary.data)), edits, scratch)[1]]
-
-
-def _offload_binaries(data: memoryview, edits: Sequence[Edit]) -> Chunks:
-    dropped = {edit.number for edit in edits if isinstance(edit, Drop)}
-    images = enumerate(offload_binary.read_offload_binaries(data))
-    kept = (image for number, image in images if number not in dropped)
-    return [chunk for image in kept for chunk in offload_binary.write_offload_binary(image)]
 
 
 def _linked_file(binary: Binary, file: elf.Elf, edits: Edits, scratch: Scratch) -> Chunks:
@@ -138,27 +133,16 @@ def _moved_symbols(file: elf.Elf, section: elf.Section, row: _Row, address: int)
 
 def _object(binary: Binary, edits: Edits, scratch: Scratch) -> Chunks:
     file = elf.Elf(binary.data)
-    places = {number: place[:2] for number, place in enumerate(binary.places()) if number in edits}
+    offsets = [place.offset for number, place in enumerate(binary.places()) if number in edits]
     contents: dict[int, Chunks] = {}
-    dropped: list[int] = []
-    for number, (form, offset) in places.items():
-        if form == "sections":
-            named = section_bundle.entry_sections(file)
-            dropped += (named[edit.number].number for edit in edits[number] if isinstance(edit, Drop))
-        elif form == "offload-binary":
-            section = next(
-                each for each in file.sections if (each.name, each.offset) == (offload_binary.SECTION, offset)
-            )
-            contents[section.number] = _offload_binaries(file.contents(section), edits[number])
-
     patches: list[tuple[int, bytes]] = []
     for section in file.sections:
         span = range(section.offset, section.offset + section.size)
-        if section.name == FAT_BINARY_SECTION and any(offset in span for _, offset in places.values()):
+        if section.name == FAT_BINARY_SECTION and any(offset in span for offset in offsets):
             row, bundles = _row(binary, span, edits, scratch)
             contents[section.number] = [bundles]
             patches += [*_moved_symbols(file, section, row, 0), *_moved_addends(file, section, row)]
-    return with_contents(file, contents | _patched_tables(file, patches), dropped)
+    return with_contents(file, contents | _patched_tables(file, patches))
 
 
 def _moved_addends(file: elf.Elf, section: elf.Section, row: _Row) -> Iterator[tuple[int, bytes]]:

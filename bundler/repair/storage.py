@@ -1,4 +1,4 @@
-"""Whether a bundle is to be compressed, and in which format, given the runtime that must read it."""
+"""Decides whether a bundle is to be compressed, and in which format, given the runtime that must read it."""
 
 from hipcc_py.bundler.check.faults import COMPRESSION_SINCE, NEVER
 from hipcc_py.bundler.elf.image import runtime_major

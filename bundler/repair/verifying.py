@@ -1,4 +1,4 @@
-"""Judging a repaired file before it is kept: by `check`, against the original, and by another ELF reader."""
+"""Judges a repaired file before it is kept: by `check`, against the original, and by another ELF reader."""
 
 from hipcc_py.bundler.base.errors import FormatError, printable
 from hipcc_py.bundler.check.check import check_binary

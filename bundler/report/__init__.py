@@ -1,0 +1,1 @@
+"""Describes device code: summaries, kernel lists and differences."""

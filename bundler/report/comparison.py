@@ -1,4 +1,4 @@
-"""The differences between two builds, by target and name. Order, packaging and unit hashes do not count."""
+"""Finds the differences between two builds, by target and name. Order, packaging and unit hashes do not count."""
 
 from collections.abc import Iterable, Iterator
 from itertools import zip_longest

@@ -1,4 +1,4 @@
-"""What a file holds, by bundle and by target. Only headers are read, so this is quick on any size of file."""
+"""Summarises what a file holds, by bundle and by target. Only headers are read, so this is quick on any size of file."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -8,8 +8,10 @@ from typing import NamedTuple
 from hipcc_py.bundler.base.errors import Error, FormatError, printable
 from hipcc_py.bundler.check import faults
 from hipcc_py.bundler.code_object.code_object import CodeObject
+from hipcc_py.bundler.files.containers import binaries
 from hipcc_py.bundler.files.device_code import StrPath
-from hipcc_py.bundler.files.locate import Binary, Form, PayloadKind, Place, binaries, payload_kind
+from hipcc_py.bundler.files.locate import Binary
+from hipcc_py.bundler.files.place import Form, PayloadKind, Place, payload_kind
 from hipcc_py.bundler.gpu.processors import PROCESSORS
 from hipcc_py.bundler.gpu.releases import format_release
 from hipcc_py.bundler.gpu.targets import TargetId, target_order

@@ -1,1 +1,1 @@
-"""Prefixes, through which Make and CMake take hipcc-py for ROCm's hipcc."""
+"""Lays out prefixes, through which Make and CMake take hipcc-py for ROCm's compiler."""

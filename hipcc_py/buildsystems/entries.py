@@ -1,4 +1,4 @@
-"""What a prefix is made of."""
+"""Defines what a prefix is made of."""
 
 import hashlib
 import os

@@ -1,4 +1,4 @@
-"""What decides an object's contents besides the command line and the sources, for a compiler cache to hash."""
+"""Lists what decides an object's contents besides the command line and the sources, for a compiler cache to hash."""
 
 import os
 

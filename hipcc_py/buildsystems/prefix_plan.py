@@ -1,4 +1,4 @@
-"""The entries of a prefix: our own scripts and CMake files, and links that give the toolchain the shape of AMD's."""
+"""Plans a prefix: our own scripts and CMake files, and links that give the toolchain the shape of AMD's."""
 
 import os
 import re

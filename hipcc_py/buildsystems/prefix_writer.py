@@ -1,4 +1,4 @@
-"""Making a folder match a plan, without harm to anything else in it.
+"""Makes a folder match a plan, without harm to anything else in it.
 
 A manifest lists each entry that we wrote, with a digest. Only an entry that still has its digest is ever replaced or
 removed, and one that is already right is left untouched, so that no build sees a change.

@@ -1,1 +1,1 @@
-"""The cache of preambles and generated code."""
+"""Keeps precompiled headers and generated code for later calls."""

@@ -1,4 +1,4 @@
-"""The cache folder, which many processes share.
+"""Keeps entries in the cache folder, which many processes share.
 
 Entries appear by renaming and carry a checksum. No method raises: a damaged, full or unwritable cache just misses.
 """

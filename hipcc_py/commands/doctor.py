@@ -9,12 +9,11 @@ import shutil
 from collections.abc import Iterator, Sequence
 
 from hipcc_py.bundler.base.errors import Error, printable
-from hipcc_py.bundler.check.findings import Severity
+from hipcc_py.bundler.check.findings import Finding, Severity
 from hipcc_py.bundler.gpu.releases import Release
 from hipcc_py.bundler.gpu.targets import TargetId
 from hipcc_py.console import environment
 from hipcc_py.doctor import diagnosis
-from hipcc_py.doctor.diagnosis import Remark
 from hipcc_py.doctor.loader import Loader
 from hipcc_py.doctor.machine import machine_gpus
 from hipcc_py.doctor.stack import Component, find_stack, load_libraries
@@ -45,16 +44,16 @@ def main(arguments: list[str]) -> int:
     program = options.program and _located(options.program)
     # What only a build needs cannot be why a finished program fails.
     for_builds: Severity = "warning" if program else "error"
-    remarks: list[Remark] = []
+    findings: list[Finding] = []
     try:
         toolchain = find_toolchain()
     except Error as error:
         toolchain = None
-        remarks.append(Remark(for_builds, f"no toolchain: {error}", ""))
+        findings.append(diagnosis.about_setup(for_builds, f"no toolchain: {error}", ""))
     gpus = named_gpus(options)
     if not gpus:
         gpus = machine_gpus(toolchain.rocm_path if toolchain else None)
-        remarks += diagnosis.examine_driver(gpus)
+        findings += diagnosis.examine_driver(gpus)
     loader = load_libraries(program, toolchain)
     stack = find_stack(loader)
     runtime = stack[0].releases[0] if stack and stack[0].releases else None
@@ -62,13 +61,13 @@ def main(arguments: list[str]) -> int:
     _print_section("Toolchain", _toolchain_rows(toolchain))
     _print_section("GPUs", _gpu_rows(gpus))
     _print_section("Libraries", map(_component_row, stack))
-    remarks += diagnosis.examine_libraries(list(loader.loaded.values()))
-    remarks += diagnosis.examine_stack(stack, gpus)
+    findings += diagnosis.examine_libraries(list(loader.loaded.values()))
+    findings += diagnosis.examine_stack(stack, gpus)
     if toolchain:
-        remarks += diagnosis.examine_toolchain(toolchain, runtime, gpus, for_builds)
+        findings += diagnosis.examine_toolchain(toolchain, runtime, gpus, for_builds)
     if program:
-        remarks += _examine_device_code(program, loader, stack, gpus, runtime)
-    return _conclude(remarks, gpus)
+        findings += _examine_device_code(program, loader, stack, gpus, runtime)
+    return _conclude(findings, gpus)
 
 
 def _located(program: str) -> str:
@@ -77,16 +76,16 @@ def _located(program: str) -> str:
 
 def _examine_device_code(
     program: str, loader: Loader, stack: Sequence[Component], gpus: Sequence[TargetId], runtime: Release | None
-) -> list[Remark]:
+) -> list[Finding]:
     own = {component.library.path for component in stack}
-    rows, remarks = [], []
+    rows, findings = [], []
     for path in dict.fromkeys([program, *(each.path for each in loader.loaded.values() if each.path)]):
         targets, found = ([], []) if path in own else diagnosis.examine_file(path, gpus, runtime)
-        remarks += found
+        findings += found
         if targets or path == program:
             rows.append((printable(os.path.basename(path)), some_of(list(map(str, targets)), 8) or "no device code"))
     _print_section("Device code", rows)
-    return remarks
+    return findings
 
 
 def _toolchain_rows(toolchain: Toolchain | None) -> Iterator[Row]:
@@ -117,16 +116,16 @@ def _print_section(title: str, rows: Iterator[Row] | Sequence[Row]) -> None:
     report.table([Column(""), Column("", wraps=True)], cells or [["none found", ""]])
 
 
-def _conclude(remarks: list[Remark], gpus: Sequence[TargetId]) -> int:
+def _conclude(findings: list[Finding], gpus: Sequence[TargetId]) -> int:
     report.line()
-    remarks = sorted(dict.fromkeys(remarks), key=lambda remark: remark.severity)
-    for severity, cause, cure in remarks[:_MAX_SHOWN]:
-        report.line(report.severity(severity), cause)
-        if cure:
-            report.line(Styled(f"  {cure}", "green"))
-    if len(remarks) > _MAX_SHOWN:
-        report.line(f"and {len(remarks) - _MAX_SHOWN} more, which `hipcc-py check` lists")
-    if errors := sum(remark.severity == "error" for remark in remarks):
+    findings = sorted(dict.fromkeys(findings), key=lambda each: each.severity)
+    for each in findings[:_MAX_SHOWN]:
+        report.line(report.severity(each.severity), each.with_place if each.file else each.cause)
+        if each.cure:
+            report.line(Styled(f"  {each.cure}", "green"))
+    if len(findings) > _MAX_SHOWN:
+        report.line(f"and {len(findings) - _MAX_SHOWN} more, which `hipcc-py check` lists")
+    if errors := sum(each.severity == "error" for each in findings):
         report.line(Styled(f"Found {counted(errors, 'problem')}.", "bold red"))
         return 1
     sound = "The files are sound" + ("" if gpus else ", as far as can be told without a GPU")

@@ -1,0 +1,1 @@
+"""Talks to the user: messages, progress, variables, streams and signals."""

@@ -1,4 +1,4 @@
-"""Reading variables. An empty one counts as unset; a wrong one is an error that names it."""
+"""Reads variables. An empty one counts as unset; a wrong one is an error that names it."""
 
 import os
 import shlex

@@ -1,4 +1,4 @@
-"""The command's own members of the error family."""
+"""Defines the command's own members of the error family."""
 
 from hipcc_py.bundler.base.errors import Error
 

@@ -1,4 +1,4 @@
-"""What hipcc-py itself says on standard error, in clang's style."""
+"""Writes what hipcc-py itself says on standard error, in clang's style."""
 
 import os
 import select

@@ -1,4 +1,4 @@
-"""Ending on a signal the way make expects: clean up first, then die of that same signal."""
+"""Ends on a signal the way make expects: clean up first, then die of that same signal."""
 
 import os
 import signal

@@ -1,4 +1,4 @@
-"""The standard streams, which whoever started us may have closed, filled or made non-blocking."""
+"""Guards the standard streams, which whoever started us may have closed, filled or made non-blocking."""
 
 import io
 import os

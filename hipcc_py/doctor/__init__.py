@@ -1,1 +1,1 @@
-"""What `hipcc-py doctor` examines."""
+"""Finds what is wrong with a ROCm installation, for `hipcc-py doctor`."""

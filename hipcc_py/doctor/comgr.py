@@ -1,4 +1,4 @@
-"""Asking an installed COMGR for its version and the processors that it knows.
+"""Asks an installed COMGR for its version and the processors that it knows.
 
 A half-upgraded one may crash as it loads, so this file is run as a child, which prints the answers.
 """

@@ -1,13 +1,12 @@
-"""What is wrong with an installation, and with a program on it. Each examination yields its own remarks."""
+"""Finds what is wrong with an installation, and with a program on it. Each examination yields its own findings."""
 
 import os
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from hipcc_py.bundler.base.errors import printable
 from hipcc_py.bundler.check.check import Check
-from hipcc_py.bundler.check.findings import Finding, Severity
+from hipcc_py.bundler.check.findings import Finding, Severity, finding
 from hipcc_py.bundler.files.locate import open_binary
 from hipcc_py.bundler.gpu.processors import PROCESSORS
 from hipcc_py.bundler.gpu.releases import Release, format_release
@@ -24,42 +23,42 @@ _LLVM_SINCE: dict[int, Release] = {16: (5, 4), 17: (5, 5), 18: (6, 0), 19: (6, 1
 _ONE_RELEASE = "Install all of ROCm from one release, remove the others, and check LD_LIBRARY_PATH."
 
 
-class Remark(NamedTuple):
-    severity: Severity
-    cause: str
-    cure: str
+def about_setup(severity: Severity, cause: str, cure: str) -> Finding:
+    return finding("setup", cause, severity, cure)
 
 
-def examine_driver(gpus: Sequence[TargetId]) -> Iterator[Remark]:
+def examine_driver(gpus: Sequence[TargetId]) -> Iterator[Finding]:
     if os.path.exists(_DRIVER) and not os.access(_DRIVER, os.R_OK | os.W_OK):
-        yield Remark("error", f"you may not open {_DRIVER}", "Join its group (render or video), and log in again.")
+        yield about_setup("error", f"you may not open {_DRIVER}", "Join its group (render or video), and log in again.")
     elif not gpus:
         cause = "no AMD GPU was found, so nothing was checked against one"
-        yield Remark("warning", cause, f"Load amdgpu, or pass {_DRIVER} to the container; or give --rocminfo or --gpu.")
+        yield about_setup(
+            "warning", cause, f"Load amdgpu, or pass {_DRIVER} to the container; or give --rocminfo or --gpu."
+        )
 
 
-def examine_libraries(libraries: Sequence[Library]) -> Iterator[Remark]:
+def examine_libraries(libraries: Sequence[Library]) -> Iterator[Finding]:
     for library in libraries:
         if library.path is None:
             needer = (
                 f", which {printable(os.path.basename(library.needed_by.name))} needs," if library.needed_by else ""
             )
             cure = "Install it, or add its folder to LD_LIBRARY_PATH. Another major version will not do."
-            yield Remark("error", f"{printable(library.name)}{needer} is not found", cure)
+            yield about_setup("error", f"{printable(library.name)}{needer} is not found", cure)
     if len(runtimes := [each for each in libraries if each.path and each.name.startswith(f"{RUNTIME}.")]) > 1:
         users = (f"{each.name} for {os.path.basename((each.needed_by or each).name)}" for each in runtimes)
         cause = f"two HIP runtimes would be loaded: {printable(' and '.join(users))}"
-        yield Remark("error", cause, "Use libraries that are all built for one major version of ROCm.")
+        yield about_setup("error", cause, "Use libraries that are all built for one major version of ROCm.")
 
 
-def examine_stack(stack: Sequence[Component], gpus: Sequence[TargetId]) -> Iterator[Remark]:
+def examine_stack(stack: Sequence[Component], gpus: Sequence[TargetId]) -> Iterator[Finding]:
     for each in stack:
         if each.failure:
-            yield Remark("error", f"{each.title} cannot be used: {printable(each.failure)}", _ONE_RELEASE)
+            yield about_setup("error", f"{each.title} cannot be used: {printable(each.failure)}", _ONE_RELEASE)
     spans = [each.releases for each in stack if each.releases]
     if spans and max(first for first, _ in spans) > min(last for _, last in spans) and not _is_packaged_mixture(stack):
         parts = "; ".join(f"{each.title} is of {each.release_text}" for each in stack if each.releases)
-        yield Remark("error", f"the libraries are not of one release: {parts}", _ONE_RELEASE)
+        yield about_setup("error", f"the libraries are not of one release: {parts}", _ONE_RELEASE)
     for processor in dict.fromkeys(gpu.processor for gpu in gpus):
         if ignorant := [each for each in stack if not _knows(each, processor)]:
             who = ", ".join(f"{each.title} {each.version}".rstrip() for each in ignorant)
@@ -67,7 +66,7 @@ def examine_stack(stack: Sequence[Component], gpus: Sequence[TargetId]) -> Itera
             since = PROCESSORS[processor].since if processor in PROCESSORS else None
             is_news = since and all(each.releases and each.releases[0] < since for each in ignorant)
             cure = f"Install ROCm {format_release(since)} or later." if since and is_news else "Install a newer ROCm."
-            yield Remark("error", f"{who} {'do' if ignorant[1:] else 'does'} not know {processor}", cure)
+            yield about_setup("error", f"{who} {'do' if ignorant[1:] else 'does'} not know {processor}", cure)
 
 
 def _is_packaged_mixture(stack: Sequence[Component]) -> bool:
@@ -86,51 +85,50 @@ def _knows(component: Component, processor: str) -> bool:
 
 def examine_toolchain(
     toolchain: Toolchain, runtime: Release | None, gpus: Sequence[TargetId], severity: Severity
-) -> Iterator[Remark]:
+) -> Iterator[Finding]:
     """`severity` is for what breaks a build, which matters less once there is a program."""
     headers, llvm = toolchain.version.release, device_library_llvm(toolchain.device_libraries)
     if runtime and headers != runtime:
         cause = f"the headers are of HIP {format_release(headers)}, but the runtime is {format_release(runtime)}"
         # A runtime keeps the entry points of older headers, but cannot have those of newer ones.
-        yield Remark(severity if headers > runtime else "warning", cause, _ONE_RELEASE)
+        yield about_setup(severity if headers > runtime else "warning", cause, _ONE_RELEASE)
     if not toolchain.device_libraries:
-        yield Remark(severity, "the device libraries are not found", "Install them, or set HIP_DEVICE_LIB_PATH.")
+        yield about_setup(severity, "the device libraries are not found", "Install them, or set HIP_DEVICE_LIB_PATH.")
         return
     if llvm and toolchain.clang_major and llvm > toolchain.clang_major:
         cause = f"the device libraries are from LLVM {llvm}, which clang {toolchain.clang_major} cannot read"
-        yield Remark(severity, cause, "Set HIP_CLANG_PATH and HIP_DEVICE_LIB_PATH to parts of one release.")
+        yield about_setup(severity, cause, "Set HIP_CLANG_PATH and HIP_DEVICE_LIB_PATH to parts of one release.")
     if llvm and runtime and runtime < _LLVM_SINCE.get(min(llvm, max(_LLVM_SINCE)), runtime):
         cause = f"the device libraries, from LLVM {llvm}, are of a later release than runtime {format_release(runtime)}"
-        yield Remark("warning", cause, _ONE_RELEASE)
+        yield about_setup("warning", cause, _ONE_RELEASE)
     for processor in dict.fromkeys(gpu.processor for gpu in gpus):
         name = f"oclc_isa_version_{processor.removeprefix('gfx')}.bc"
         if not any(os.path.exists(os.path.join(folder, name)) for folder in toolchain.device_libraries):
             cause = f"the device libraries do not know {processor}, so nothing can be compiled for it"
-            yield Remark(severity, cause, "Install a newer ROCm.")
+            yield about_setup(severity, cause, "Install a newer ROCm.")
 
 
-def examine_file(path: str, gpus: Sequence[TargetId], runtime: Release | None) -> tuple[list[TargetId], list[Remark]]:
+def examine_file(path: str, gpus: Sequence[TargetId], runtime: Release | None) -> tuple[list[TargetId], list[Finding]]:
     """The targets of a program or library, and what `check` finds in it."""
     check = Check(open_binary(path), gpus, runtime)
     findings = check.run()
     targets = sorted({target for bundle in check.targets for target in bundle})
     # Code that is too new for the runtime does no harm on a GPU that is not there.
-    remarks = [_remark(each, gpus, targets) for each in findings if gpus or not _is_about_a_processor(each)]
-    return targets, remarks
+    found = [_with_override_hint(each, gpus, targets) for each in findings if gpus or not _is_about_a_processor(each)]
+    return targets, found
 
 
-def _is_about_a_processor(finding: Finding) -> bool:
-    return finding.kind == "too-new" and re.search("processor|generic target|SPIR-V", finding.cause) is not None
+def _is_about_a_processor(found: Finding) -> bool:
+    return found.kind == "too-new" and re.search("processor|generic target|SPIR-V", found.cause) is not None
 
 
-def _remark(finding: Finding, gpus: Sequence[TargetId], targets: Sequence[TargetId]) -> Remark:
-    cure, built = finding.cure, {target.processor for target in targets}
-    for gpu in gpus if finding.kind == "no-code-for-gpu" else ():
+def _with_override_hint(found: Finding, gpus: Sequence[TargetId], targets: Sequence[TargetId]) -> Finding:
+    cure, built = found.cure, {target.processor for target in targets}
+    for gpu in gpus if found.kind == "no-code-for-gpu" else ():
         family = next((each.members for each in PROCESSORS.values() if gpu.processor in each.members), ())
         # The first of an RDNA family has no instruction that the others lack.
         first = re.fullmatch(r"gfx(1\d)(\d)(\d)", family[0]) if family else None
-        if first and first[0] in built and gpu.processor not in built and str(gpu) in finding.cause:
+        if first and first[0] in built and gpu.processor not in built and str(gpu) in found.cause:
             version = ".".join(first.groups())
             cure += f" HSA_OVERRIDE_GFX_VERSION={version} loads the {family[0]} code instead, at your own risk."
-    where = f" ({', '.join(finding.targets)})" if finding.targets else ""
-    return Remark(finding.severity, f"{printable(finding.file)}: {finding.cause}{where}", cure)
+    return found._replace(cure=cure)

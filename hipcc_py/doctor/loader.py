@@ -1,4 +1,4 @@
-"""The shared libraries that a program would load, found as glibc's loader finds them. Nothing of it is run.
+"""Finds the shared libraries that a program would load, as glibc's loader does. Nothing of it is run.
 
 A name is looked for in the RPATH of the file that needs it and of those above it (unless that file has a RUNPATH),
 then in LD_LIBRARY_PATH, the file's RUNPATH, the loader's cache and the system's folders.

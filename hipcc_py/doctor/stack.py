@@ -1,4 +1,4 @@
-"""The three libraries that must be of one ROCm release: the HIP runtime, ROCr beneath it, and COMGR beside it.
+"""Finds the three libraries that must be of one ROCm release: the HIP runtime, ROCr beneath it, and COMGR beside it.
 
 Each has version numbers of its own. AMD's packages also put the release in the file's name, as in
 `libamd_comgr.so.2.6.60002` for ROCm 6.0.2; other builds are placed by a table.

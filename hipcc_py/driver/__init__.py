@@ -1,1 +1,1 @@
-"""The compiler driver. `drive.py` is its outline."""
+"""Stands in for hipcc. `drive.py` is the outline."""

@@ -1,4 +1,4 @@
-"""The compiler driver, step by step."""
+"""Runs the compiler driver, step by step."""
 
 import os
 

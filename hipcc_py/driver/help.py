@@ -1,4 +1,4 @@
-"""What `--help` says before clang has its turn."""
+"""Holds what `--help` says before clang has its turn."""
 
 HELP = """\
 usage: hipcc-py [hipcc and clang options] FILE...     compile and link HIP programs for AMD GPUs

@@ -1,4 +1,4 @@
-"""The calls that print facts and build nothing."""
+"""Answers the calls that print facts and build nothing."""
 
 import os
 import signal

@@ -1,1 +1,1 @@
-"""Running programs, in parallel and within make's jobserver."""
+"""Runs programs, in parallel and within make's jobserver."""

@@ -1,4 +1,4 @@
-"""How many jobs the CPUs and memory that we may use can hold, also under Slurm and in containers."""
+"""Computes how many jobs the CPUs and memory that we may use can hold, also under Slurm and in containers."""
 
 import os
 import re

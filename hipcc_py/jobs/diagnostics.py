@@ -1,4 +1,4 @@
-"""Showing a diagnostic once, however many passes over a source file repeat it."""
+"""Shows a diagnostic once, however many passes over a source file repeat it."""
 
 import re
 from collections import Counter

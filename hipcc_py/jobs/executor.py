@@ -1,4 +1,4 @@
-"""Where a link's code is generated: here or through a launcher, with the cache, and on the clock."""
+"""Generates a link's code, here or through a launcher, and records the time."""
 
 import os
 from collections.abc import Callable, Sequence

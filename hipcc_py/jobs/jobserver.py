@@ -1,4 +1,4 @@
-"""A client of make's jobserver.
+"""Talks to make's jobserver.
 
 Make keeps a pipe (named, from 4.4 on) that holds one byte per free job slot. We own one slot for having been
 started. For each further job we read a byte, and afterwards write that same byte back.

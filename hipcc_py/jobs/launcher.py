@@ -1,4 +1,4 @@
-"""Running jobs on other machines, through the command in HIPCC_PY_LAUNCHER."""
+"""Runs jobs on other machines, through the command in HIPCC_PY_LAUNCHER."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Starting programs, with no shell, and stopping them all at once."""
+"""Starts programs, with no shell, and stopping them all at once."""
 
 import os
 import signal

@@ -1,4 +1,4 @@
-"""Running jobs for one call of the command, and showing what they say."""
+"""Runs jobs for one call of the command, and showing what they say."""
 
 import os
 import re

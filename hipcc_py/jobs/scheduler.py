@@ -1,4 +1,4 @@
-"""Running a graph of jobs in parallel, with results in the order of the plan."""
+"""Runs a graph of jobs in parallel, with results in the order of the plan."""
 
 import heapq
 import os

@@ -1,4 +1,4 @@
-"""The folders of one run's temporary files."""
+"""Makes the folders of one run's temporary files."""
 
 import itertools
 import os

@@ -1,4 +1,4 @@
-"""Where the time of one call went, and what it reused: for `--hipcc-time`."""
+"""Records where the time of one call went, and what it reused: for `--hipcc-time`."""
 
 import os
 import threading

@@ -1,0 +1,1 @@
+"""Writes the subcommands' reports, for people and as JSON."""

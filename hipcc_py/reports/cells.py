@@ -1,4 +1,4 @@
-"""The parts that a report is made of."""
+"""Defines the parts that a report is made of."""
 
 import sys
 from typing import NamedTuple

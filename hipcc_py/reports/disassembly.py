@@ -1,4 +1,4 @@
-"""The text that `extract --disassemble` writes beside each file: by llvm-objdump, or for bitcode by llvmlite."""
+"""Makes the text that `extract --disassemble` writes beside each file: by llvm-objdump, or for bitcode by llvmlite."""
 
 import os
 

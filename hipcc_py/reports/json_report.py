@@ -1,4 +1,4 @@
-"""Reports for programs. `docs/library.md` has the schema."""
+"""Writes reports for programs. `docs/library.md` has the schema."""
 
 import json
 import sys

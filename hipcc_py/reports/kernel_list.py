@@ -1,4 +1,4 @@
-"""Choosing and ordering the kernels that `inspect --kernels` shows."""
+"""Chooses and ordering the kernels that `inspect --kernels` shows."""
 
 import re
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The tables of `inspect --kernels`: one per target."""
+"""Shows the tables of `inspect --kernels`: one per target."""
 
 import os
 from collections import Counter

@@ -1,4 +1,4 @@
-"""The child process of `llvm_child.py`. It answers each bitcode module on its standard input with the text."""
+"""Answers each bitcode module on its standard input with the text, as the child of `llvm_child.py`."""
 
 import os
 import resource

@@ -1,9 +1,10 @@
-"""The one screen that `inspect` shows by default."""
+"""Shows the one screen that `inspect` gives by default."""
 
 import os
 from collections.abc import Sequence
 
 from hipcc_py.bundler.base.errors import printable
+from hipcc_py.bundler.files.carriers import CARRIERS
 from hipcc_py.bundler.report.summary import BundleSummary, FileSummary, TargetSummary, by_target, newest_need
 
 from . import report
@@ -12,14 +13,6 @@ from .wording import byte_size, counted
 
 _FILES_ON_A_SCREEN = 10
 _KINDS = {"shared-library": "shared library", "code-object": "code object", "spirv": "SPIR-V", "unknown": "file"}
-_FORMS = {
-    "binary": "uncompressed bundle",
-    "sections": "bundle in ELF sections",
-    "offload-binary": "offload binaries of the new driver",
-    "text": "text bundle",
-    "bare": "no bundle",
-    "kpack": "kpack reference",
-}
 
 
 def print_heading(path: str, files: Sequence[FileSummary]) -> None:
@@ -88,7 +81,7 @@ def _facts(
 def _form(bundle: BundleSummary) -> str:
     if bundle.compression:
         return f"bundle compressed with {bundle.compression} (v{bundle.compression_version})"
-    return _FORMS[bundle.form]
+    return CARRIERS[bundle.form].title
 
 
 def _print_targets(targets: Sequence[TargetSummary], bundle_count: int) -> None:

@@ -1,4 +1,4 @@
-"""Writing reports to standard output: plain in a pipe, and fitted and coloured on a terminal."""
+"""Writes reports to standard output: plain in a pipe, and fitted and coloured on a terminal."""
 
 import sys
 from collections.abc import Iterator, Sequence

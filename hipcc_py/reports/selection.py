@@ -1,4 +1,4 @@
-"""The options by which subcommands are told of targets and GPUs."""
+"""Defines the options by which subcommands are told of targets and GPUs."""
 
 import argparse
 from collections.abc import Callable, Collection, Sequence

@@ -1,4 +1,4 @@
-"""Numbers and lists, as people like to read them."""
+"""Writes numbers and lists, as people like to read them."""
 
 from collections.abc import Sequence
 

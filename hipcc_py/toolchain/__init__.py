@@ -1,1 +1,1 @@
-"""Finding ROCm's parts."""
+"""Finds ROCm's parts."""

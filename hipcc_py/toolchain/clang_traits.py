@@ -1,4 +1,4 @@
-"""What each version of clang does, where that cannot be read from its plan. The next clang is a look at each row.
+"""Lists what each version of clang does, where that cannot be read from its plan. The next clang is a look at each row.
 
 AMD's builds branch between upstream's releases, so whatever the plan shows is taken from the plan: which offload
 driver runs, how targets are spelt, and how lld is told of xnack and sramecc.

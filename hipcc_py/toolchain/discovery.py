@@ -1,4 +1,4 @@
-"""Finding the toolchain: by hipcc's flags and variables, and then in each distribution's layout."""
+"""Finds the toolchain: by hipcc's flags and variables, and then in each distribution's layout."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""The processors of this machine's GPUs."""
+"""Finds the processors of this machine's GPUs."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""A toolchain that was found, and the facts that follow from where it is."""
+"""Holds A toolchain that was found, and the facts that follow from where it is."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Where each distribution keeps the parts of ROCm, relative to an installation's root.
+"""Lists where each distribution keeps the parts of ROCm, relative to an installation's root.
 
 `{llvm}` stands for the LLVM major version that wrote the device libraries, and `{hip}` for the HIP version in the
 name of a Spack prefix. Spack gives each package a prefix of its own, beside the others.

@@ -1,4 +1,4 @@
-"""The file that tells a prefix from a real ROCm, and remembers the toolchain that the prefix stands for.
+"""Reads and writes the file that marks a prefix, and that remembers the toolchain which it stands for.
 
 It is a format line, and then `NAME=value` for hipcc's own variables. Users keep prefixes, so a later release must
 go on reading format 1.

@@ -1,4 +1,4 @@
-"""What a user can say about the toolchain: by hipcc's flags and variables, or by naming a prefix."""
+"""Reads what a user can say about the toolchain: by hipcc's flags and variables, or by naming a prefix."""
 
 import os
 from typing import NamedTuple

@@ -1,1 +1,1 @@
-"""From each target's bitcode to its code object."""
+"""Makes each target's code object from its bitcode."""

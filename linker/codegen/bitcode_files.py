@@ -1,4 +1,4 @@
-"""Device modules as files that LLVM's tools can read, written only when one is needed."""
+"""Writes device modules as files that LLVM's tools can read, when one is needed."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""Getting each module's outline: from the cache, or through llvm-dis."""
+"""Gets each module's outline: from the cache, or through llvm-dis."""
 
 import marshal
 import os

@@ -1,4 +1,4 @@
-"""From bitcode to one code object per target: from the cache, in parts, or whole."""
+"""Makes one code object per target from bitcode: from the cache, in parts, or whole."""
 
 import os
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Which kernels and variables must have their code generated together.
+"""Finds which kernels and variables must have their code generated together.
 
 Each exported definition is a root. Walking from the roots, a definition is one of three kinds:
 

@@ -1,4 +1,4 @@
-"""The device link for one target, as lld is asked to do it."""
+"""Makes lld's command for one target's device link."""
 
 import os
 import re

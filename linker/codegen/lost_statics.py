@@ -1,4 +1,4 @@
-"""A way round a fault of clang 15 to 24 with `-fgpu-rdc`.
+"""Works around a fault of clang 15 to 24 with `-fgpu-rdc` (test_static_variables.py).
 
 When host code first mentions a `static __device__` variable, clang renames it to `<name>.static.<cuid>`. Device code
 above that point keeps the old name, which nothing defines. We point those references at the definition.

@@ -1,4 +1,4 @@
-"""What one module's globals are and what they refer to, read from LLVM's text form.
+"""Reads from LLVM's text form what one module's globals are, and what they refer to.
 
 A symbol table is not enough to split safely: it shows neither constness, nor who takes an address, nor sizes.
 """

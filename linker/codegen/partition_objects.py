@@ -1,4 +1,4 @@
-"""Making a partition's relocatable object with lld, from whole units.
+"""Makes a partition's relocatable object with lld, from whole units.
 
 A stub object defines every export that belongs to another partition. Its definitions win over the bitcode's, so
 link-time optimisation turns those into declarations, and then drops whatever only they used.

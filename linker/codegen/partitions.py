@@ -1,4 +1,4 @@
-"""From groups to partitions: each is one run of the code generator, and one entry of the cache.
+"""Gathers groups into partitions: each is one run of the code generator, and one entry of the cache.
 
 The plan depends on the inputs alone, never on the number of jobs or on the cache, so the output does not either.
 """

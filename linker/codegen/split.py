@@ -1,4 +1,4 @@
-"""Device links in parts, which run in parallel and are cached one by one."""
+"""Runs a device link in parts, which run in parallel and are cached one by one."""
 
 import os
 import signal

@@ -1,4 +1,4 @@
-"""The symbol graph of a whole program: each reference leads to the definition that the linker would pick."""
+"""Makes the symbol graph of a whole program: each reference leads to the definition that the linker would pick."""
 
 import math
 from collections.abc import Iterator, Sequence

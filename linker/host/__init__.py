@@ -1,1 +1,1 @@
-"""The host linker: its command line, running it, and learning what it took."""
+"""Runs the host linker, and learns what it took."""

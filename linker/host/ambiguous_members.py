@@ -1,4 +1,4 @@
-"""Telling which archive members were taken when the trace cannot: namesakes, and bitcode under gold or mold.
+"""Tells which archive members were taken when the trace cannot: namesakes, and bitcode under gold or mold.
 
 The linker is asked again, this time where a symbol came from that only one of the candidates defines.
 """
@@ -23,7 +23,7 @@ class Ambiguity(NamedTuple):
 
 
 def settle(listed: Sequence[InputFile | Ambiguity], ask_linker: Callable[[list[str]], str]) -> list[InputFile]:
-    """`listed`, with the members taken in place of each ambiguity. Ambiguities that touch no device code are dropped."""
+    """`listed`, with the members taken in place of each ambiguity. Those that touch no device code are dropped."""
     ambiguities = [
         each for each in listed if isinstance(each, Ambiguity) and any(map(_has_device_code, each.candidates))
     ]

@@ -1,4 +1,4 @@
-"""Which host linker a program is: GNU ld, gold, lld or mold. Each has its own way to say what it took."""
+"""Finds which host linker a program is: GNU ld, gold, lld or mold. Each has its own way to say what it took."""
 
 import os
 from functools import cached_property

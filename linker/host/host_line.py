@@ -1,4 +1,4 @@
-"""The little that we need to understand of a host linker's command line."""
+"""Reads the little that we need to understand of a host linker's command line."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Running the host linker, and learning from it what it took.
+"""Runs the host linker, and learning from it what it took.
 
 It alone knows `-l`, scripts, groups and `-u`, so we ask it and do not imitate it. Every run is the real link with
 tracing on. Without device code to link, the first run is also the last.

@@ -1,14 +1,14 @@
-"""The host compiler and `ld -r`, as a link needs them."""
+"""Runs the host compiler and `ld -r`, as a link needs them."""
 
 from collections.abc import Sequence
 
 from hipcc_py.bundler.base.binary import Chunks
 from hipcc_py.bundler.base.output import write_chunks
 from hipcc_py.linker.interface.jobs import Job, JobFailed
-from hipcc_py.linker.interface.protocols import Driver, LinkDriver
+from hipcc_py.linker.interface.protocols import Driver
 
 
-def compile_for_host(name: str, contents: Chunks, driver: LinkDriver) -> str:
+def compile_for_host(name: str, contents: Chunks, driver: Driver) -> str:
     """An object made from C or bitcode, as `name` says."""
     source = driver.scratch_path(name)
     write_chunks(source, contents)

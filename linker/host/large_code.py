@@ -1,4 +1,4 @@
-"""Keeping a huge fat binary out of the host code's way.
+"""Keeps a huge fat binary out of the host code's way.
 
 Host code reaches its data by 32-bit distances, and linkers put read-only sections between the two. Only wrappers point
 to a fat binary, with all 64 bits, so it can go to either end of the program. Each linker has its own way to say so.

@@ -1,4 +1,4 @@
-"""Which targets to compile a source for, when nothing names any but the objects that it will be linked with."""
+"""Reads the files that a link names before it runs, to learn which targets and kinds of device code they hold."""
 
 from collections.abc import Iterator, Sequence
 

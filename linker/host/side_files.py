@@ -1,4 +1,4 @@
-"""The link map and the dependency file. The linker writes them to scratch; the user gets them if the link holds."""
+"""Keeps the link map and the linker's depfile in scratch, until the link has succeeded."""
 
 import os
 from collections.abc import Mapping, Sequence

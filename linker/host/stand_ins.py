@@ -1,4 +1,4 @@
-"""Scratch copies that take an input's place on the host linker's line."""
+"""Makes scratch copies that take an input's place on the host linker's line."""
 
 import os
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Reading a host linker's own account of the files and archive members that it took.
+"""Reads a host linker's own account of the files and archive members that it took.
 
 | linker | a member in `--trace`                   | archives that gave nothing |
 |--------|-----------------------------------------|----------------------------|

@@ -1,0 +1,1 @@
+"""Reads a link's objects, their units and their device symbols."""

@@ -1,4 +1,4 @@
-"""The device symbols of one target: who defines each, and what to say if none or several do."""
+"""Finds who defines each device symbol of one target, and reports those that none or several define."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""The host symbols through which a unit finds its fat binary.
+"""Lists the host symbols through which a unit finds its fat binary.
 
 A unit's constructor hands the runtime a wrapper that points to `__hip_fatbin_<cuid>`, unless
 `__hip_gpubin_handle_<cuid>` shows that another unit has done so. Before clang 19 neither name has the cuid, so a

@@ -1,0 +1,1 @@
+"""Defines the request, jobs and errors of a link, and what its caller lends it."""

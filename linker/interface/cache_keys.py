@@ -1,4 +1,4 @@
-"""The parts of cache keys."""
+"""Computes the parts of cache keys."""
 
 import os
 from _blake2 import blake2b  # hashlib would load OpenSSL, which costs every compile 5 ms

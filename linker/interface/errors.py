@@ -1,4 +1,4 @@
-"""How a link says what is wrong: a summary, every offender, and the cure."""
+"""Defines how a link says what is wrong: a summary, every offender, and the cure."""
 
 from collections.abc import Iterable
 

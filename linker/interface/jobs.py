@@ -1,4 +1,4 @@
-"""Work as data. The linker and the driver describe jobs; the driver's scheduler runs them."""
+"""Defines jobs, which are work as data. The linker and the driver describe them, and the scheduler runs them."""
 
 import os
 import signal

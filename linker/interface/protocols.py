@@ -1,16 +1,12 @@
-"""What the linker needs from whoever calls it: a toolchain, a way to run jobs, and a cache."""
+"""Defines what the linker needs from whoever calls it: a toolchain, a way to run jobs, and a cache."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
-from hipcc_py.bundler.base.binary import Chunks
 from hipcc_py.bundler.gpu.targets import TargetId
 
 from .jobs import Job, Outcome
-
-if TYPE_CHECKING:
-    from hipcc_py.linker.resolve.resolution import Resolution
 
 
 class LldLine(NamedTuple):
@@ -67,21 +63,11 @@ class Driver(Protocol):
 
     def warn(self, message: str) -> None: ...
 
+    def host_compiler(self) -> list[str]:
+        """Clang, with the options that choose the host's machine."""
+
     def lld_lines(self, targets: Sequence[TargetId]) -> dict[TargetId, LldLine]:
         """How clang would link each target's bitcode."""
 
     def spirv_jobs(self, inputs: Sequence[str], output: str) -> list[Job]:
         """The jobs, to be run in order, by which clang would link bitcode into SPIR-V."""
-
-
-class LinkDriver(Driver, Protocol):
-    """What a whole link needs, beyond what generating code does."""
-
-    def host_compiler(self) -> list[str]:
-        """Clang, with the options that choose the host's machine."""
-
-    def resolved(self, resolution: "Resolution") -> None:
-        """Told what is in the link, before anything can go wrong with it."""
-
-    def linked(self, resolution: "Resolution", bundle: Chunks, objects: Sequence[str]) -> None:
-        """Told what the device link made."""

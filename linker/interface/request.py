@@ -1,4 +1,4 @@
-"""What the linker is asked to do."""
+"""Defines what the linker is asked to do."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple

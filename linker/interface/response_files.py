@@ -1,4 +1,4 @@
-"""Response files (`@file`), split the way clang and the GNU tools split them."""
+"""Reads response files (`@file`) as clang and the GNU tools do."""
 
 import os
 import re

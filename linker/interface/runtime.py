@@ -1,4 +1,4 @@
-"""Which release of the HIP runtime a library is."""
+"""Gives the release of the HIP runtime that a library belongs to."""
 
 import os
 import re

@@ -1,1 +1,1 @@
-"""What leads the host code to its fat binary."""
+"""Makes what leads the host code to its fat binary."""

@@ -1,4 +1,4 @@
-"""One object that holds a fat binary, and the host parts of the members that only device code needs.
+"""Makes one object that holds a fat binary, and the host parts of the members that only device code needs.
 
 The final link may meet such a member again: in its archive, or carried by another device link.
 """
@@ -13,13 +13,13 @@ from hipcc_py.bundler.host.offload_entries import ENTRY_PREFIX
 from hipcc_py.linker.host.host_tools import compile_for_host, join_objects
 from hipcc_py.linker.inputs.objects import InputFile
 from hipcc_py.linker.inputs.unit_symbols import FAT_BINARY, HANDLE, MANAGED_POINTER, WRAPPER
-from hipcc_py.linker.interface.protocols import LinkDriver
+from hipcc_py.linker.interface.protocols import Driver
 
 _CONSTRUCTOR_SECTIONS = (".init_array", ".ctors")
 
 
 def joined(
-    objects: Sequence[str], carried: Sequence[InputFile], link_id: str, host_linker: str, driver: LinkDriver
+    objects: Sequence[str], carried: Sequence[InputFile], link_id: str, host_linker: str, driver: Driver
 ) -> Chunks:
     paths = [*objects, *(native_object(file, driver) for file in carried if len(host_part(file)))]
     file = elf.Elf(map_file(join_objects(host_linker, paths, driver)))
@@ -36,7 +36,7 @@ def joined(
     return with_symbols(changed, for_originals, {})
 
 
-def native_object(file: InputFile, driver: LinkDriver) -> str:
+def native_object(file: InputFile, driver: Driver) -> str:
     if file.has_host_bitcode:
         return compile_for_host("member.bc", [host_part(file)], driver)
     path = driver.scratch_path("member.o")

@@ -1,4 +1,4 @@
-"""The constructor that objects of the new offload driver lack.
+"""Writes the constructor that objects of the new offload driver lack.
 
 Upstream's walks the whole section of records, so it cannot share a program with a second device link. Ours lists its
 records by symbol, and finds the fat binary as a classic unit does, so that both kinds end up in one module.

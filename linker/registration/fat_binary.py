@@ -1,8 +1,9 @@
-"""From code objects to the bundle that the runtime reads. Compiles without `-fgpu-rdc` use this too."""
+"""Makes the bundle that the runtime reads. Compiles without `-fgpu-rdc` use this too."""
 
 from collections.abc import Callable, Mapping, Sequence
 
 from hipcc_py.bundler.base.binary import Chunks
+from hipcc_py.bundler.check.bundle_check import check_bundle
 from hipcc_py.bundler.check.faults import COMPRESSION_SINCE
 from hipcc_py.bundler.code_object.code_object import CodeObject
 from hipcc_py.bundler.code_object.code_object_writer import with_one_note
@@ -15,8 +16,6 @@ from hipcc_py.bundler.offload import compression
 from hipcc_py.bundler.offload.bundle import Bundle, Entry, entry_id, table_size, write_bundle
 from hipcc_py.linker.interface.errors import LinkError, report
 from hipcc_py.linker.interface.request import Policy
-from hipcc_py.linker.verification.examine import examine
-from hipcc_py.linker.verification.problems import UNLOADABLE
 
 _HOST_ENTRY = Entry("host-x86_64-unknown-linux-gnu-", memoryview(b""))  # the runtime only skips it
 
@@ -40,11 +39,11 @@ def finished(entry: Entry) -> Entry:
 
 def require_loadable(name: str, entries: list[Entry]) -> None:
     """Stop a compile whose code objects no runtime would load. What a given runtime makes of them is for the link."""
-    linked = [entry for entry in entries if not is_bitcode(entry.payload)]
-    if any(entry.kind != "host" for entry in linked) and (
-        causes := examine(Bundle(linked, 0, table_size(entries))).causes
-    ):
-        raise LinkError(report(UNLOADABLE.summary, (f"{name}: {cause}" for cause in causes), UNLOADABLE.cure))
+    linked = [entry for entry in entries if entry.kind != "host" and not is_bitcode(entry.payload)]
+    if linked and (errors := check_bundle(name, Bundle(linked, 0, table_size(entries)))[0]):
+        raise LinkError(
+            report("the runtime could not load this device code:", (each.with_place for each in errors), errors[0].cure)
+        )
 
 
 def pack(entries: Sequence[Entry], policy: Policy, warn: Callable[[str], None]) -> Chunks:

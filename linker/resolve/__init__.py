@@ -1,0 +1,1 @@
+"""Decides which units and targets a link has."""

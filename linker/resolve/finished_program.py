@@ -1,4 +1,4 @@
-"""Which units a program was linked from.
+"""Finds which units a program was linked from.
 
 No host linker can be asked any more, so the program itself must say: by the names that its constructors register,
 which survive stripping, and by its symbols if it has them.

@@ -1,4 +1,4 @@
-"""Which inputs have a fat binary already: from `--device-link`, `--emit-static-lib`, `-r`, or assembly by hand."""
+"""Finds which inputs have a fat binary already: from `--device-link`, `--emit-static-lib`, `-r`, or assembly by hand."""
 
 from collections.abc import Sequence
 

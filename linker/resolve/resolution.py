@@ -1,4 +1,4 @@
-"""One resolution for host and device symbols.
+"""Resolves host and device symbols together.
 
 The host linker decides which members the host code needs. Device code may need more: a member that defines a
 needed device symbol joins the link wherever its archive stands, host part included, which may pull in more still.

@@ -1,4 +1,4 @@
-"""Which targets a link can have, given what was asked for and what each unit was compiled for.
+"""Finds which targets a link can have, given what was asked for and what each unit was compiled for.
 
 Code for "any" xnack or sramecc mode narrows to on or off. Code for on never mixes with code for off.
 """

@@ -1,4 +1,4 @@
-"""`--hipcc-why`: the shortest chain of references from the command line to a member, kernel or symbol."""
+"""Gives `--hipcc-why` the shortest chain of references from the command line to a member, kernel or symbol."""
 
 import os
 import re

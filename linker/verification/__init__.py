@@ -1,1 +1,1 @@
-"""Holding a compile or a link to the promise."""
+"""Checks what only a link can see: that nothing of its inputs is lost."""

@@ -1,15 +1,17 @@
-"""Questions about the kernels and variables that a link's inputs register."""
+"""Checks the kernels and variables that a link's inputs register."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from hipcc_py.bundler.base.demangle import demangle
+from hipcc_py.bundler.gpu.targets import TargetId
 from hipcc_py.bundler.host.offload_entries import unreachable_records
 from hipcc_py.bundler.host.registrations import Registration, read_registrations
 from hipcc_py.linker.inputs.objects import InputFile
 from hipcc_py.linker.interface.errors import LinkError, report
 
-from . import problems
-from .examine import Provided
+from . import link_findings
+
+Provided = dict[TargetId, set[str]]  # the kernels and variables of a bundle's code objects
 
 
 def registrations_of(file: InputFile) -> list[Registration]:
@@ -50,4 +52,4 @@ def refuse_unreachable_records(files: Iterable[InputFile]) -> None:
         with file.open() as contents:
             offenders += [f"{file.name}: {demangle(name)}" for name in unreachable_records(contents)]
     if offenders:
-        raise LinkError(report(problems.UNREACHABLE.summary, offenders, problems.UNREACHABLE.cure))
+        raise LinkError(report(link_findings.UNREACHABLE.cause, offenders, link_findings.UNREACHABLE.cure))

@@ -1,4 +1,4 @@
-"""The promise: on every target, each kernel and variable of every linked unit is in a code object that loads.
+"""Checks that on every target, each kernel and variable of every linked unit is in a code object that loads.
 
 Verification reads files. It loads no COMGR, and does not look into shared libraries.
 """
@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from hipcc_py.bundler.base.binary import Chunks, map_file
 from hipcc_py.bundler.base.demangle import demangle
 from hipcc_py.bundler.base.errors import printable, reading
+from hipcc_py.bundler.check.bundle_check import check_bundle
+from hipcc_py.bundler.check.findings import Finding
 from hipcc_py.bundler.elf import elf
 from hipcc_py.bundler.gpu.matching import SPIRV
 from hipcc_py.bundler.gpu.releases import format_release
@@ -24,10 +26,10 @@ from hipcc_py.linker.interface.request import Policy
 from hipcc_py.linker.resolve.resolution import Resolution
 from hipcc_py.linker.resolve.target_choice import serves
 
-from . import problems
-from .examine import Provided, examine
-from .output import holds_bundle, missing_names, stray_wrappers
+from . import link_findings
+from .linked_output import holds_bundle, missing_names, stray_wrappers
 from .registered import (
+    Provided,
     absent,
     binds_textures,
     is_left_out_by_source,
@@ -44,8 +46,8 @@ class Verifier:
     """Gathers findings; `conclude` then reports them all at once."""
 
     def __init__(self, policy: Policy, warn: Callable[[str], None]) -> None:
-        self._policy, self._warn = policy, warn
-        self._offenders: dict[problems.Problem, list[str]] = {}
+        self.policy, self._warn = policy, warn
+        self._offenders: dict[Finding, list[str]] = {}
         self._targets: dict[str, list[TargetId]] = {}
         self._finished: dict[InputFile, Provided] = {}
         self._bitcode: list[InputFile] = []  # what they register cannot be read until it is compiled
@@ -75,7 +77,7 @@ class Verifier:
             for unit, module in program.items():
                 symbols = (each for each in module.defined.values() if each.kind == "kernel" or each.name in wanted)
                 for each in (Registration(*symbol[:2]) for symbol in symbols if symbol.name not in provided[target]):
-                    problem = problems.HIDDEN if each.may_be_hidden_by_clang else problems.LOST
+                    problem = link_findings.HIDDEN if each.may_be_hidden_by_clang else link_findings.LOST
                     self._noted.add(each.name)
                     self._add(problem, absent(str(unit), [each], {target: provided[target]}))
             in_source[target] = provided[target].union(*(module.defined for module in program.values()))
@@ -86,9 +88,9 @@ class Verifier:
             if file.units:
                 self._note_left_out(file, file.name, awaited, in_source)
             else:
-                self._add(problems.HOST_ONLY, absent(file.name, awaited, in_source))
-        if self._policy.runtime and self._policy.runtime < _SHARED_VARIABLES_SINCE:
-            self._add(problems.REGISTERED_TWICE, shared_variables(registered))
+                self._add(link_findings.HOST_ONLY, absent(file.name, awaited, in_source))
+        if self.policy.runtime and self.policy.runtime < _SHARED_VARIABLES_SINCE:
+            self._add(link_findings.REGISTERED_TWICE, shared_variables(registered))
 
     def check_output(self, path: str, name: str, bundle: Chunks) -> None:
         """The host linker's work: our bundle is there, each wrapper leads to one, and any that LTO made is sound."""
@@ -99,10 +101,10 @@ class Verifier:
         file = elf.Elf(data) if elf.is_elf(data) else None
         section = file and file.section(FAT_BINARY_SECTION)
         if bundle and not holds_bundle(data, bundle, section.offset if section else 0):
-            self._offenders[problems.DROPPED] = []
+            self._offenders[link_findings.DROPPED] = []
         elif file and not self._has_errors:
             with reading(name, "build its objects again"):
-                self._add(problems.ASTRAY, stray_wrappers(file))
+                self._add(link_findings.ASTRAY, stray_wrappers(file))
         if self._bitcode and not self._has_errors:
             self._check_names_from_bitcode(data, name)
         if file and section and not all(each.units for each in self._bitcode):
@@ -114,15 +116,15 @@ class Verifier:
                         self._targets[label] = targets
 
     def conclude(self) -> None:
-        """Warn of doubts, and raise if there are errors."""
+        """Give the warnings, and raise if there are errors."""
         distinct = {tuple(targets) for targets in self._targets.values() if targets}
         wanted = {target for targets in distinct for target in targets}
         if not all(SPIRV in available or serves(available, target) for available in distinct for target in wanted):
-            self._add(problems.DIFFERING, map(self._with_targets, self._targets))
-        errors, runtime = [], self._policy.runtime and format_release(self._policy.runtime)
+            self._add(link_findings.DIFFERING, map(self._with_targets, self._targets))
+        errors, runtime = [], self.policy.runtime and format_release(self.policy.runtime)
         for problem, offenders in self._offenders.items():
-            text = report(problem.summary.format(runtime=runtime), offenders, problem.cure)
-            if not problem.is_doubt or self._policy.verify == "strict":
+            text = report(problem.cause.format(runtime=runtime), offenders, problem.cure)
+            if problem.severity == "error" or self.policy.verify == "strict":
                 errors.append(text)
             else:
                 self._warn(text)
@@ -130,11 +132,10 @@ class Verifier:
 
     def _check_bundle(self, name: str, bundle: Bundle) -> Provided:
         """Check that each code object loads, and return what each provides."""
-        found, needs, provided = examine(bundle)
-        self._add(problems.UNLOADABLE, (f"{name}: {cause}" for cause in found))
-        if runtime := self._policy.runtime:
-            self._add(problems.TOO_NEW, (f"{name}: {need}" for need in sorted(needs) if need.since > runtime))
-        return provided
+        errors, provided = check_bundle(name, bundle, self.policy.runtime)
+        for each in errors:
+            self._add(link_findings.TOO_NEW if each.kind == "too-new" else link_findings.UNLOADABLE, [each.with_place])
+        return {target: (provided.get(target) or set()) for target in _targets_of(bundle) if target != SPIRV}
 
     def _check_finished_code(self, files: Sequence[InputFile], requested: Sequence[TargetId]) -> None:
         """Objects compiled without `-fgpu-rdc`, each with a bundle of its own."""
@@ -143,7 +144,7 @@ class Verifier:
                 stored = list(contents.fat_binaries())
                 bundles = [self._check_bundle(file.name, bundle) for bundle in stored]
                 causes = list(wrappers.faults_in_object(contents.elf)) if contents.elf else []
-            self._add(problems.UNLOADABLE, (f"{file.name}: {cause}" for cause in causes))
+            self._add(link_findings.UNLOADABLE, (f"{file.name}: {cause}" for cause in causes))
             self._bitcode += [file] if file.has_host_bitcode else []
             for number, found in enumerate(stored):
                 self._targets[file.name + (f", bundle {number + 1}" if number else "")] = _targets_of(found)
@@ -154,7 +155,7 @@ class Verifier:
                 self._note_left_out(file, file.name, registrations_of(file), self._finished[file])
         for name, available in self._targets.items():
             if lacking := [str(target) for target in requested if available and not serves(available, target)]:
-                self._add(problems.UNSERVED, [f"{self._with_targets(name)} lacks {', '.join(lacking)}"])
+                self._add(link_findings.UNSERVED, [f"{self._with_targets(name)} lacks {', '.join(lacking)}"])
 
     def _check_prelinked_code(self, holders: Mapping[InputFile, InputFile]) -> None:
         """Files whose fat binary is in another input, which `_check_finished_code` has read."""
@@ -167,7 +168,7 @@ class Verifier:
                 }
                 for target, names in in_source.items():
                     expected = [each for each in registered if each.name in names]
-                    self._add(problems.STALE, absent(owner, expected, {target: provided[target]}))
+                    self._add(link_findings.STALE, absent(owner, expected, {target: provided[target]}))
                 self._note_left_out(file, owner, registered, {t: provided[t] | in_source[t] for t in provided})
 
     def _check_names_from_bitcode(self, output: memoryview, name: str) -> None:
@@ -179,16 +180,16 @@ class Verifier:
             symbol = finding.symbol or ""
             owner = owners.get(symbol)
             if finding.kind == "hidden-variable":
-                problem = problems.HIDDEN
+                problem = link_findings.HIDDEN
             elif finding.kind == "left-out" or (owner and is_left_out_by_source(symbol, owner)):
-                problem = problems.LEFT_OUT
+                problem = link_findings.LEFT_OUT
             else:
-                problem = problems.UNBACKED
+                problem = link_findings.UNBACKED
             self._add(problem, [f"{owner.name if owner else printable(name)}: {demangle(symbol)}"])
 
     @property
     def _has_errors(self) -> bool:
-        return not all(problem.is_doubt for problem in self._offenders)
+        return any(problem.severity == "error" for problem in self._offenders)
 
     def _note_left_out(
         self, file: InputFile, owner: str, registered: Sequence[Registration], provided: Provided
@@ -197,14 +198,14 @@ class Verifier:
             if absences := list(absent(owner, [each], provided)):
                 self._noted.add(each.name)
                 if each.kind == "texture" and each.may_be_hidden_by_clang and binds_textures(file):
-                    self._add(problems.LOST_TEXTURE, absences)
+                    self._add(link_findings.LOST_TEXTURE, absences)
                 else:
-                    self._add(problems.HIDDEN if each.may_be_hidden_by_clang else problems.LEFT_OUT, absences)
+                    self._add(link_findings.HIDDEN if each.may_be_hidden_by_clang else link_findings.LEFT_OUT, absences)
 
     def _with_targets(self, name: str) -> str:
         return f"{name} (has {', '.join(map(str, self._targets[name]))})"
 
-    def _add(self, problem: problems.Problem, offenders: Iterable[str]) -> None:
+    def _add(self, problem: Finding, offenders: Iterable[str]) -> None:
         for offender in offenders:
             self._offenders.setdefault(problem, []).append(offender)
 

@@ -12,7 +12,7 @@ from tests.support.splitting import reuse
 _AT_ONCE = """
 import sys
 from hipcc_py.main import main
-from hipcc_py.preambles import demand
+from hipcc_py.driver.compile.preambles import demand
 demand.is_due = lambda *_: True
 sys.exit(main())
 """

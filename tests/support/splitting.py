@@ -6,8 +6,7 @@ import sys
 
 _AT_ANY_SIZE = """
 import sys
-from hipcc_py.linker.codegen import generate
-from hipcc_py.linker.partition import plan
+from hipcc_py.linker.codegen import generate, partitions as plan
 from hipcc_py.main import main
 generate.SMALLEST_WORTH_SPLITTING, plan.SMALLEST_WORTH_A_JOB, plan.LARGEST_WANTED = 0, 0, 1
 sys.exit(main())

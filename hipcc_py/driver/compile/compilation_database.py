@@ -1,4 +1,4 @@
-"""`-MJ` and `-gen-cdb-fragment-path`. Clang's driver writes these itself, but not while it only plans."""
+"""Writes the files of `-MJ` and `-gen-cdb-fragment-path`, which clang's driver does not while it only plans."""
 
 import os
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""From source files to jobs. Each source is planned on its own."""
+"""Plans and runs the compiles of a call, each source on its own."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""The clang command for one source of a call, with the defaults of its language."""
+"""Makes the clang command for one source of a call, with the defaults of its language."""
 
 import os
 from collections.abc import Sequence

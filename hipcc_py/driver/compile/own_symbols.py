@@ -1,4 +1,4 @@
-"""The last step of an `-fgpu-rdc` compile with an older clang: see `linker/registration/unit_symbols.py`."""
+"""Adds to an older clang's `-fgpu-rdc` object the symbols that `linker/inputs/unit_symbols.py` describes."""
 
 from hipcc_py.bundler.base.output import write_chunks
 from hipcc_py.bundler.host.relocatable import Relocatable

@@ -1,4 +1,4 @@
-"""Changes to clang's plan for one source that save time and leave the result as it was."""
+"""Changes clang's plan for one source so as to save time and leave the result as it was."""
 
 import re
 from functools import partial

@@ -1,4 +1,4 @@
-"""What a linking call is to produce, and the call as a plain link of objects, for clang to plan."""
+"""Decides what a linking call is to produce, and restates it as a plain link of objects for clang to plan."""
 
 import os
 from collections.abc import Sequence

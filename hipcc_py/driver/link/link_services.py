@@ -1,12 +1,8 @@
-"""What we lend the linker: the toolchain, a way to run jobs, and the user's ear."""
+"""Gives the linker the toolchain, a way to run jobs, and a way to speak to the user."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from hipcc_py.bundler.base.binary import Chunks
 from hipcc_py.bundler.gpu.targets import TargetId
-from hipcc_py.console import messages
-from hipcc_py.driver.compile.saved_temps import save_device_link, temps_folder
 from hipcc_py.driver.options import settings
 from hipcc_py.driver.options.table import Role
 from hipcc_py.driver.plan.session import Session
@@ -16,12 +12,9 @@ from hipcc_py.linker.interface.protocols import LldLine
 
 from . import lld_line
 
-if TYPE_CHECKING:
-    from hipcc_py.linker.resolve.resolution import Resolution
-
 
 class LinkServices:
-    """The linker's `LinkDriver`."""
+    """The linker's `Driver`."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -30,16 +23,6 @@ class LinkServices:
     def host_compiler(self) -> list[str]:
         machine = self._session.line.with_role(Role.MACHINE)
         return [self._session.toolchain.clang, *(word for argument in machine for word in argument.words)]
-
-    def resolved(self, resolution: "Resolution") -> None:
-        if names := self._session.line.values("--hipcc-why="):
-            from hipcc_py.linker.resolve.why import explain
-
-            messages.write(messages.STDOUT, explain(names, resolution))
-
-    def linked(self, resolution: "Resolution", bundle: Chunks, objects: Sequence[str]) -> None:
-        if (folder := temps_folder(self._session.line)) is not None:
-            save_device_link(resolution, bundle, objects, folder, self)
 
     def scratch_path(self, name: str) -> str:
         return self._session.runner.scratch_path(name)

@@ -1,4 +1,4 @@
-"""One call's link: planned by clang before anything is compiled, and then handed to `linker`."""
+"""Runs one call's link, which clang plans before anything is compiled, and `linker` then makes."""
 
 from collections.abc import Sequence
 
@@ -7,8 +7,9 @@ from hipcc_py.bundler.base.output import write_chunks
 from hipcc_py.bundler.gpu.matching import SPIRV
 from hipcc_py.bundler.gpu.processors import PROCESSORS
 from hipcc_py.bundler.gpu.targets import TargetId
+from hipcc_py.console import messages
 from hipcc_py.console.errors import UsageError
-from hipcc_py.driver.compile.saved_temps import stem
+from hipcc_py.driver.compile.saved_temps import stem, temps_folder
 from hipcc_py.driver.options.table import Role
 from hipcc_py.driver.plan import new_driver
 from hipcc_py.driver.plan.session import Session
@@ -18,11 +19,13 @@ from hipcc_py.linker.codegen.lld_link import LldLink
 from hipcc_py.linker.host.named_inputs import offloads_other_than_hip, targets_in_inputs
 from hipcc_py.linker.interface.jobs import Job
 from hipcc_py.linker.interface.request import LinkRequest
-from hipcc_py.linker.link import link
+from hipcc_py.linker.link import FailedLink, LinkResult, link
+from hipcc_py.linker.resolve.resolution import Resolution
 from hipcc_py.linker.verification import openmp
 
 from .link_line import Product, host_command, product_of
 from .link_services import LinkServices
+from .link_temps import save_device_link
 from .lld_line import sample_link
 
 
@@ -104,20 +107,34 @@ class Linking:
         return offloads_other_than_hip(self._host_link.argv)
 
     def _link_objects(self, request: LinkRequest) -> None:
+        try:
+            result = self._make_product(request)
+        except FailedLink as failure:
+            self._explain(failure.resolution)
+            raise
+        self._explain(result.resolution)
+        if result.bundle and (folder := temps_folder(self._session.line)) is not None:
+            save_device_link(result, folder, self._services)
+        self._execute(self._steps[self._link_place + 1 :] if self._product is Product.PROGRAM else [])
+
+    def _make_product(self, request: LinkRequest) -> LinkResult:
         line = self._session.line
         if self._product is Product.PROGRAM:
-            link(request, self._services)
-            self._execute(self._steps[self._link_place + 1 :])
-            return
+            return link(request, self._services)
         if self._product is Product.DEVICE_LINK:
-            device_link.device_link(request, self._services)
-        elif self._product is Product.STATIC_LIBRARY:
+            return device_link.device_link(request, self._services)
+        if self._product is Product.STATIC_LIBRARY:
             inputs = [each.value for each in line.with_role(Role.INPUT) if not each.is_source]
-            device_link.static_library(request, [*self.objects, *inputs], self._services)
-        elif self._product is Product.CODE_OBJECTS:
-            device_link.code_objects(request, line.value("-o"), self._services)
-        else:
-            device_link.bare_bundle(request, self._services)
+            return device_link.static_library(request, [*self.objects, *inputs], self._services)
+        if self._product is Product.CODE_OBJECTS:
+            return device_link.code_objects(request, line.value("-o"), self._services)
+        return device_link.bare_bundle(request, self._services)
+
+    def _explain(self, resolution: Resolution) -> None:
+        if names := self._session.line.values("--hipcc-why="):
+            from hipcc_py.linker.resolve.why import explain
+
+            messages.write(messages.STDOUT, explain(names, resolution))
 
     def _device_link_outline(self, targets: Sequence[TargetId]) -> list[Job]:
         native = [target for target in targets if target != SPIRV]

@@ -1,0 +1,1 @@
+"""Reads the command line, and adds what hipcc would."""

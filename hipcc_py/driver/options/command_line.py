@@ -1,4 +1,4 @@
-"""A command line, split into arguments that keep their spelling and their order."""
+"""Splits a command line into arguments that keep their spelling and their order."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""What hipcc adds to a command line. It differs by release, and the machine code depends on it."""
+"""Lists what hipcc adds to a command line. It differs by release, and the machine code depends on it."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""The values of the options that we act on ourselves, checked."""
+"""Reads and checks the values of the options that we act on ourselves."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""The options that the driver must recognise. Every other one goes to clang as it is."""
+"""Lists the options that the driver must recognise. Every other one goes to clang as it is."""
 
 from enum import Enum, auto
 from typing import NamedTuple

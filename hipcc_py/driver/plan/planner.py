@@ -7,7 +7,7 @@ from hipcc_py.console import messages
 from hipcc_py.console.errors import AlreadyReported
 from hipcc_py.driver.options import settings
 from hipcc_py.driver.options.command_line import CommandLine
-from hipcc_py.driver.options.targets import Targets
+from hipcc_py.driver.options.target_sources import Targets
 from hipcc_py.jobs.runner import Runner
 from hipcc_py.linker.interface.jobs import Job, JobFailed, Outcome
 

@@ -1,4 +1,4 @@
-"""What the steps of one call share: the command line, the toolchain, a way to run jobs, and the files to come."""
+"""Holds what the steps of one call share: the command line, the toolchain, a way to run jobs, and the files to come."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -11,7 +11,7 @@ from hipcc_py.console import messages
 from hipcc_py.driver.options import defaults, settings
 from hipcc_py.driver.options.command_line import CommandLine
 from hipcc_py.driver.options.table import Role
-from hipcc_py.driver.options.targets import Targets
+from hipcc_py.driver.options.target_sources import Targets
 from hipcc_py.jobs.runner import Runner, format_command
 from hipcc_py.linker.interface.jobs import Job
 from hipcc_py.toolchain.installation import Toolchain

@@ -1,4 +1,4 @@
-"""A step is one command of clang's plan. It knows its kind, and which of its words are files.
+"""Defines a step: one command of clang's plan, which knows its kind and which of its words are files.
 
 So a file is moved by its place in the command, and never by replacing text: an output may be named `gfx90a`.
 """

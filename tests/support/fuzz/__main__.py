@@ -44,7 +44,7 @@ def fuzz(name: str, seconds: int) -> bool:
     for seed in TARGETS[name].beside:
         shutil.copy(SEEDS / seed, work)
     limits = [f"-max_total_time={seconds}", "-timeout=10", "-rss_limit_mb=2048", "-print_final_stats=1"]
-    command = [sys.executable, "-m", "tests.damage.fuzz.engine", name, faults, corpus, f"-artifact_prefix={faults}/"]
+    command = [sys.executable, "-m", "tests.support.fuzz.engine", name, faults, corpus, f"-artifact_prefix={faults}/"]
     with open(log, "wb") as output:
         status = subprocess.run([*command, *limits], stdout=output, stderr=output).returncode
     found = sorted(faults.iterdir())

@@ -1,4 +1,4 @@
-"""The little of the preprocessor's syntax that we read ourselves. Anything unusual ends the reading."""
+"""Reads the directives that a file starts with. Anything unusual ends the reading."""
 
 import os
 import re

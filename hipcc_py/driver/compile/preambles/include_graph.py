@@ -1,4 +1,4 @@
-"""The includes of one pass, from `-dependency-dot`, which drops the slash that a path starts with."""
+"""Reads the includes of one pass, from `-dependency-dot`, which drops the slash that a path starts with."""
 
 import re
 from collections.abc import Sequence

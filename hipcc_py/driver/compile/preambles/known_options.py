@@ -1,4 +1,4 @@
-"""The options of `clang -cc1` under which a precompiled header is known to change nothing.
+"""Lists the options of `clang -cc1` under which a precompiled header is known to change nothing.
 
 Any other option gives a pass the plain path. So one that is missing here costs time, and never correctness.
 """

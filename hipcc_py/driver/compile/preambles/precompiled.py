@@ -1,4 +1,4 @@
-"""A precompiled header, and its place in the cache."""
+"""Keeps a precompiled header in the cache."""
 
 import marshal
 import os

@@ -1,4 +1,4 @@
-"""The closed list of headers that are precompiled by default. `test_differential.py` holds each to a plain compile."""
+"""Lists the only headers that are precompiled by default. `test_differential.py` holds each to a plain compile."""
 
 import os
 from collections.abc import Iterable

@@ -8,7 +8,7 @@ import pytest
 from tests.support.cached_compiles import assert_same_with_cache as check
 from tests.support.cached_compiles import compile_once
 from tests.support.sandbox import GFX90A, RDC
-from tests.support.toolchains import CLANG_15, CLANG_19, ROCM_7, on_every_toolchain, on_toolchains
+from tests.support.toolchains import CLANG_15, CLANG_19, REPOSITORY, ROCM_7, on_every_toolchain, on_toolchains
 
 # Clang forces a header of this name on every HIP file. A tiny one in its place makes each pass quick.
 WRAPPER = "system/__clang_hip_runtime_wrapper.h"
@@ -20,7 +20,7 @@ KERNEL = "KERNEL(k) { *out = VALUE; }"
 @pytest.fixture
 def project(box):
     """One that has its own headers precompiled too."""
-    tiny = os.path.join(os.path.dirname(__file__), "../support/tiny_hip.h")
+    tiny = REPOSITORY / "tests/support/tiny_hip.h"
     (box / "system").mkdir()
     shutil.copy(tiny, box / WRAPPER)
     box.variables |= {"HIPCC_PY_CACHE": str(box.folder.parent / "cache"), "HIPCC_PY_PRECOMPILE": "auto"}

@@ -1,4 +1,4 @@
-"""The objects that a device link adds to the host link: the fat binary, and what leads each unit to it.
+"""Makes the objects that a device link adds to the host link: the fat binary, and what leads each unit to it.
 
 `unit_symbols.py` explains the names. They are all hidden, so that a program and its shared libraries keep their own.
 """
@@ -17,7 +17,7 @@ from hipcc_py.linker.host import large_code
 from hipcc_py.linker.host.host_tools import compile_for_host
 from hipcc_py.linker.inputs.objects import InputFile
 from hipcc_py.linker.inputs.unit_symbols import FAT_BINARY, FAT_BINARY_SYMBOL, HANDLE, LINKED, WRAPPER
-from hipcc_py.linker.interface.protocols import LinkDriver
+from hipcc_py.linker.interface.protocols import Driver
 from hipcc_py.linker.resolve.resolution import Resolution
 
 from .entry_table import constructor_source
@@ -28,7 +28,7 @@ _MACHINES = {"x86_64": elf.EM_X86_64, "aarch64": elf.EM_AARCH64, "ppc64le": elf.
 _ADDRESS_RELOCATIONS = {elf.EM_X86_64: 1, elf.EM_AARCH64: 257, elf.EM_PPC64: 38}
 
 
-def write_registration(bundle: Chunks, resolution: Resolution, driver: LinkDriver) -> list[str]:
+def write_registration(bundle: Chunks, resolution: Resolution, driver: Driver) -> list[str]:
     """The paths of the objects that the host link lacks. Without a bundle that is seldom any."""
     paths = []
     if bundle or any(_stray_handles(resolution)):
@@ -36,8 +36,6 @@ def write_registration(bundle: Chunks, resolution: Resolution, driver: LinkDrive
         write_chunks(paths[0], registration_object(bundle, resolution))
     if bundle and (source := constructor_source(resolution.registering_files, resolution.id)):
         paths.append(compile_for_host("hip-entries.c", [encode(source)], driver))
-    if bundle:
-        driver.linked(resolution, bundle, paths)
     return paths
 
 

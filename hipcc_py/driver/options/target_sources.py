@@ -1,4 +1,4 @@
-"""Where targets come from: flags, then HCC_AMDGPU_TARGET, then the link's other inputs, then this machine."""
+"""Chooses the targets: by flags, then HCC_AMDGPU_TARGET, then the link's other inputs, then this machine."""
 
 import re
 from collections.abc import Callable, Sequence

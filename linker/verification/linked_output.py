@@ -1,15 +1,17 @@
-"""What the host linker made of the device code."""
+"""Checks what the host linker made of the device code."""
 
 import re
 from collections.abc import Iterator
 from itertools import accumulate
 
 from hipcc_py.bundler.base.binary import Chunks
+from hipcc_py.bundler.check.check import check_binary
+from hipcc_py.bundler.check.faults import wrapper_fault
 from hipcc_py.bundler.check.findings import Finding
 from hipcc_py.bundler.elf import elf
 from hipcc_py.bundler.elf.image import Image
+from hipcc_py.bundler.files.locate import Binary
 from hipcc_py.bundler.host import wrappers
-from hipcc_py.bundler.offload.bundle import is_bundle
 
 _PIECE = 1 << 24  # bytes compared at a time
 
@@ -26,16 +28,10 @@ def holds_bundle(data: memoryview, bundle: Chunks, hint: int) -> bool:
 def stray_wrappers(file: elf.Elf) -> Iterator[str]:
     if file.header.type == elf.ET_REL or not file.section(wrappers.SECTION):
         return
-    for wrapper in wrappers.read_wrappers(Image(file)):
-        found = file.data[wrapper.bundle_offset :] if wrapper.bundle_offset is not None else file.data[:0]
-        is_elsewhere = wrapper.pointer.address is None or wrapper.magic == wrappers.KPACK_MAGIC
-        if not (wrapper.is_valid and (is_elsewhere or is_bundle(found) or elf.is_elf(found))):
-            yield f"the wrapper at {wrapper.address:#x}"
+    found = (wrapper_fault(wrapper, file.data) for wrapper in wrappers.read_wrappers(Image(file)))
+    yield from (each.cause for each in found if each and each.kind != "unlinked")  # a later link may define the bundle
 
 
 def missing_names(data: memoryview, name: str) -> list[Finding]:
     """What `check` says of the names that a linked file registers."""
-    from hipcc_py.bundler.check.check import check_binary
-    from hipcc_py.bundler.files.locate import Binary
-
     return [finding for finding in check_binary(Binary(data, name)) if finding.symbol]
