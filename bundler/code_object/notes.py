@@ -1,4 +1,4 @@
-"""Reads the notes of a code object, and the metadata in them: a MessagePack map that names the target and lists the kernels.
+"""Reads a code object's notes, whose metadata is a MessagePack map that names the target and lists the kernels.
 
 A linker leaves one such note per input, and COMGR silently drops some of those with all their kernels, so we always
 merge them into one.

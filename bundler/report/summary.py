@@ -1,4 +1,4 @@
-"""Summarises what a file holds, by bundle and by target. Only headers are read, so this is quick on any size of file."""
+"""Summarises a file by bundle and by target. Only headers are read, so this is quick at any size."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator

@@ -1,4 +1,4 @@
-"""Reads an object of a link, and the translation units of `-fgpu-rdc` code in it, which are what a device link takes."""
+"""Reads an object of a link, and its translation units of `-fgpu-rdc` code, which a device link takes."""
 
 import os
 from collections import Counter

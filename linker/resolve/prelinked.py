@@ -1,4 +1,4 @@
-"""Finds which inputs have a fat binary already: from `--device-link`, `--emit-static-lib`, `-r`, or assembly by hand."""
+"""Finds the inputs that have a fat binary already: from `--device-link`, `--emit-static-lib`, `-r` or by hand."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Writes one depfile for all passes over a source. In clang each pass overwrites it, and device-only headers are lost."""
+"""Writes one depfile for all passes. In clang each pass overwrites it, and device-only headers are lost."""
 
 import os
 from collections.abc import Callable, Sequence
