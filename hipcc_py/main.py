@@ -13,6 +13,7 @@ from hipcc_py.bundler.base.errors import Error, printable
 from .commands import SUBCOMMANDS
 from .console import messages, signals, streams
 from .console.errors import AlreadyReported, UsageError
+from .driver.launch import UNDER_CCACHE, launch
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -62,6 +63,8 @@ def _run_subcommand(name: str, *arguments: str) -> int:
 
 
 def _run_driver(arguments: list[str]) -> int:
+    if UNDER_CCACHE in os.environ or arguments[:1] == ["launch"]:
+        return launch(arguments if UNDER_CCACHE in os.environ else arguments[1:])
     if arguments == ["--hipcc-fingerprint"]:
         from .buildsystems.fingerprint import fingerprint
 
@@ -77,7 +80,7 @@ def _run_driver(arguments: list[str]) -> int:
 def _refuse_mistyped_subcommand(word: str) -> None:
     import difflib
 
-    for meant in difflib.get_close_matches(word.lower(), (*SUBCOMMANDS, "--help", "--version"), 1):
+    for meant in difflib.get_close_matches(word.lower(), (*SUBCOMMANDS, "launch", "--help", "--version"), 1):
         raise UsageError(f"'{word}' is neither a file nor a command; did you mean `hipcc-py {meant}`?")
 
 

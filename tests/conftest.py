@@ -11,15 +11,11 @@ pytest.register_assert_rewrite("tests.support")
 
 from tests.support.prebuilt import copy_prebuilt  # noqa: E402
 from tests.support.sandbox import Sandbox  # noqa: E402
-from tests.support.toolchains import (
-    CLANG_15,
-    TOOLCHAINS,
-    Toolchain,
-)
+from tests.support.toolchains import TOOLCHAINS, Toolchain  # noqa: E402
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addoption("--toolchain", choices=TOOLCHAINS, default=CLANG_15.name, help="for the tests that name none")
+    parser.addoption("--toolchain", choices=TOOLCHAINS, default="clang15", help="for the tests that name none")
     parser.addoption("--quick", action="store_true", help="run a sample of each file's tests")
 
 

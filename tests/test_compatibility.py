@@ -28,7 +28,7 @@ for module in bundler, repair:
         found[f"{name} members"] = sorted(each for each in dir(value) if not each.startswith("_"))
         if inspect.isfunction(value) or hasattr(value, "_fields"):
             found[name] = [f"{p.name} {p.kind} {p.default}" for p in inspect.signature(value).parameters.values()]
-for name in set(main.SUBCOMMANDS) - {"launch"}:
+for name in main.SUBCOMMANDS:
     parser = importlib.import_module(f"hipcc_py.commands.{name}").parser()
     found[f"{name} options"] = sorted(option for action in parser._actions for option in action.option_strings)
 print(json.dumps(found))

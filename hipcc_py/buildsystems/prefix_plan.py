@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from hipcc_py.driver.options import defaults
 from hipcc_py.toolchain import layouts
 from hipcc_py.toolchain.installation import Toolchain
 from hipcc_py.toolchain.prefix_marker import MARKER, is_prefix, marker_contents
@@ -16,6 +17,7 @@ _DATA = Path(__file__).with_name("data")
 
 _ALIASES = {
     "bin/hippy++": "hipcc",  # CMake refuses a HIP compiler with "hipcc" in its name
+    "lib/cmake/hip-lang/hip-lang-config-version.cmake": "../hip/hip-config-version.cmake",
     "lib/llvm": "../llvm",  # AMD, from 6.0
     "cmake": "lib/cmake/hip",  # AMD, before 5.2, as are the rest
     **{f"hip/{name}": f"../{name}" for name in ("bin", "cmake", "include", "lib", "share")},
@@ -31,7 +33,7 @@ _REPLACED = re.compile(r"hipcc|hipconfig|hipvars")
 def plan_prefix(toolchain: Toolchain, command: str) -> dict[str, Entry]:
     """The entries by their paths in the prefix. `command` is the hipcc-py that it is to run."""
     plan: dict[str, Entry] = {MARKER: File(marker_contents(remembered_variables(toolchain)))}
-    plan.update(_shipped_files(command))
+    plan.update(_shipped_files(command, toolchain))
     plan.update(_toolchain_links(toolchain))
     plan.update((path, Link(target, optional=not path.startswith("bin/"))) for path, target in _ALIASES.items())
     folders = {str(folder) for path in plan for folder in Path(path).parents}
@@ -45,7 +47,7 @@ def remembered_variables(toolchain: Toolchain) -> dict[str, str]:
     variables = {
         "HIP_PATH": toolchain.hip_path,
         "ROCM_PATH": toolchain.rocm_path,
-        "HIP_CLANG_PATH": _past_prefix(os.path.dirname(toolchain.clang)),
+        "HIP_CLANG_PATH": os.path.dirname(_real_clang(toolchain)),
         "HIP_DEVICE_LIB_PATH": os.pathsep.join(map(_past_prefix, toolchain.device_libraries)),
         "HIP_LIB_PATH": toolchain.runtime_folder,
     }
@@ -58,15 +60,44 @@ def _past_prefix(folder: str) -> str:
     return str(path.resolve() if any(is_prefix(str(parent)) for parent in path.parents) else path)
 
 
-def _shipped_files(command: str) -> Iterator[tuple[str, File]]:
+def _shipped_files(command: str, toolchain: Toolchain) -> Iterator[tuple[str, File]]:
     for source in sorted(filter(Path.is_file, _DATA.rglob("*"))):
         contents = source.read_bytes().replace(b"@HIPCC_PY@", os.fsencode(shlex.quote(command)))
-        yield str(source.relative_to(_DATA)), File(contents, executable=source.parent.name == "bin")
+        path, is_script = str(source.relative_to(_DATA)), source.parent.name == "bin"
+        if source.name != "amdclang++":
+            yield path, File(contents, is_script)
+            continue
+        yield path, File(_clang_script(contents, toolchain, "g++"), is_script)
+        yield path.removesuffix("++"), File(_clang_script(contents, toolchain, "gcc"), is_script)
+
+
+def _clang_script(template: bytes, toolchain: Toolchain, mode: str) -> bytes:
+    """AMD's amdclang++ finds the ROCm around it. Ours must be told."""
+    folder, name = os.path.split(_real_clang(toolchain))
+    twin = name.replace("clang++", "clang") if mode == "gcc" else re.sub(r"clang(?!\+)", "clang++", name)
+    has_twin = os.path.exists(os.path.join(folder, twin))
+    flags = defaults.if_needed(defaults.flags_for_tools(toolchain))
+    runtime = toolchain.runtime_folder
+    linking = [f"-L{runtime}"] if runtime and not layouts.is_system_folder(runtime) else []
+    words = {
+        b"@CLANG@": shlex.quote(os.path.join(folder, twin if has_twin else name)),
+        b"@CLANG_FLAGS@": shlex.join(flags if has_twin else [f"--driver-mode={mode}", *flags]),
+        b"@LINK_FLAGS@": shlex.join(linking) + ' -L"${self%/*}/../lib"' * (".so." in (toolchain.runtime_library or "")),
+    }
+    return re.sub(b"|".join(words), lambda match: os.fsencode(words[match[0]]), template)
+
+
+def _real_clang(toolchain: Toolchain) -> str:
+    folder, name = os.path.split(toolchain.clang)
+    is_in_prefix = is_prefix(os.path.join(folder, "../.."))
+    return os.path.join(toolchain.llvm_bin if is_in_prefix else folder, name)
 
 
 def _toolchain_links(toolchain: Toolchain) -> Iterator[tuple[str, Link]]:
     yield "include/hip", Link(f"{toolchain.hip_path}/include/hip")
-    yield "llvm/bin", Link(toolchain.llvm_bin)
+    for name in filter(str.isprintable, sorted(layouts.listing(toolchain.llvm_bin))):
+        yield f"llvm/bin/{name}", Link(os.path.join(toolchain.llvm_bin, name))
+    yield from ((f"llvm/bin/{name}", Link(f"../../bin/{name}")) for name in ("amdclang", "amdclang++"))
     for name in ("include", "lib"):
         for folder in layouts.expand(os.path.dirname(toolchain.llvm_bin), name):
             yield f"llvm/{name}", Link(folder, optional=True)

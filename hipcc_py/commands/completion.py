@@ -37,4 +37,5 @@ def _whole_command() -> argparse.ArgumentParser:
             if action.nargs != 0 and not action.choices:
                 action.complete = shtab.FILE
         subcommands.add_parser(name, parents=[own], add_help=False, help=own.description.partition("\n")[0])
+    subcommands.add_parser("launch", help="Run a compiler, and take over its HIP work.")
     return whole

@@ -6,6 +6,7 @@ from types import FrameType
 from typing import NoReturn
 
 _FATAL = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 _RETRY_SECONDS = 0.001
 _received: list[int] = []
 
@@ -26,6 +27,13 @@ def raise_if_received() -> None:
     if _received:
         signal.setitimer(signal.ITIMER_REAL, 0)
         raise Interrupted(_received[0])
+
+
+def become(command: list[str]) -> NoReturn:
+    """Replace this process by a program, which must not inherit the signals that Python ignores."""
+    for number in IGNORED_BY_PYTHON:
+        signal.signal(number, signal.SIG_DFL)
+    os.execvp(command[0], command)
 
 
 def die_of(number: int) -> NoReturn:

@@ -4,11 +4,12 @@ import os
 
 from hipcc_py.bundler.base.errors import printable
 from hipcc_py.console.errors import UsageError
-from hipcc_py.toolchain.discovery import find_toolchain
+from hipcc_py.toolchain.discovery import find_toolchain, toolchain_around
+from hipcc_py.toolchain.installation import Toolchain
 
 from . import queries
 from .compile.compile import compile_to_outputs, compile_to_scratch, plan_compilations
-from .options import defaults, settings
+from .options import cmake_headers, defaults, settings
 from .options.command_line import CommandLine
 from .plan.session import Session, open_session
 
@@ -30,11 +31,30 @@ def drive(words: list[str]) -> int:
         return 0
     if queries.is_for_clang(line):
         queries.become_clang(line, toolchain)
+    _build(line, toolchain)
+    return 0
 
-    with open_session(line, toolchain) as session:
+
+def drive_as_clang(clang: str, words: list[str]) -> bool:
+    """Do a call of this clang, with its defaults and none of hipcc's. False if the call is no HIP work."""
+    line = CommandLine(words, clang=clang)
+    is_cuda = any((source.language or "").startswith("cuda") for source in line.sources)
+    links_hip = line.links and (line.is_rdc or line.has("--hip-link", "--device-link"))
+    if is_cuda or line.has("-cc1", "-fdriver-only") or queries.is_for_clang(line):
+        return False
+    if not (line.compiles_hip or links_hip or cmake_headers.precompiles_for_hip(line)):
+        return False
+    line = _in_working_directory(line)
+    queries.warn_of_unknown_options(line)
+    settings.limit_jobs(line)
+    _build(line, toolchain_around(clang, line.value("--hip-path="), line.value("--rocm-path=")))
+    return True
+
+
+def _build(line: CommandLine, toolchain: Toolchain) -> None:
+    with open_session(cmake_headers.for_every_pass(line), toolchain) as session:
         (_compile_and_link if line.links else _compile)(session)
         session.report_time()
-    return 0
 
 
 def _in_working_directory(line: CommandLine) -> CommandLine:
@@ -47,7 +67,7 @@ def _in_working_directory(line: CommandLine) -> CommandLine:
     except OSError as error:
         raise UsageError(f"-working-directory {printable(folder)}: {error.strerror}; name a folder") from None
     os.environ["PWD"] = os.getcwd()
-    return line.reread()
+    return line.with_words(line.words)  # the inputs are other files now
 
 
 def _compile(session: Session) -> None:

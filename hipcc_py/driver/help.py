@@ -13,6 +13,7 @@ Commands:
   diff       compare the kernels of two builds
   doctor     check the toolchain and the runtime
   cache      show or clear the cache
+  launch     run a compiler as ccache does, and take over the HIP work of a clang
   prefix     lay out a ROCm-shaped folder for Makefiles and CMake
   completion print shell completion for bash, zsh or fish
 

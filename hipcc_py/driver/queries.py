@@ -1,11 +1,10 @@
 """Answers the calls that print facts and build nothing."""
 
 import os
-import signal
 from typing import NoReturn
 
 from hipcc_py.bundler.base.errors import printable
-from hipcc_py.console import environment
+from hipcc_py.console import environment, signals
 from hipcc_py.console.errors import ToolchainError, UsageError
 from hipcc_py.console.messages import STDOUT, as_shell_text, warn, write
 from hipcc_py.toolchain.discovery import find_toolchain
@@ -49,6 +48,8 @@ def print_settings(words: list[str], line: CommandLine, toolchain: Toolchain) ->
             "HIP_INCLUDE_PATH": f"{toolchain.hip_path}/include",
             "HIP_LIB_PATH": toolchain.runtime_folder or "",
             "DEVICE_LIB_PATH": os.pathsep.join(toolchain.device_libraries),
+            "BUILTINS_LIBRARY": toolchain.builtins_library or "",
+            "CLANG_TOOL_FLAGS": as_shell_text(defaults.flags_for_tools(toolchain)),
         }
         write(STDOUT, "".join(f"{name}={value}\n" for name, value in settings.items()))
     if verbosity(line) & VERBOSE_ARGUMENTS:
@@ -86,9 +87,8 @@ def become_clang(line: CommandLine, toolchain: Toolchain) -> NoReturn:
             command += ["-x", argument.language or "none", *argument.words]
         elif argument.role is not Role.OURS or argument.name == "-###":
             command += argument.words
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
-        os.execv(command[0], command)
+        signals.become(command)
     except OSError as error:
         cure = "set HIP_CLANG_PATH to a working clang"
         raise ToolchainError(f"cannot run {printable(command[0])}: {error.strerror}; {cure}") from None

@@ -1,7 +1,6 @@
 """Starts programs, with no shell, and stopping them all at once."""
 
 import os
-import signal
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
@@ -9,6 +8,7 @@ from functools import cached_property
 
 from hipcc_py.bundler.base.errors import printable
 from hipcc_py.console.errors import ToolchainError
+from hipcc_py.console.signals import IGNORED_BY_PYTHON
 from hipcc_py.linker.interface import response_files
 from hipcc_py.linker.interface.jobs import Job, Outcome
 from hipcc_py.toolchain.layouts import listing
@@ -18,7 +18,6 @@ from .timeline import Timeline
 _LONGEST_COMMAND = 100_000  # Linux guarantees 128 KiB, with the environment
 # LLVM spends a tenth of its time in page faults. glibc from 2.35 on can ask for larger pages; others ignore this.
 _HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
-_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 
 
 class Processes:
@@ -44,9 +43,7 @@ class Processes:
                 if self._stopped_by:
                     return Outcome(-self._stopped_by)
                 try:
-                    pid = os.posix_spawnp(
-                        argv[0], argv, environment, file_actions=actions, setsigdef=_IGNORED_BY_PYTHON
-                    )
+                    pid = os.posix_spawnp(argv[0], argv, environment, file_actions=actions, setsigdef=IGNORED_BY_PYTHON)
                 except OSError as error:
                     cure = "install it, or set HIP_CLANG_PATH to a complete toolchain"
                     raise ToolchainError(f"cannot run {printable(argv[0])}: {error.strerror}; {cure}") from None

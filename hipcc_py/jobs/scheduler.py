@@ -13,6 +13,7 @@ from hipcc_py.linker.interface.jobs import Job, Outcome
 
 from . import jobserver
 from .capacity import machine_slots
+from .neighbours import Neighbours
 from .processes import Processes
 from .timeline import Timeline
 
@@ -29,10 +30,15 @@ class Scheduler:
         make = jobserver.connect(os.environ.get("MAKEFLAGS", ""))
         self._jobserver = make if isinstance(make, jobserver.Jobserver) else None
         self._allowed_by_make = make if isinstance(make, int) else None
+        self._neighbours = Neighbours()
+
+    @cached_property
+    def _machine_slots(self) -> int:
+        return machine_slots()
 
     @cached_property
     def slots(self) -> int:
-        return min(filter(None, (machine_slots(), self._asked_for, self._allowed_by_make)))
+        return min(filter(None, (self._machine_slots, self._asked_for, self._allowed_by_make)))
 
     def run(self, jobs: Sequence[Job], report: Callable[[Job, Outcome], None], elsewhere: bool = False) -> None:
         """Run the jobs, and report each in order. What follows a failure in its group is not reported.
@@ -47,7 +53,9 @@ class Scheduler:
             )
 
         def take_token() -> bool:
-            return server is None or workers.busy <= server.held or server.try_to_acquire()
+            if server:
+                return workers.busy <= server.held or server.try_to_acquire()
+            return elsewhere or self._take_idle_core(workers.busy)
 
         graph = _Graph(jobs)
         workers = _Workers(self._processes)
@@ -56,7 +64,7 @@ class Scheduler:
                 while graph.ready and has_room() and take_token():
                     if (number := graph.next_to_start()) is not None:
                         workers.start(number, jobs[number])
-                self._keep_tokens_for(workers.busy)
+                self._keep_tokens_for(0 if elsewhere else workers.busy)
                 for number, outcome in workers.wait(server if graph.ready and has_room() else None):
                     graph.finish(number, outcome)
                 for job, outcome in graph.reportable():
@@ -65,7 +73,13 @@ class Scheduler:
             workers.close()
             self._keep_tokens_for(0)
 
+    def _take_idle_core(self, busy: int) -> bool:
+        """The job is announced first, so that two calls cannot both take the last core."""
+        self._neighbours.announce(busy + 1)
+        return not busy or busy + self._neighbours.running_jobs() < self._machine_slots
+
     def _keep_tokens_for(self, busy: int) -> None:
+        self._neighbours.announce(busy)
         if self._jobserver:
             self._jobserver.keep_only(max(0, busy - 1))
 

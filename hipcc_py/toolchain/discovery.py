@@ -11,7 +11,7 @@ from hipcc_py.console import environment
 from hipcc_py.console.errors import ToolchainError
 
 from . import layouts
-from .installation import Toolchain, device_library_llvm, read_version
+from .installation import HipVersion, Toolchain, device_library_llvm, read_version
 from .prefix_marker import is_prefix
 from .variables import Setting, remembered_by_prefix, require_amd_platform, unless_prefix, variable
 
@@ -49,6 +49,14 @@ def find_toolchain(
     clang = _find_clang(roots, libraries, remembered.get("HIP_CLANG_PATH"))
     runtime = _find_runtime(roots, remembered.get("HIP_LIB_PATH"))
     return Toolchain(hip_root, rocm_root, version, clang, libraries, runtime, hsa.value if hsa else None)
+
+
+def toolchain_around(clang: str, hip_path: str | None, rocm_path: str | None) -> Toolchain:
+    """For a clang that finds ROCm by itself. The other parts are our guess, which decides no flag."""
+    try:
+        return find_toolchain(hip_path, rocm_path)._replace(clang=clang)
+    except ToolchainError:
+        return Toolchain(os.devnull, os.devnull, HipVersion(0, 0, 0, ""), clang, (), None, None)
 
 
 def missing_device_libraries(toolchain: Toolchain) -> ToolchainError:

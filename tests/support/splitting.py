@@ -13,8 +13,8 @@ sys.exit(main())
 """
 
 
-def link_split(box, arguments, env=None):
-    return box.run([sys.executable, "-c", _AT_ANY_SIZE, "--hipcc-time", *shlex.split(arguments)], env).stderr
+def link_split(box, arguments, env=None, front=()):
+    return box.run([*front, sys.executable, "-c", _AT_ANY_SIZE, "--hipcc-time", *shlex.split(arguments)], env).stderr
 
 
 def reuse(report, things):

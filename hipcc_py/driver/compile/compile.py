@@ -47,7 +47,7 @@ def plan_compilations(session: Session, targets: Sequence[TargetId]) -> list[Com
     compilations = [Compilation(source, _mended(steps, source, targets, session)) for source, steps in plans]
     if line.has("-MJ", "-gen-cdb-fragment-path"):
         write_database(commands, session)
-    if not targets and not line.has("-E", "-M", "-MM"):
+    if not targets and not line.clang and not line.has("-E", "-M", "-MM"):
         _warn_of_fallback(compilations, commands, session)
     return compilations
 

@@ -30,7 +30,8 @@ def sample_link(session: Session, targets: Iterable[TargetId]) -> list[str]:
     gfx90a beside gfx90a:xnack-, and none of the targets that a configuration file may name.
     """
     line = session.line
-    command = [*session.clang, "-O3", "-Qunused-arguments", "-w", *classic_driver_flags(session.toolchain.traits)]
+    command = [*session.clang, *defaults.optimisation_flags(line), "-Qunused-arguments", "-w"]
+    command += classic_driver_flags(session.toolchain.traits)
     if any(source.language == "hip" for source in line.sources):  # as hipcc does, in a call that compiles too
         command += defaults.inlining_flags(line, session.toolchain)
     for argument in line.with_role(Role.OTHER, Role.MACHINE, Role.OPTIMISATION):

@@ -30,10 +30,15 @@ class Argument(NamedTuple):
 
 
 class CommandLine:
-    def __init__(self, words: Sequence[str], read_from: Sequence[str] = ()) -> None:
-        self.response_files = list(read_from)
-        self._words = response_files.expand(words, self.response_files)
-        self.arguments = _with_languages(list(_split(self._words)))
+    """`clang` is the program that was called, if the line is to mean what it does to clang, and not to hipcc."""
+
+    def __init__(self, words: Sequence[str], read_from: Sequence[str] = (), clang: str | None = None) -> None:
+        self.response_files, self.clang = list(read_from), clang
+        self.words = response_files.expand(words, self.response_files)
+        arguments = list(_split(self.words))
+        self.named_languages = {argument.value for argument in arguments if argument.role is Role.LANGUAGE}
+        self.cxx_is_hip = not clang and environment.text("HIP_COMPILE_CXX_AS_HIP") != "0"
+        self.arguments = _with_languages(arguments, self.cxx_is_hip, "++" in os.path.basename(clang or ""))
         self._last = {argument.name: place for place, argument in enumerate(self.arguments)}
         self.sources = [argument for argument in self.arguments if argument.is_source]
         inputs = self.with_role(Role.INPUT, Role.LINKER_INPUT)
@@ -53,11 +58,10 @@ class CommandLine:
         return self.is_rdc or "hip" not in languages
 
     def extended(self, before: Sequence[str], after: Sequence[str]) -> "CommandLine":
-        return CommandLine([*before, *self._words, *after], self.response_files) if before or after else self
+        return self.with_words([*before, *self.words, *after]) if before or after else self
 
-    def reread(self) -> "CommandLine":
-        """For another working folder, where the inputs are other files."""
-        return CommandLine(self._words, self.response_files)
+    def with_words(self, words: Sequence[str]) -> "CommandLine":
+        return CommandLine(words, self.response_files, self.clang)
 
     def has(self, *names: str) -> bool:
         return any(name in self._last for name in names)
@@ -115,14 +119,14 @@ def _not_an_option(path: str) -> str:
     return f"./{path}" if path.startswith("-") and path != "-" else path
 
 
-def _with_languages(arguments: list[Argument]) -> list[Argument]:
+def _with_languages(arguments: list[Argument], as_hip: bool, c_is_cxx: bool) -> list[Argument]:
     """Give each source its language, and drop the `-x` options. Unlike in hipcc, an object is never a source."""
     openmp = any(argument.name == "-fopenmp-targets=" for argument in arguments)
-    as_hip = environment.text("HIP_COMPILE_CXX_AS_HIP") != "0"
     by_suffix = {
         **table.OTHER_SOURCE_SUFFIXES,
         **dict.fromkeys(table.CXX_SUFFIXES, "hip" if as_hip and not openmp else "c++"),
         **dict.fromkeys(table.CUDA_SUFFIXES, "hip" if as_hip else "cuda"),
+        ".c": "c++" if c_is_cxx else "c",
     }
     forced, result = None, []
     for argument in arguments:

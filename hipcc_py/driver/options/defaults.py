@@ -40,19 +40,30 @@ def locating_flags(toolchain: Toolchain) -> list[str]:
     return flags + ([f"--hip-path={toolchain.hip_path}"] if toolchain.hip_path != toolchain.rocm_path else [])
 
 
+def flags_for_tools(toolchain: Toolchain) -> list[str]:
+    """All that a plain clang, or a tool made of it, needs in order to read HIP with this toolchain."""
+    folders = include_folders(toolchain) if toolchain.version.release < _EXTRA_INCLUDES_UNTIL else []
+    libraries = [f"--rocm-device-lib-path={folder}" for folder in toolchain.device_libraries]
+    return [*locating_flags(toolchain), *libraries, *(f"-isystem{folder}" for folder in folders)]
+
+
 def if_needed(flags: list[str]) -> list[str]:
     """Flags of ours, of which clang must not say that it has no use for them: builds make that an error."""
     return ["--start-no-unused-arguments", *flags, "--end-no-unused-arguments"]
 
 
+def optimisation_flags(line: CommandLine) -> list[str]:
+    return [] if line.clang or line.has("-O") else ["-O3"]
+
+
 def compile_flags(language: str, line: CommandLine, toolchain: Toolchain) -> list[str]:
-    flags = ["-O3"] if not line.has("-O") else []
-    if language not in ("hip", "hip-cpp-output", "c++", "c++-header", "c"):
+    flags = optimisation_flags(line)
+    if line.clang or language not in ("hip", "hip-cpp-output", "c++", "c++-header", "c"):
         return flags
     if language != "c" and toolchain.version.release < _CXX11_UNTIL:
         flags.append("-std=c++11")
     if language != "hip-cpp-output":
-        flags += [word for folder in _include_folders(toolchain) for word in ("-isystem", folder)]
+        flags += [word for folder in include_folders(toolchain) for word in ("-isystem", folder)]
     if language != "c" and environment.text("HIP_CLANG_HCC_COMPAT_MODE") not in (None, "0"):
         flags += _HCC_COMPATIBILITY
     if language.startswith("hip"):
@@ -61,14 +72,17 @@ def compile_flags(language: str, line: CommandLine, toolchain: Toolchain) -> lis
 
 
 def inlining_flags(line: CommandLine, toolchain: Toolchain) -> list[str]:
-    by_default = toolchain.version.release < _INLINE_ALL_UNTIL
+    by_default = not line.clang and toolchain.version.release < _INLINE_ALL_UNTIL
     inline = line.is_on("--hipcc-no-func-supp", "--hipcc-func-supp", by_default) and line.value("-O") != "0"
     return list(_INLINE_ALL) if inline else []
 
 
 def link_flags(line: CommandLine, toolchain: Toolchain) -> tuple[list[str], list[str]]:
     """What goes before the user's arguments, and what after."""
-    before = ["-O3"] if not line.has("-O") else []
+    if line.clang:  # which adds the runtime itself
+        is_hip = (line.compiles_hip or line.has("--hip-link")) and not line.has("-r", "--emit-static-lib")
+        return [], ["--hip-link"] if is_hip and not line.links_device_only else []
+    before = optimisation_flags(line)
     after = []
     if not line.has("-r", "-no-hip-rt", "--emit-static-lib", "--cuda-device-only"):
         folder = toolchain.runtime_folder
@@ -96,7 +110,7 @@ def runtime_option(toolchain: Toolchain) -> str:
     return f"-l:{name}" if ".so." in name else "-lamdhip64"
 
 
-def _include_folders(toolchain: Toolchain) -> list[str]:
+def include_folders(toolchain: Toolchain) -> list[str]:
     folders = []
     if toolchain.version.release < _EXTRA_INCLUDES_UNTIL:
         # These headers reach for <include/cuda_wrappers/...> in clang's own folder.

@@ -107,7 +107,6 @@ CUDA_SUFFIXES = (".cu", ".cuh")
 OTHER_SOURCE_SUFFIXES = {
     ".hip": "hip",
     ".hipi": "hip-cpp-output",
-    ".c": "c",
     ".i": "cpp-output",
     ".ii": "c++-cpp-output",
     ".s": "assembler",

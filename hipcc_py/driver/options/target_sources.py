@@ -39,11 +39,13 @@ class Targets:
         """Empty if nothing names a target, which leaves the choice to clang."""
         if self.by_flag or not self._line.compiles_hip:
             return self.by_flag
+        if self._line.clang:
+            return []
         return self._by_variable() or of_other_inputs() or self._of_machine()
 
     def for_link(self) -> list[TargetId]:
         """Empty if the objects are to decide. Those of an earlier call outrank the variable."""
-        return self.by_flag or (self._by_variable() if self._line.compiles_hip else [])
+        return self.by_flag or (self._by_variable() if self._line.compiles_hip and not self._line.clang else [])
 
     def explain_refusal(self, clang_errors: str, targets: Sequence[TargetId]) -> Error | None:
         """A better error than clang's, if it refused one of the targets."""

@@ -39,6 +39,9 @@ class Session:
 
     @cached_property
     def clang(self) -> list[str]:
+        if self.line.clang:
+            named = (each for each in self.line.arguments if each.name in ("--rocm-path=", "--hip-path="))
+            return [self.line.clang, *defaults.if_needed([word for each in named for word in each.words])]
         return [*defaults.clang_command(self.toolchain), *defaults.if_needed(defaults.locating_flags(self.toolchain))]
 
     @cached_property

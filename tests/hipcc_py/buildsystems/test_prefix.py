@@ -41,7 +41,7 @@ def amd_rocm(box, name="rocm"):
 def test_prefix_has_rocms_shape(box):
     prefix = make_prefix(box)
     assert (prefix / "include/hip/hip_runtime.h").samefile("/usr/include/hip/hip_runtime.h")
-    assert (prefix / "llvm/bin").samefile(CLANG_15.clang_folder)
+    assert (prefix / "llvm/bin/clang").samefile(CLANG_15.clang_folder / "clang")
     for path in ("lib/libamdhip64.so", "lib/llvm/bin/clang", "amdgcn/bitcode/ocml.bc", "hip/cmake/FindHIP.cmake"):
         assert (prefix / path).is_file()
     # Behind -isystem, the C library's headers would break those of C++.
@@ -125,7 +125,7 @@ def test_gcc_can_use_hipconfigs_flags(box):
 def test_default_folder_is_one_for_each_toolchain(box):
     first, again, other = (box.hipcc("prefix", env).stdout for env in ({}, {}, CLANG_19.build_variables))
     assert first == again != other
-    assert first.startswith(f"{box.variables['HOME']}/.local/share/hipcc-py/")
+    assert first.startswith(f"{box.variables['HOME']}/.local/share/hippy/")
 
 
 def test_module_lays_out_the_same_prefix_as_the_command(box):
@@ -142,7 +142,7 @@ def test_another_toolchain_replaces_ours_and_nothing_else(box):
     assert (prefix / "include/thrust").is_symlink()
     make_prefix(box, env={"ROCM_PATH": "/usr"})
     assert not (prefix / "include/thrust").is_symlink()
-    assert (prefix / "llvm/bin").samefile(CLANG_15.clang_folder)
+    assert (prefix / "llvm/bin/clang").samefile(CLANG_15.clang_folder / "clang")
     assert [(box / path).read_text() for path in mine] == ["mine\n"] * len(mine)
 
 

@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import re
 import socket
 import subprocess
 import tempfile
@@ -13,6 +14,7 @@ import pytest
 
 from tests.support.sandbox import RDC
 from tests.support.splitting import link_split
+from tests.support.toolchains import REPOSITORY
 
 OBJECTS = "one.o two.o three.o"
 
@@ -42,8 +44,9 @@ def slurm():
             f"StateSaveLocation={folder}\nSlurmdSpoolDir={folder}\nJobCompType=jobcomp/filetxt\nJobCompLoc={folder}/jobs\n"
             f"SlurmctldPidFile={folder}/ctld.pid\nSlurmdPidFile={folder}/d.pid\n"
             "ProctrackType=proctrack/linuxproc\nTaskPlugin=task/none\nMpiDefault=none\nSelectType=select/cons_tres\n"
-            "SelectTypeParameters=CR_CPU\nSlurmdParameters=config_overrides\nReturnToService=2\n"
-            "NodeName=n1 NodeAddr=127.0.0.1 NodeHostname=localhost CPUs=4\nPartitionName=all Nodes=n1 Default=YES\n"
+            "SelectTypeParameters=CR_CPU_Memory\nSlurmdParameters=config_overrides\nReturnToService=2\n"
+            "NodeName=n1 NodeAddr=127.0.0.1 NodeHostname=localhost CPUs=4 RealMemory=16000\n"
+            "PartitionName=all Nodes=n1 Default=YES\n"
         )
         variables = {"SLURM_CONF": str(folder / "slurm.conf"), "PATH": "/usr/sbin:/usr/bin:/bin"}
 
@@ -97,3 +100,15 @@ def test_launched_jobs_are_not_limited_by_this_machines_cpus(box, prebuilt):
     variables = {"HIPCC_PY_LAUNCHER": "sh launcher", "HIPCC_PY_JOBS": "3", "HIPCC_PY_CACHE": str(box / "cache")}
     assert "warning" not in link_split(box, f"{OBJECTS} -o prog", variables)
     assert len(list((box / "started").iterdir())) == 3
+
+
+def test_documented_srun_line_runs_side_by_side_inside_one_allocation(box, prebuilt, slurm):
+    prebuilt(build_objects)
+    (line,) = re.findall(r'HIPCC_PY_LAUNCHER="(srun .*?)"', (REPOSITORY / "docs/performance.md").read_text())
+    wait = 'for _ in $(seq 100); do [ $(ls started | wc -l) = 3 ] && exec "$@"; sleep 0.1; done; exit 1'
+    box.write("together", f"touch started/$$; {wait}")
+    (box / "started").mkdir()
+    variables = {"HIPCC_PY_LAUNCHER": f"{line} sh together", "HIPCC_PY_CACHE": str(box / "cache")}
+    said = link_split(box, f"{OBJECTS} -o prog", variables | {"SLURM_CONF": str(slurm)}, front=["salloc", "-Q", "-n4"])
+    assert "warning" not in said
+    assert (box / "prog").read_bytes() == (box / "local").read_bytes()

@@ -1,6 +1,9 @@
 """Jobs run in parallel, within every limit that applies. These tests need two CPUs."""
 
 import os
+import shlex
+import signal
+import subprocess
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -83,3 +86,26 @@ def test_jobserver_that_make_did_not_pass_on_is_survived(box):
     box.write("k.hip", "KERNEL(k) {}")
     box.hipcc(f"{TINY} --offload-arch=gfx906,gfx90a -c k.hip", {"MAKEFLAGS": " -j8 --jobserver-auth=3,4"})
     assert sorted(box.kernels("k.o")) == ["gfx906", "gfx90a"]
+
+
+def test_calls_share_the_cores_when_no_jobserver_does(box):
+    gates = Gates(box)
+    calls = " & ".join(f"{HIPCC_PY} {gates.source(name)}" for name in "abc")
+    two = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
+    most = gates.most_at_once(lambda: box.run(["taskset", "-c", two, "sh", "-c", f"{calls} & wait"]), wait_for=3)
+    assert 3 <= most <= 4
+
+
+def test_suspended_call_holds_no_core(box):
+    os.mkfifo(box / "gate")
+    box.write("stuck.hip", '#include "gate"')
+    command = [HIPCC_PY, *shlex.split(f"{TINY} --offload-arch=gfx906,gfx908 -c stuck.hip")]
+    with subprocess.Popen(command, cwd=box.folder, env=box.variables, start_new_session=True) as stuck:
+        try:
+            with open(box / "gate", "w"):  # opens once a pass waits there
+                os.killpg(stuck.pid, signal.SIGSTOP)
+                gates = Gates(box)
+                arguments = gates.source("k")
+                assert gates.most_at_once(lambda: box.hipcc(arguments), wait_for=2) >= 2
+        finally:
+            os.killpg(stuck.pid, signal.SIGKILL)

@@ -2,7 +2,7 @@
 
 get_filename_component(_hipcc_py_prefix "${CMAKE_CURRENT_LIST_DIR}/../.." ABSOLUTE)
 
-# Sets `result` to VERSION, HIP_PATH, ROCM_PATH, HIP_CLANG_PATH or HIP_LIB_PATH. The compiler is asked, once for each
+# Sets `result` to VERSION, or to a setting that --hipcc-verbose=2 prints. The compiler is asked, once for each
 # run of CMake, because variables may give it another toolchain than the prefix's, and a program linked with two
 # runtimes dies at start-up.
 function(_hipcc_py_setting name result)
@@ -44,4 +44,24 @@ function(_hipcc_py_target_flags result)
   _hipcc_py_targets(flags)
   list(TRANSFORM flags PREPEND --offload-arch=)
   set(${result} "${flags}" PARENT_SCOPE)
+endfunction()
+
+# Stops with the cause and the cure if no HIP source could be compiled.
+function(_hipcc_py_require_device_libraries)
+  _hipcc_py_setting(DEVICE_LIB_PATH libraries)
+  set(flags "${CMAKE_HIP_FLAGS} ${CMAKE_CXX_FLAGS} $ENV{HIPFLAGS} $ENV{CXXFLAGS} $ENV{HIPCC_COMPILE_FLAGS_APPEND}")
+  if(NOT libraries AND NOT flags MATCHES "nogpulib|device-lib-path")
+    message(FATAL_ERROR "Cannot find ROCm's device libraries (ocml.bc). Install them, or set HIP_DEVICE_LIB_PATH.")
+  endif()
+endfunction()
+
+# Sets `result` to ROCm's own file for a package, or to nothing. Before ROCm 6, Debian's do not load.
+function(_hipcc_py_rocm_package name result)
+  set(${result} "" PARENT_SCOPE)
+  _hipcc_py_setting(VERSION version)
+  _hipcc_py_setting(HIP_LIB_PATH folder)
+  set(file "${folder}/cmake/${name}/${name}-config.cmake")
+  if(version VERSION_GREATER_EQUAL 6 AND EXISTS "${file}")
+    set(${result} "${file}" PARENT_SCOPE)
+  endif()
 endfunction()

@@ -3,7 +3,8 @@
 get_filename_component(_hipcc_py_package "${CMAKE_CURRENT_LIST_DIR}" REALPATH)
 include("${_hipcc_py_package}/../../../share/hipcc-py/prefix.cmake")
 
-_hipcc_py_setting(HIP_PATH _hipcc_py_hip)
+_hipcc_py_require_device_libraries()
+_hipcc_py_setting(ROCM_PATH _hipcc_py_rocm)
 _hipcc_py_setting(HIP_LIB_PATH hip_LIB_INSTALL_DIR)
 if(NOT hip_LIB_INSTALL_DIR)
   set(${CMAKE_FIND_PACKAGE_NAME}_FOUND FALSE)
@@ -11,54 +12,36 @@ if(NOT hip_LIB_INSTALL_DIR)
   return()
 endif()
 
-set(hip_INCLUDE_DIR "${_hipcc_py_hip}/include")
-set(hip_INCLUDE_DIRS "${hip_INCLUDE_DIR}")
-set(hip_BIN_INSTALL_DIR "${_hipcc_py_prefix}/bin")
-set(hip_HIPCC_EXECUTABLE "${hip_BIN_INSTALL_DIR}/hipcc")
-set(hip_HIPCONFIG_EXECUTABLE "${hip_BIN_INSTALL_DIR}/hipconfig")
-set(hip_LIBRARIES hip::host hip::device)
-set(hip_LIBRARY ${hip_LIBRARIES})
-foreach(_hipcc_py_name
-    INCLUDE_DIR INCLUDE_DIRS LIB_INSTALL_DIR BIN_INSTALL_DIR HIPCC_EXECUTABLE HIPCONFIG_EXECUTABLE LIBRARIES LIBRARY)
-  set(HIP_${_hipcc_py_name} "${hip_${_hipcc_py_name}}")
+# Any of the usual names may have chosen the targets. ROCm's package caches them, and must see a change.
+_hipcc_py_targets(_hipcc_py_chosen)
+if(_hipcc_py_chosen)
+  if(NOT GPU_TARGETS)
+    set(GPU_TARGETS "${_hipcc_py_chosen}")
+  endif()
+  if("${GPU_BUILD_TARGETS}" STREQUAL "${_hipcc_py_build_targets}")
+    set(GPU_BUILD_TARGETS "${_hipcc_py_chosen}" CACHE STRING "GPU targets to compile for" FORCE)
+    set(_hipcc_py_build_targets "${_hipcc_py_chosen}" CACHE INTERNAL "")
+  endif()
+endif()
+
+# ROCm's own package is loaded wherever it can be, so that all it offers is there.
+_hipcc_py_rocm_package(hip _hipcc_py_theirs)
+if(_hipcc_py_theirs AND (CMAKE_C_COMPILER_LOADED OR CMAKE_CXX_COMPILER_LOADED))
+  find_package(amd_comgr QUIET HINTS "${_hipcc_py_rocm}")
+  find_package(hsa-runtime64 QUIET HINTS "${_hipcc_py_rocm}")
+endif()
+if(_hipcc_py_theirs AND amd_comgr_FOUND AND hsa-runtime64_FOUND)
+  include("${_hipcc_py_theirs}")
+else()
+  include("${_hipcc_py_package}/stand-in.cmake")
+endif()
+
+foreach(_hipcc_py_name hip HIP)
+  set(${_hipcc_py_name}_BIN_INSTALL_DIR "${_hipcc_py_prefix}/bin")
+  set(${_hipcc_py_name}_HIPCC_EXECUTABLE "${_hipcc_py_prefix}/bin/hipcc")
+  set(${_hipcc_py_name}_HIPCONFIG_EXECUTABLE "${_hipcc_py_prefix}/bin/hipconfig")
 endforeach()
-set(HIP_PLATFORM amd)
-set(HIP_COMPILER clang)
-set(HIP_RUNTIME rocclr)
-
-# AMD's package brings this along, and projects use Threads::Threads without asking for it.
-if(CMAKE_C_COMPILER_LOADED OR CMAKE_CXX_COMPILER_LOADED)
-  find_package(Threads QUIET)
-endif()
-
-if(TARGET hip::device)
-  return()
-endif()
-
-add_library(hip::amdhip64 UNKNOWN IMPORTED)
-set(_hipcc_py_runtime "${hip_LIB_INSTALL_DIR}/libamdhip64.so")
-if(NOT EXISTS "${_hipcc_py_runtime}")
-  set(_hipcc_py_runtime "${hip_LIB_INSTALL_DIR}/libamdhip64.a")
-endif()
-if(NOT EXISTS "${_hipcc_py_runtime}") # pip's ROCm has only a name with a version, to which the prefix links
-  get_filename_component(_hipcc_py_runtime "${_hipcc_py_prefix}/lib/libamdhip64.so" REALPATH)
-endif()
-set_target_properties(hip::amdhip64 PROPERTIES
-  IMPORTED_LOCATION "${_hipcc_py_runtime}"
-  INTERFACE_INCLUDE_DIRECTORIES "${hip_INCLUDE_DIR}")
-
-add_library(hip::host INTERFACE IMPORTED)
-set_target_properties(hip::host PROPERTIES
-  INTERFACE_COMPILE_DEFINITIONS "__HIP_PLATFORM_HCC__=1;__HIP_PLATFORM_AMD__=1"
-  INTERFACE_LINK_LIBRARIES hip::amdhip64)
-
-# The link needs no targets, as hipcc-py reads them from the objects.
-_hipcc_py_target_flags(_hipcc_py_flags)
-add_library(hip::device INTERFACE IMPORTED)
-set_target_properties(hip::device PROPERTIES
-  INTERFACE_COMPILE_OPTIONS "$<$<COMPILE_LANGUAGE:CXX>:SHELL:-x hip;${_hipcc_py_flags}>"
-  INTERFACE_LINK_LIBRARIES hip::host)
-if(_hipcc_py_flags) # tells the toolchain file to add no targets of its own
+if(GPU_BUILD_TARGETS) # tells the toolchain file to add no targets of its own
   set_target_properties(hip::device PROPERTIES
     COMPATIBLE_INTERFACE_BOOL HIPCC_PY_TARGETED
     INTERFACE_HIPCC_PY_TARGETED ON)
