@@ -11,7 +11,10 @@ pytest.register_assert_rewrite("tests.support")
 
 from tests.support.prebuilt import copy_prebuilt  # noqa: E402
 from tests.support.sandbox import Sandbox  # noqa: E402
-from tests.support.toolchains import TOOLCHAINS, Toolchain  # noqa: E402
+from tests.support.toolchains import (
+    TOOLCHAINS,
+    Toolchain,
+)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -17,7 +17,7 @@ from .ir_text import NAME, IrModule, symbol, unquote
 Disassembler = Callable[[memoryview], str | None]
 """The text of a bitcode module, or None if it cannot be had."""
 
-_NUMBERED = re.compile(rb"%b|%%struct\.[\w.]+|(?<= )#\d+" % NAME)
+_NUMBERED = re.compile(rb'%b|%%(?:struct|class|union)\.[\w.]+|%%"[^"]*"|(?<= )#\d+' % NAME)
 # Debug information, and remarks that change with a definition's neighbours.
 _NOISE = re.compile(
     rb"^ *(?:#dbg_|(?:tail )?call void @llvm\.dbg\.).*\n|,? ![\w.]+ !\d+| *; preds.*|(?:local_)?unnamed_addr ?",

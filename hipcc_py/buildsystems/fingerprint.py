@@ -2,7 +2,7 @@
 
 import os
 
-from hipcc_py.cache.own_version import own_version
+from hipcc_py.cache.own_version import PACKAGE, own_version
 from hipcc_py.console import environment
 from hipcc_py.toolchain.discovery import find_toolchain
 from hipcc_py.toolchain.gpus import listed_processors
@@ -20,7 +20,7 @@ def fingerprint() -> str:
     toolchain = find_toolchain()
     libraries = [path for folder in toolchain.device_libraries if os.path.exists(path := f"{folder}/ocml.bc")]
     facts = [
-        f"hipcc-py {own_version()}",
+        f"hipcc-py {own_version()} in {PACKAGE}",
         f"HIP {toolchain.version} in {toolchain.hip_path}",
         f"runtime {toolchain.runtime}",
         f"GPUs {sorted(set(listed_processors()))}",  # the targets, if nothing names any

@@ -7,13 +7,13 @@ from functools import cache
 from hipcc_py.linker.interface.cache_keys import key_of
 
 VERSION = "0.2.0"
-_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
 
 @cache
 def own_version() -> str:
     """The version number with a key of the code, which changes more often."""
-    return f"{VERSION}-{key_of(sorted(_modules(_PACKAGE)))[:10]}"
+    return f"{VERSION}-{key_of(sorted(_modules(PACKAGE)))[:10]}"
 
 
 def _modules(folder: str) -> Iterator[tuple[str, int, int]]:

@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from hipcc_py.console import environment
+from hipcc_py.console.signals import is_running
 
 from .own_version import own_version
 
@@ -22,6 +23,7 @@ DEFAULT_LIMIT = 5 << 30
 LARGEST_ENTRY = 1 << 30
 
 _LEDGER, _LEDGER_ROWS, _LEDGER_SIZE = "ledger", 5000, 100_000
+_PATIENCE_SECONDS = 120
 _BLOCK = 4096  # what the smallest file takes up
 
 
@@ -98,12 +100,13 @@ class Store:
 
     @contextmanager
     def claim(self, key: str) -> Iterator[bool]:
-        """Whether this process is to make an entry. No one waits for another, which may be suspended."""
+        """Whether this process is to make an entry."""
         descriptor, is_ours = None, True
         try:
             os.makedirs(self.folder_of("locks"), exist_ok=True)
             descriptor = os.open(self.path("locks", key), os.O_RDWR | os.O_CREAT, 0o666)
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            os.write(descriptor, os.fsencode(f"{os.uname().nodename} {os.getpid()} "))
         except OSError as error:
             is_ours = not isinstance(error, BlockingIOError)  # where locks do not work, the work is only doubled
         try:
@@ -113,6 +116,18 @@ class Store:
                 self.remove("locks", key)
             if descriptor is not None:
                 os.close(descriptor)
+
+    def is_claimed(self, key: str) -> bool:
+        """Whether a process of this machine is at work on an entry. One that is suspended or gone is not."""
+        with suppress(OSError, ValueError), open(self.path("locks", key)) as file:
+            machine, process = file.read(200).split()[:2]
+            return machine == os.uname().nodename and is_running(int(process))
+        return False
+
+    def wait_for_claim(self, key: str) -> None:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while self.is_claimed(key) and time.monotonic() < deadline:
+            time.sleep(0.05)
 
     def usage(self) -> list[Usage]:
         """Every file, the longest unused first."""

@@ -22,6 +22,8 @@ Options that hipcc-py adds:
   --hipcc-why=NAME              show what brought a member, kernel or symbol into the link
   --hipcc-verify=on|strict|off  check that every kernel can load; strict makes warnings errors (default: on)
   --hipcc-link=safe|fine|whole  how far to split a device link (default: safe)
+  --hipcc-precompile=HEADER     precompile the project's main header, as if by -include; or auto, or off
+  --hipcc-self-check            compile plainly as well, and fail on a difference
   --hipcc-time[=TRACE.json]     show where the time went, or write a trace
   --hipcc-fingerprint           print what decides an object besides the command line, for ccache
 
@@ -29,6 +31,7 @@ Variables that hipcc-py adds:
   HIPCC_PY_JOBS                 the most jobs to run at once
   HIPCC_PY_CACHE                the folder of the cache, or off
   HIPCC_PY_CACHE_SIZE           how large the cache may grow
+  HIPCC_PY_PRECOMPILE           as --hipcc-precompile; and HIPCC_PY_SELF_CHECK=1 as --hipcc-self-check
   HIPCC_PY_LAUNCHER             a command to run jobs with, such as srun
 
 Options of hipcc:

@@ -10,6 +10,8 @@ import struct
 import zlib
 from contextlib import suppress
 
+from hipcc_py.console.signals import is_running
+
 _LOCK = struct.Struct("hhqqi4x")  # type, whence, start, length, process
 _BYTES_PER_CALL, _BYTES_PER_POOL = 1 << 12, 1 << 34
 
@@ -40,12 +42,6 @@ class Neighbours:
                 question = _LOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, start, end - start, 0)
                 kind, _, at, length, process = _LOCK.unpack(fcntl.fcntl(self._descriptor, fcntl.F_GETLK, question))
                 if kind != fcntl.F_UNLCK and 0 < length <= _BYTES_PER_CALL:
-                    total += 0 if _is_suspended(process) else length
+                    total += length if is_running(process) else 0
                     spans += [span for span in ((start, at), (at + length, end)) if span[0] < span[1]]
         return total
-
-
-def _is_suspended(process: int) -> bool:
-    with suppress(OSError), open(f"/proc/{process}/stat", "rb") as file:
-        return file.read().rpartition(b") ")[2].startswith((b"T", b"t"))
-    return False

@@ -28,6 +28,7 @@ class Timeline:
         self._spans: list[Span] = []
         self._counts: Counter[tuple[str, bool]] = Counter()
         self._lock = threading.Lock()
+        self.is_wanted = False  # whether anyone will read it
         self._remarks: dict[str, None] = {}
 
     @contextmanager

@@ -8,13 +8,13 @@ from hipcc_py.bundler.gpu.targets import TargetId
 from hipcc_py.linker.inputs.device_symbols import Program
 from hipcc_py.linker.interface.cache_keys import key_of, tool_identity
 from hipcc_py.linker.interface.jobs import Job, Outcome
+from hipcc_py.linker.interface.llvm_options import PLAIN_OPTION
 from hipcc_py.linker.interface.protocols import LldLine
 
 # Options that neither read nor write other files, and say nothing. With any other, a link is whole and never cached.
 _PLAIN_OPTION = re.compile(
     r"-flavor|gnu|-m|elf64_amdgpu|-shared|--no-undefined|--(no-)?whole-archive|--lto-(CG)?O\d|--lto-newpm-passes=[\w,-]+"
-    r"|-plugin-opt=(mcpu=[\w-]+|O\d|-mattr=[\w,+-]+"
-    r"|-(?!.*(file|remark|print|debug|stats|time|dump|dir|path|profile|load|save|list))[\w-]+(=[\w,.+-]*)?)"
+    rf"|-plugin-opt=(mcpu=[\w-]+|O\d|-mattr=[\w,+-]+|{PLAIN_OPTION})"
 )
 # What lld 24 says of each function of older bitcode. The mode module states those modes instead.
 _IGNORED_MODE = re.compile(rb"(?m)^'[+-](?:xnack|sramecc)' is not a recognized feature for this target.*\n")

@@ -44,6 +44,11 @@ class Job(NamedTuple):
         places = [place for place, argument in enumerate(self.argv[:-1]) if argument == option]
         return self.argv[places[-1] + 1] if places else None
 
+    def with_value(self, option: str, value: str) -> "Job":
+        """The job with another argument after each `option`."""
+        pairs = zip(["", *self.argv], self.argv, strict=False)
+        return self._replace(argv=[value if before == option else word for before, word in pairs])
+
     def values_after(self, prefix: str) -> list[str]:
         return [argument.removeprefix(prefix) for argument in self.argv if argument.startswith(prefix)]
 

@@ -69,7 +69,7 @@ class Verifier:
             return
         provided = self._check_bundle(_DEVICE_LINK, Bundle(entries, 0, table_size(entries)))
         self._targets[_DEVICE_LINK] = sorted(programs)
-        programs = {target: program for target, program in programs.items() if target != SPIRV}
+        programs = {target: program for target, program in programs.items() if target in provided}
         registered = {file: registrations_of(file) for file in files}
         wanted = {each.name for registrations in registered.values() for each in registrations}
         in_source: Provided = {}
@@ -135,7 +135,7 @@ class Verifier:
         errors, provided = check_bundle(name, bundle, self.policy.runtime)
         for each in errors:
             self._add(link_findings.TOO_NEW if each.kind == "too-new" else link_findings.UNLOADABLE, [each.with_place])
-        return {target: (provided.get(target) or set()) for target in _targets_of(bundle) if target != SPIRV}
+        return {target: names for target, names in provided.items() if names is not None}
 
     def _check_finished_code(self, files: Sequence[InputFile], requested: Sequence[TargetId]) -> None:
         """Objects compiled without `-fgpu-rdc`, each with a bundle of its own."""

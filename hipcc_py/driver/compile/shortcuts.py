@@ -1,5 +1,6 @@
 """Changes clang's plan for one source so as to save time and leave the result as it was."""
 
+import os
 import re
 from functools import partial
 
@@ -10,7 +11,7 @@ from hipcc_py.bundler.host.embedding import with_device_code
 from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
 from hipcc_py.bundler.offload import offload_binary, section_bundle
 from hipcc_py.bundler.offload.bundle import Entry
-from hipcc_py.driver.options import settings
+from hipcc_py.driver.options import cmake_headers, settings
 from hipcc_py.driver.plan import classic
 from hipcc_py.driver.plan.session import Session
 from hipcc_py.driver.plan.steps import Kind, Step, Use, own_step
@@ -19,23 +20,31 @@ from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 _PLACEHOLDER = b"fat binary"
 # With these, the host's code depends on the fat binary's size or holds a second copy of it.
 _SEES_FAT_BINARY = ("-fsanitize", "-fembed-bitcode", "-ffat-lto-objects", "-mcmodel", "-ftime-trace")
+_CMAKES_PROBE = re.compile(r"/CMakeFiles/(CMakeTmp|CMakeScratch|.*/CompilerId\w+)/|/Modules/CMake\w+\.\w+$")
 
 
 def take_shortcuts(steps: list[Step], session: Session) -> list[Step]:
+    precompile = settings.precompile(session.line)
+    steps = steps if precompile in settings.PRECOMPILE_MODES else [_including(precompile, step) for step in steps]
     if session.dry_run:
         return steps
     steps = [_bundled_here(step, session) for step in steps]
     steps = [each for step in steps for each in _host_pass_at_once(step, steps, session)]
-    precompile = settings.precompile(session.line)
-    if session.cache is None or precompile == "off" or not any(step.is_pass for step in steps):
+    if session.cache is None or not any(step.is_pass for step in steps):
         return steps
-    if not session.toolchain.traits.precompiles_faithfully and precompile != "auto":
-        return steps
-    from .preambles.use import Preambles
+    from .cached_passes import CachedPasses
 
-    runner = session.runner
-    preambles = Preambles(session.cache, runner.scratch_path, runner.timeline, session.toolchain, precompile == "auto")
-    return [step._replace(perform=preambles.run_pass) if step.is_pass else step for step in steps]
+    if precompile == "toolchain" and cmake_headers.named_header(session.line):
+        precompile = cmake_headers.HEADER
+    passes = CachedPasses(steps, precompile, session.cache, session)
+    return [step._replace(perform=passes.run) if step.is_pass else step for step in steps]
+
+
+def _including(header: str, step: Step) -> Step:
+    """A pass over HIP source with one more -include, after all the others."""
+    if not step.is_pass or step.argv[-3:-1] != ["-x", "hip"] or _CMAKES_PROBE.search(os.path.abspath(step.argv[-1])):
+        return step
+    return step._replace(words=[*step.words[:-3], "-include", header, *step.words[-3:]])
 
 
 def _host_pass_at_once(step: Step, steps: list[Step], session: Session) -> list[Step]:

@@ -10,6 +10,7 @@ from hipcc_py.toolchain.installation import Toolchain
 
 from .command_line import CommandLine
 
+PRECOMPILE_MODES = ("toolchain", "auto", "off")
 VERBOSE_COMMAND, VERBOSE_PATHS, VERBOSE_ARGUMENTS = 1, 2, 4
 
 
@@ -37,13 +38,14 @@ def split(line: CommandLine) -> str:
 
 
 def precompile(line: CommandLine) -> str:
-    """Which headers may be precompiled: those of the "toolchain", also the project's ("auto"), or none ("off")."""
-    choices = ("toolchain", "auto", "off")
-    if line.has("--hipcc-precompile=") or (value := environment.text("HIPCC_PY_PRECOMPILE")) is None:
-        return _choice(line, "--hipcc-precompile=", *choices)
-    if value not in choices:
-        raise environment.wrong("HIPCC_PY_PRECOMPILE", "is none of toolchain, auto and off")
-    return value
+    """One of `PRECOMPILE_MODES`, or the name of a header."""
+    if line.value("--hipcc-precompile=") == "":
+        raise UsageError("--hipcc-precompile= needs a header's name, or auto, toolchain or off")
+    return line.value("--hipcc-precompile=") or environment.text("HIPCC_PY_PRECOMPILE") or "toolchain"
+
+
+def checks_itself(line: CommandLine) -> bool:
+    return line.has("--hipcc-self-check") or environment.text("HIPCC_PY_SELF_CHECK") not in (None, "0")
 
 
 def _choice(line: CommandLine, option: str, *choices: str) -> str:

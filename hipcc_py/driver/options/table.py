@@ -65,7 +65,7 @@ OPTIONS: dict[str, Option] = {
     **_each("--offload-compression-level= --hipcc-verify= --hipcc-verbose=", Option(Role.OURS, joined=True)),
     **_each("--rocm-path= --hip-path=", Option(Role.OURS, joined=True)),
     **_each("--hipcc-why= --hipcc-link= --hipcc-time= --hipcc-precompile=", Option(Role.OURS, joined=True)),
-    "--hipcc-time": Option(Role.OURS),
+    **_each("--hipcc-time --hipcc-self-check", Option(Role.OURS)),
     "-MJ": Option(Role.OURS, separate=True, joined=True),  # clang would delete the file even while it only plans
     "--device-link": Option(Role.OURS),
     "-working-directory": Option(Role.OURS, separate=True),

@@ -32,6 +32,7 @@ class Session:
         self.policy = settings.policy(line, toolchain)
         self.targets = Targets(line, toolchain, runner)
         self.planner = Planner(line, runner, self.targets)
+        runner.timeline.is_wanted = line.has("--hipcc-time", "--hipcc-time=")
         self._outputs = outputs
         self._staged: dict[str, str] = {}
         self._warnings: set[str] = set()
@@ -74,7 +75,7 @@ class Session:
             messages.warn(message)
 
     def report_time(self) -> None:
-        if self.line.has("--hipcc-time", "--hipcc-time="):
+        if self.runner.timeline.is_wanted:
             messages.write(messages.STDERR, self.runner.timeline.summary())
         try:
             if self._trace:

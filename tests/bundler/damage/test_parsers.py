@@ -59,10 +59,10 @@ def test_no_cut_of_a_sound_file_is_sound(box, name):
     [
         ("bundles", b"", b"// __CLANG_OFFLOAD_BUNDLE____START__ "),
         ("depfiles", b"a.o: ", b"\\\\"),
-        ("openings", b"#include", b" "),
-        ("openings", b"#define A", b" "),
-        ("openings", b"", b"#undef A\n"),
-        ("openings", b'#include "input"\n', b"/* "),
+        ("preambles", b"#include", b" "),
+        ("preambles", b"#define A", b" "),
+        ("preambles", b"", b"#undef A\n"),
+        ("preambles", b'#include "input"\n', b"/* "),
         ("diagnostics", b"", b"In module 'a: "),
         ("rocminfo", b"", b"Name "),
         ("target-ids", b"gfx", b"-gfx"),
@@ -71,7 +71,7 @@ def test_no_cut_of_a_sound_file_is_sound(box, name):
 def test_long_repetition_ends(name, head, repeated):
     """Each would seem to hang if a pattern went back over it from every start."""
     is_accepted = TARGETS[name].run(head + repeated * LONG + b"'") > 0
-    assert is_accepted == (name in ("depfiles", "openings", "diagnostics"))
+    assert is_accepted == (name in ("depfiles", "preambles", "diagnostics"))
 
 
 def test_code_at_an_offset_beyond_any_file(box):

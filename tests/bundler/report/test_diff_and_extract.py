@@ -111,4 +111,4 @@ def test_failure_writes_nothing(box, prebuilt):
     assert "there is code for gfx90a, gfx1030" in box.hipcc_error("extract prog --target gfx906")
     assert "no device code" in box.hipcc_error("extract /bin/true")
     box.run("cp gfx1030.co prog.0.gfx90a.co")
-    assert "would be replaced" in box.hipcc_error("extract prog prog.0.gfx90a.co")
+    assert "is also an input" in box.hipcc_error("extract prog prog.0.gfx90a.co")

@@ -8,7 +8,7 @@ import pytest
 # It works until its standard input ends.
 WORK = """
 import sys
-from hipcc_py import progress
+from hipcc_py.console import progress
 progress.PATIENCE_SECONDS = progress.SECONDS_BETWEEN_LINES = 0.01
 with progress.progress("Reading [red]", {total}, in_logs=True) as meter:
     list(meter.counting("abc"))

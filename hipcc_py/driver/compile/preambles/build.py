@@ -41,9 +41,18 @@ def build(
         raise Error("the cache cannot be written")
     clang = _Clang(preamble, store.path(KIND, source), each_pass, spawn, scratch_path)
     started = time.time_ns()
-    outcome, paths = clang.run(["-Wdate-time", "-emit-pch", "-fno-pch-timestamp"], ["-sys-header-deps"])
+    # The user vouches that a project's templates mean the same when they are instantiated early.
+    options = [
+        "-Wdate-time",
+        "-emit-pch",
+        "-fno-pch-timestamp",
+        *["-fpch-instantiate-templates"] * (not preamble.is_listed),
+    ]
+    outcome, paths = clang.run(options, ["-sys-header-deps"])
     headers = {path: _read(path) for path in paths}
     header = PrecompiledHeader(key, take_snapshot(headers, preamble, each_pass))
+    if not preamble.is_listed and not outcome.status and b"-Wdate-time" not in outcome.stderr:
+        header, outcome = header._replace(warnings=outcome.stderr), outcome._replace(stderr=b"")
     try:
         header, image = _examined(header, clang.with_stored_source(_output(outcome)), clang)
         words = set(b" ".join([preamble.text, *headers.values()]).translate(_WORDS_ONLY).split())
@@ -69,18 +78,20 @@ def _examined(header: PrecompiledHeader, image: bytes, clang: "_Clang") -> tuple
         raise _Declined(f"{path} is not the toolchain's")
 
     everything = "-fkeep-inline-functions" if each_pass.traits.keeps_inline_functions else "-femit-all-decls"
-    outcome, user_headers = clang.run([*_TO_IR, everything], [], marked=True)
+    outcome, user_headers = clang.run([*_TO_IR, everything], [], marked=True, after=probe.PROBE)
     every_function = IrModule(_output(outcome))
-    for path in user_headers if preamble.is_listed else ():
-        raise _Declined(f"{path} is not included as a system header")
+    watched = lost_errors.functions_to_watch(every_function, each_pass.is_for_device, preamble.is_listed)
+    header = header._replace(user_headers=tuple(user_headers), watched=watched)
     if not preamble.is_listed:
-        plain = IrModule(_output(clang.run(_TO_IR, [], after=probe.PROBE)[0]))
-        for difference in probe.differences(plain, clang.ir_from(image, probe.PROBE), every_function):
+        reminder = probe.reminder_of_variables(every_function, each_pass.is_for_device)
+        for difference in probe.differences(every_function, clang.ir_from(image, reminder + probe.PROBE)):
             raise _Declined(difference)
+        return header._replace(reminder=reminder), image
+    for path in user_headers:
+        raise _Declined(f"{path} is not included as a system header")
     if each_pass.is_for_device and not (image := in_source_order(image, clang.ir_from)):
         raise _Declined("HIP's helper functions would come out in another order")
-    watched = lost_errors.functions_to_watch(every_function, each_pass.is_for_device)
-    return header._replace(user_headers=tuple(user_headers), watched=watched), image
+    return header, image
 
 
 class _Clang:
@@ -119,7 +130,13 @@ class _Clang:
 
     def _run(self, options: Sequence[str], name: str, text: bytes) -> Outcome:
         source = ["-remap-file", f"{name};{self._saved('source.h', text)}", "-x", "hip", name]
-        return self._spawn(Job([*self.each_pass.shared, *options, "-o", "-", *source], label="precompile headers"))
+        return self._spawn(Job([*self._shared(options), *options, "-o", "-", *source], label="precompile headers"))
+
+    def _shared(self, options: Sequence[str]) -> list[str]:
+        """Debug information would only slow the examination."""
+        return [
+            word for word in self.each_pass.shared if "-emit-pch" in options or not word.startswith("-debug-info-kind")
+        ]
 
     def _saved(self, name: str, contents: bytes) -> str:
         write_chunks(path := self._scratch_path(name), [contents])

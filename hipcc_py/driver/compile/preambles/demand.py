@@ -11,6 +11,7 @@ from hipcc_py.linker.interface.cache_keys import key_of
 
 from .candidates import Preamble
 from .include_graph import IncludeGraph
+from .pass_line import Pass
 from .precompiled import PrecompiledHeader
 
 _KIND = "demand"
@@ -34,6 +35,22 @@ def note_parse(key: str, preamble: Preamble, base: PrecompiledHeader, includes: 
         store.put(_KIND, _counter(key, base), str(earned).encode())
 
 
+def heaviest_include(includes: IncludeGraph, base: PrecompiledHeader, each_pass: Pass) -> str | None:
+    """The project header that brings in the most bytes. One that only passes on another's gives way to that."""
+    known = {path.lstrip("/") for path in base.snapshot.files}
+
+    def weight(label: str) -> int:
+        return sum(map(_size, includes.reached_from([label]) - known))
+
+    path = [each_pass.source]
+    while own := [each for each in includes.included_by(path[-1]) if _path(each) not in each_pass.toolchain]:
+        heaviest = max(own, key=weight)
+        if heaviest in path or (path[1:] and weight(heaviest) < 0.9 * weight(path[1])):
+            break
+        path.append(heaviest)
+    return _path(path[-1]) if path[1:] else None
+
+
 def reset(key: str, base: PrecompiledHeader | None, store: Store) -> None:
     store.remove(_KIND, _counter(key, base))
 
@@ -42,5 +59,9 @@ def _counter(key: str, base: PrecompiledHeader | None) -> str:
     return key_of(key, base.key if base else None)
 
 
+def _path(label: str) -> str:
+    return label if os.path.isfile(label) else f"/{label}"
+
+
 def _size(label: str) -> int:
-    return next((os.path.getsize(path) for path in (f"/{label}", label) if os.path.isfile(path)), 0)
+    return os.path.getsize(path) if os.path.isfile(path := _path(label)) else 0

@@ -16,6 +16,9 @@ class IncludeGraph:
     def has(self, path: str) -> bool:
         return path.lstrip("/") in self._includes
 
+    def included_by(self, path: str) -> list[str]:
+        return self._includes.get(path.lstrip("/"), [])
+
     def reached_from(self, paths: Sequence[str]) -> set[str]:
         reached: set[str] = set()
         pending = [path.lstrip("/") for path in paths]

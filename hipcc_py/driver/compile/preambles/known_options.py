@@ -13,7 +13,8 @@ PER_FILE_WITH_VALUE = frozenset(
 )
 PER_FILE = tuple(
     "-emit-obj -emit-llvm-bc -emit-llvm-uselists -MP -sys-header-deps -module-file-deps -fcolor-diagnostics -cuid= "
-    "-object-file-name= -fembed-offload-object= -fdebug-compilation-dir= -fcoverage-compilation-dir=".split()
+    "-object-file-name= -fembed-offload-object= -fdebug-compilation-dir= -fcoverage-compilation-dir= "
+    "-disable-llvm-passes".split()
 )
 
 WITH_VALUE = frozenset(

@@ -23,7 +23,7 @@ _INTERNAL = re.compile(r"_Z(L|N\w*L\d)")
 _DUMPED = re.compile(rb"(?m)^define [^@\n]*@\"?([^\"(]+)")
 
 
-def functions_to_watch(module: IrModule, is_for_device: bool) -> tuple[str, ...]:
+def functions_to_watch(module: IrModule, is_for_device: bool, with_assembly: bool = True) -> tuple[str, ...]:
     """`module` has every function of the headers, compiled with `MARKS`."""
     is_foreign = _is_for_host if is_for_device else _is_for_device
     foreign = {name for name, each in module.functions.items() if not name.startswith("llvm.") and is_foreign(each)}
@@ -33,7 +33,7 @@ def functions_to_watch(module: IrModule, is_for_device: bool) -> tuple[str, ...]
     return tuple(
         name
         for name, each in module.functions.items()
-        if each.body and (b" asm " in each.body or not foreign.isdisjoint(dict(each.references())))
+        if each.body and ((with_assembly and b" asm " in each.body) or not foreign.isdisjoint(dict(each.references())))
     )
 
 

@@ -36,8 +36,7 @@ class Pass:
                 self.shared.append(word)
                 self._unknown += [] if is_known(word) else [word]
 
-    @property
-    def obstacle(self) -> str | None:
+    def obstacle(self, allow_debug: bool) -> str | None:
         """Why no precompiled header may be used."""
         if list(self.job.argv[-3:-1]) != ["-x", "hip"] or self.forced[:1] != [WRAPPER]:
             return "the pass does not read HIP with clang's headers"
@@ -45,7 +44,7 @@ class Pass:
             return "the pass writes no object file"
         if self._unknown:
             return f"{self._unknown[0]} is not known to be safe with it"
-        if any(not kind.startswith("line-") for kind in self.job.values_after("-debug-info-kind=")):
+        if not allow_debug and any(not kind.startswith("line-") for kind in self.job.values_after("-debug-info-kind=")):
             return "the debug information would lose its `using` declarations"
         if not os.path.isfile(self.source) or self.source.startswith(("/dev/std", "/dev/fd", "/proc/")):
             return "the source is no plain file"

@@ -25,6 +25,8 @@ class PrecompiledHeader(NamedTuple):
     identifiers: bytes = b""  # every one in the headers, between spaces
     user_headers: tuple[str, ...] = ()  # those that -MMD lists
     watched: tuple[str, ...] = ()  # functions whose use may be an error that clang has not saved
+    warnings: bytes = b""  # what clang said of a project's headers
+    reminder: bytes = b""  # source that uses device variables as the headers' host code does
 
     @property
     def file_name(self) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from hipcc_py.bundler.base.demangle import demangle
 from hipcc_py.bundler.llvm.ir_text import IrModule
 
 # It follows the headers, and shows the state in which their pragmas leave the compiler.
@@ -13,20 +14,34 @@ extern "C" __attribute__((host, device)) float __hipcc_py_probe(float a, float b
 }
 """
 _PROBE = "__hipcc_py_probe"
+_ONLY_IF_USED = {b"internal", b"private", b"linkonce_odr", b"weak", b"available_externally"}
 _NUMBERED = re.compile(rb",? ![\w.]+ !\d+|\n +(#dbg_|call void @llvm\.dbg).*|#\d+")
 
 
-def differences(plain: IrModule, precompiled: IrModule, every_function: IrModule) -> Iterator[str]:
-    if _probe(plain) != _probe(precompiled):
+def differences(every_function: IrModule, precompiled: IrModule) -> Iterator[str]:
+    """`every_function` is from a plain parse of the headers, which also generated what nothing uses."""
+    if _probe(every_function) != _probe(precompiled):
         yield "a pragma's effect would be lost"
-    if plain.assembly != precompiled.assembly:
+    if every_function.assembly != precompiled.assembly:
         yield "file-scope assembly would come out in another order"
-    if _initialisation(plain) != _initialisation(precompiled):
+    order = initialisation_order(precompiled)
+    if list(filter(set(order).__contains__, initialisation_order(every_function))) != order:
         yield "globals would be initialised in another order"
-    for name in sorted(_visible(plain) - _visible(precompiled)) + _registered_on_use(every_function):
-        yield f"{name} would be lost"
+    for name in sorted(_visible(every_function) - _visible(precompiled)):
+        yield f"{demangle(name)} would be lost"
     if any(map(_is_numbered_lambda, every_function.functions)) or _has_lambda_variable(every_function):
         yield "a lambda outside any function could be taken for one in the source"
+
+
+def reminder_of_variables(module: IrModule, is_for_device: bool) -> bytes:
+    """Source that uses the device variables which the headers' host code uses.
+
+    Clang emits and registers a static, inline or extern one only if it saw such a use, and does not save that.
+    """
+    used = module.list_of("llvm.compiler.used") if is_for_device else _registered_on_use(module)
+    names = [demangle(name) for name in used if name in module.variables and not name.startswith("__hip_")]
+    uses = "".join(f"(void)&::{name.replace('(anonymous namespace)::', '')}; " for name in names)
+    return f"#pragma clang system_header\nstatic inline void __hipcc_py_uses() {{ {uses}}}\n".encode() if uses else b""
 
 
 def _probe(module: IrModule) -> tuple[object, ...]:
@@ -34,7 +49,7 @@ def _probe(module: IrModule) -> tuple[object, ...]:
     return probe.words, probe.attributes, _NUMBERED.sub(b"", probe.heading + probe.body)
 
 
-def _initialisation(module: IrModule) -> list[str]:
+def initialisation_order(module: IrModule) -> list[str]:
     """What the constructors refer to, in the order in which they run."""
 
     def referred_to(name: str) -> list[str]:
@@ -51,11 +66,10 @@ def _visible(module: IrModule) -> set[str]:
     """The definitions that other code can find by name."""
     symbols = [(each.name, each.words) for each in module.variables.values() if each.is_defined]
     symbols += [(each.name, each.words) for each in module.functions.values() if each.body]
-    return {name for name, words in symbols if b"internal" not in words and b"private" not in words}
+    return {name for name, words in symbols if not _ONLY_IF_USED.intersection(words) and not name.startswith("llvm.")}
 
 
 def _registered_on_use(module: IrModule) -> list[str]:
-    """Inline and extern device variables. Clang registers one only if it saw host code use it, and forgets that."""
     registration = module.functions.get("__hip_register_globals")
     names = dict(registration.references()) if registration else {}
     variables = (each for each in module.variables.values() if each.name in names and b"undef" in each.value)

@@ -10,19 +10,36 @@ from hipcc_py.bundler.llvm.text_search import may_hold_text
 
 from .candidates import Preamble
 from .pass_line import Pass
-from .precompiled import SOURCE, PrecompiledHeader
+from .precompiled import SOURCE, PrecompiledHeader, absolute
+
+_COUNT = re.compile(rb"(\d+) warnings? generated(.*\n)")
 
 
 def restore_diagnostics(stderr: bytes, preamble: Preamble, header: PrecompiledHeader, each_pass: Pass) -> bytes | None:
     """The diagnostics as a plain pass would have worded them, or None if that is not certain."""
+    if header.warnings:
+        stderr = _joined(header.warnings, stderr)
     if not stderr:
         return stderr
     names = re.escape(os.fsencode(each_pass.source)), b".*" + re.escape(SOURCE.encode())
     stack = re.compile(rb"(?:In file included from %b:1:\n)?In file included from %b:(\d+):" % names)
     stderr = stack.sub(lambda match: os.fsencode(preamble.lines[int(match[1]) - 1].origin), stderr)
+    if not preamble.is_listed:
+        for path in (path for path in header.snapshot.files if absolute(path) != path):
+            stderr = stderr.replace(os.fsencode(f"{absolute(path)}:"), os.fsencode(f"{path}:"))
+        return None if b"-Wignored-pragmas" in stderr else stderr
     # The last is said of a pop whose push was in a header.
     giveaways = (SOURCE, "<built-in>", "<command line>", *header.respelt, "-Wignored-pragmas")
     return None if any(os.fsencode(text) in stderr for text in giveaways) else stderr
+
+
+def _joined(first: bytes, second: bytes) -> bytes:
+    """The warnings of two runs, with one count at the end."""
+    counts = _COUNT.findall(both := first + second)
+    total = sum(int(count) for count, _ in counts)
+    return _COUNT.sub(b"", both) + (
+        b"%d warning%b generated%b" % (total, b"s" * (total > 1), counts[0][1]) if counts else b""
+    )
 
 
 def restore_depfile(path: str, header: PrecompiledHeader, each_pass: Pass) -> None:
@@ -37,10 +54,14 @@ def restore_depfile(path: str, header: PrecompiledHeader, each_pass: Pass) -> No
     write_chunks(path, [write_depfile(Depfile(depfile.targets, [main, *headers], phony))])
 
 
-def shows_precompiling(output: bytes, header: PrecompiledHeader) -> bool:
+def shows_precompiling(output: bytes, header: PrecompiledHeader, keeps_bitcode: bool) -> bool:
     """Whether an output holds something that depends on how its headers were read."""
     # Bitcode keeps the place of inline assembly as an offset into all that clang has read.
-    if bitcode.is_bitcode(memoryview(output)) and bitcode.uses_metadata_kind(memoryview(output), "srcloc"):
+    if (
+        keeps_bitcode
+        and bitcode.is_bitcode(memoryview(output))
+        and bitcode.uses_metadata_kind(memoryview(output), "srcloc")
+    ):
         return True
     # A header's absolute path, as from `__builtin_FILE`. A folder is quick to rule out, and stands for many headers.
     folders = {os.path.dirname(path) + "/" for path in header.respelt}

@@ -1,11 +1,12 @@
 """Runs a pass with the best precompiled header that there is, so that nothing but its time shows the difference."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 
 from hipcc_py.bundler.base.errors import Error
+from hipcc_py.bundler.base.output import write_chunks
 from hipcc_py.cache.store import Store
-from hipcc_py.jobs.timeline import Timeline
+from hipcc_py.jobs.runner import Runner
 from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 from hipcc_py.toolchain.installation import Toolchain
 
@@ -13,7 +14,7 @@ from . import demand, lost_errors, restore
 from .candidates import Preamble, find_preambles
 from .include_graph import IncludeGraph
 from .pass_line import Pass
-from .precompiled import KIND, PrecompiledHeader, key_for, load
+from .precompiled import KIND, SOURCE, PrecompiledHeader, key_for, load
 
 
 class _Unfit(Exception):
@@ -25,21 +26,23 @@ class _Unfit(Exception):
 
 
 class Preambles:
-    def __init__(
-        self, store: Store, scratch_path: Callable[[str], str], timeline: Timeline, toolchain: Toolchain, auto: bool
-    ) -> None:
-        self._store, self._scratch_path, self._timeline = store, scratch_path, timeline
-        self._toolchain, self._auto = toolchain, auto
+    """`mode` is "toolchain", "auto", "off", or the header that the passes include last. `siblings` are all passes."""
+
+    def __init__(self, store: Store, runner: Runner, toolchain: Toolchain, mode: str, siblings: Sequence[Job]) -> None:
+        self._store, self._scratch_path, self._timeline = store, runner.scratch_path, runner.timeline
+        self._toolchain, self._mode, self._siblings = toolchain, mode, siblings
+        self._is_vouched_for = mode != "toolchain"
 
     def run_pass(self, job: Job, spawn: Spawn) -> Outcome:
-        each_pass = Pass(job, self._toolchain.hip_path, self._toolchain.traits)
+        if self._mode == "off" or not (self._is_vouched_for or self._toolchain.traits.precompiles_faithfully):
+            return spawn(job)
+        each_pass = self._read(job)
         header, outcome, suspects = None, None, set[str]()
         try:
-            if obstacle := each_pass.obstacle:
+            if obstacle := each_pass.obstacle(allow_debug=self._is_vouched_for):
                 raise _Unfit(obstacle)
-            found = find_preambles(each_pass, listed_only=not self._auto)
-            preambles = {key_for(each, each_pass, self._store): each for each in found}
-            if header := self._choose(preambles, each_pass, spawn):
+            preambles = self._candidates(each_pass)
+            if header := self._named(each_pass, spawn) or self._choose(preambles, each_pass, spawn):
                 outcome = self._run_with(header, preambles, each_pass, spawn)
         except (_Unfit, OSError, Error) as reason:  # the plain pass meets any real trouble too, and explains it
             self._timeline.remark(f"headers were parsed anew, as {reason}")
@@ -51,6 +54,38 @@ class Preambles:
         if header and suspects and not plain.status:  # so these functions hold no error
             header._replace(watched=tuple(name for name in header.watched if name not in suspects)).save(self._store)
         return plain
+
+    def _read(self, job: Job) -> Pass:
+        return Pass(job, self._toolchain.hip_path, self._toolchain.traits)
+
+    def _candidates(self, each_pass: Pass) -> dict[str, Preamble]:
+        found = find_preambles(each_pass, listed_only=not self._is_vouched_for)
+        found = found if self._mode in ("toolchain", "auto") else [each for each in found if not each.lines]
+        return {key_for(each, each_pass, self._store): each for each in found}
+
+    def _named(self, each_pass: Pass, spawn: Spawn) -> PrecompiledHeader | None:
+        """The header that the user named. It is made at first sight, and waited for if another call is making it."""
+        if self._mode in ("toolchain", "auto") or len(each_pass.forced) < 2:
+            return None
+        key, preamble = self._candidates(each_pass).popitem()
+        header = load(key, self._store) or self._make(key, preamble, each_pass, spawn)
+        for other in map(self._read, self._siblings):  # rather than wait idly
+            if header or not self._store.is_claimed(key):
+                break
+            self._make(*self._candidates(other).popitem(), other, spawn)
+        if header is None:
+            self._store.wait_for_claim(key)
+            header = load(key, self._store)
+        return header if header and self._serves(header, preamble, each_pass) else None
+
+    def _make(self, key: str, preamble: Preamble, each_pass: Pass, spawn: Spawn) -> PrecompiledHeader | None:
+        """None if another call is making it."""
+        with self._store.claim(key) as is_ours:
+            if (made := load(key, self._store)) is None and is_ours:
+                from .build import build
+
+                made = build(key, preamble, each_pass, self._store, spawn, self._scratch_path)
+        return made
 
     def _choose(self, preambles: dict[str, Preamble], each_pass: Pass, spawn: Spawn) -> PrecompiledHeader | None:
         """The longest precompiled header that fits, after making a longer one if that is due."""
@@ -68,26 +103,25 @@ class Preambles:
             for key in () if base else wanted:
                 demand.note_sighting(key, self._store)
             return base
-        with self._store.claim(due) as is_ours:
-            if (made := load(due, self._store)) is None and is_ours:
-                from .build import build
-
-                try:
-                    made = build(due, preambles[due], each_pass, self._store, spawn, self._scratch_path)
-                finally:
-                    demand.reset(due, base, self._store)
+        demand.reset(due, base, self._store)
+        made = self._make(due, preambles[due], each_pass, spawn)
         return made if made and self._serves(made, preambles[due], each_pass) else base
 
     def _serves(self, header: PrecompiledHeader, preamble: Preamble, each_pass: Pass) -> bool:
         if header.refusal:
             self._timeline.remark(f"{preamble.title} is not precompiled, as {header.refusal}")
-        return not header.refusal and _fits(header, preamble, each_pass)
+        is_respelt = not self._is_vouched_for and each_pass.records_paths and header.respelt
+        return not (header.refusal or is_respelt) and _fits(header, preamble, each_pass)
 
     def _run_with(
         self, header: PrecompiledHeader, preambles: dict[str, Preamble], each_pass: Pass, spawn: Spawn
     ) -> Outcome:
         job, preamble, dot = each_pass.job, preambles[header.key], self._scratch_path("includes.dot")
         argv = [*each_pass.shared, *each_pass.own, "-include-pch", self._store.path(KIND, header.file_name)]
+        reminder = self._scratch_path(f"uses-{SOURCE}")
+        if header.reminder:
+            write_chunks(reminder, [header.reminder])
+            argv += ["-include", reminder]
         argv += [word for path in each_pass.forced[len(preamble.forced) :] for word in ("-include", path)]
         argv += [f"-preamble-bytes={preamble.skip},1"] if preamble.skip else []
         argv += [*lost_errors.watching(header.watched), "-dependency-dot", dot, *job.argv[-3:]]
@@ -106,18 +140,27 @@ class Preambles:
             raise _Unfit("a diagnostic would be worded otherwise")
         if not all(includes.has(each.path) for each in preamble.outer_headers):
             raise _Unfit("clang read other headers than expected")
-        if restore.shows_precompiling(output, header):
+        keeps_bitcode = "-fgpu-rdc" in each_pass.shared or not each_pass.is_for_device
+        has_debug_information = self._is_vouched_for and job.values_after("-debug-info-kind=")
+        if not has_debug_information and restore.shows_precompiling(
+            output, header, keeps_bitcode and not self._is_vouched_for
+        ):
             raise _Unfit("the object would record where inline assembly or a header stands")
         if depfile := job.value_of("-dependency-file"):
             restore.restore_depfile(depfile, header, each_pass)
+        self._timeline.remark(f"{preamble.title} was precompiled")
+        if self._timeline.is_wanted and not self._is_vouched_for:
+            self._suggest_header(includes, header, each_pass)
         for key in list(preambles)[list(preambles).index(header.key) + 1 :]:
             demand.note_parse(key, preambles[key], header, includes, self._store)
         return outcome._replace(stderr=stderr)
 
+    def _suggest_header(self, includes: IncludeGraph, header: PrecompiledHeader, each_pass: Pass) -> None:
+        if not each_pass.is_for_device and (best := demand.heaviest_include(includes, header, each_pass)):
+            self._timeline.remark(f"naming {best} with --hipcc-precompile would gain most")
+
 
 def _fits(header: PrecompiledHeader, preamble: Preamble, each_pass: Pass) -> bool:
-    if each_pass.records_paths and header.respelt:
-        return False
     # A header that is looked through must not have been read before, and nothing before it may care for its guard.
     outer = preamble.outer_headers
     inside = set(map(os.path.basename, header.snapshot.files)) if outer else set()

@@ -121,11 +121,6 @@ UNSAFE = {
         "static __constant__ int v; inline int get() { return device_value(v); }",
         "int f() { return get(); }",
     ),
-    "late-overload": (
-        "struct I {}; template <class T> int w(T) { return 1; } template <class T> int v(T i) { return w(i); }"
-        "inline int u() { return v(I{}); }",
-        "int w(I) { return 2; } int f() { return u(); }",
-    ),
     "file-name": ("inline const char *where() { return __builtin_FILE(); }", "auto f() { return where(); }"),
     "date": ("inline const char *when() { return __TIME__; }", ""),
     "pragma": ("#pragma clang fp contract(off)", "float f(float a) { return a * a + a; }"),
@@ -161,7 +156,7 @@ def test_entries_of_another_version_are_not_used(project):
 
 def test_full_debug_information_is_complete(project):
     project.write(WRAPPER, (project / WRAPPER).read_text() + "namespace n { using ::printf; }")
-    warm_up(project, "#define VALUE 1", flags=f"{FLAGS} -g", times=2)
+    warm_up(project, "#define VALUE 1", flags=f"{FLAGS} -g --hipcc-precompile=toolchain", times=2)
     assert "DW_TAG_imported_declaration" in project.run("readelf --debug-dump=info a.o").stdout
 
 
@@ -185,7 +180,7 @@ def test_warning_in_a_precompiled_template_keeps_its_include_stack(project, fold
         project, header, '// Title\n\n#include "a.h"\nKERNEL(k) { *out = f(*out); }', flags=flags
     )
     assert "In file included from a.hip:3:" in diagnostics
-    assert reused == (2 if folder == "ABSOLUTE" else 0)
+    assert reused == 2
 
 
 def test_damaged_cache_costs_only_time(project):

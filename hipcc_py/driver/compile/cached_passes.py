@@ -1,0 +1,31 @@
+"""Runs the passes of one source with all that the cache offers: precompiled headers, and generated code."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from hipcc_py.cache.store import Store
+from hipcc_py.driver.options import settings
+from hipcc_py.driver.plan.session import Session
+from hipcc_py.driver.plan.steps import Step
+from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
+
+from .back_end import BackEnd
+from .preambles.use import Preambles
+
+
+class CachedPasses:
+    def __init__(self, steps: Sequence[Step], precompile: str, store: Store, session: Session) -> None:
+        runner, toolchain = session.runner, session.toolchain
+        siblings = [Job(step.argv) for step in steps if step.is_pass]
+        self._preambles = Preambles(store, runner, toolchain, precompile, siblings)
+        self._back_end = BackEnd(store, runner, toolchain.traits)
+        self._scratch_path, self._checks_itself = runner.scratch_path, settings.checks_itself(session.line)
+
+    def run(self, job: Job, spawn: Spawn) -> Outcome:
+        front_end = partial(self._preambles.run_pass, spawn=spawn)
+        outcome = self._back_end.run_pass(job, front_end, spawn)
+        if self._checks_itself and not outcome.status:
+            from .self_check import held_to_plain_pass
+
+            return held_to_plain_pass(job, outcome, front_end, spawn, self._scratch_path)
+        return outcome

@@ -1,0 +1,39 @@
+"""The device back end as a job of its own, cached by its IR."""
+
+import pytest
+
+from tests.support.cached_compiles import assert_same_with_cache
+from tests.support.splitting import reuse
+from tests.support.toolchains import CLANG_19, ROCM_7, on_toolchains
+
+pytestmark = on_toolchains(CLANG_19, ROCM_7)
+FLAGS = "--offload-arch=gfx90a -MD -Wall"
+SOURCE = """
+    #include <hip/hip_runtime.h>
+    __global__ void k(int *p) {{
+      {}
+      for (int i = 0; p[i] > 3; i++) p[i + 9] += {};
+    }}
+    int host() {{ int unused; return {}; }}
+"""
+
+
+@pytest.fixture(autouse=True)
+def own_cache(box):
+    box.variables["HIPCC_PY_CACHE"] = str(box.folder.parent / "cache")
+
+
+def reused_back_ends(box):
+    return reuse(box.hipcc(f"{FLAGS} -c a.hip -o a.o --hipcc-time").stderr, "back ends")[0]
+
+
+def test_edit_of_host_code_reuses_the_back_end_and_one_of_device_code_does_not(box):
+    for device, host, reused in ((1, 1, 0), (1, 2, 1), (2, 2, 0)):
+        box.write("a.hip", SOURCE.format("", device, host))
+        assert reused_back_ends(box) == reused
+    assert_same_with_cache(box, FLAGS)
+
+
+def test_warning_of_the_back_end_is_given_every_time(box):
+    box.write("a.hip", SOURCE.format("#pragma clang loop unroll(full)", 1, 1))
+    assert "loop not unrolled" in assert_same_with_cache(box, FLAGS, times=2)[0].diagnostics

@@ -1,0 +1,79 @@
+"""`--hipcc-precompile=HEADER`, and the self-check that proves it safe."""
+
+import pytest
+
+from tests.support.cached_compiles import compile_once
+from tests.support.machine_code import profile
+from tests.support.messages import assert_mentions
+from tests.support.sandbox import GFX90A, RDC
+from tests.support.toolchains import CLANG_24, ROCM_7, on_toolchains
+
+NAMED = "--hipcc-precompile=main.h"
+REAL_HEADER = """
+    #pragma once
+    #include <hip/hip_runtime.h>
+    #warning this header is old
+    namespace app {
+    static __constant__ int fixed = 42;
+    inline __device__ int shared = 7;
+    template <class T> int read(T &variable) { int v = 0; return hipMemcpyFromSymbol(&v, variable, 4) ? -1 : v; }
+    inline int both() { return read(fixed) + read(shared); }
+    }
+"""
+SOURCE = '__global__ void k(int *p) { *p = 1; }\nint main() { printf("%d", app::both()); }'
+
+
+@pytest.fixture(autouse=True)
+def own_cache(box):
+    box.variables["HIPCC_PY_CACHE"] = str(box.folder.parent / "cache")
+
+
+@pytest.mark.parametrize(
+    ("toolchain", "flags"), [(ROCM_7, f"{GFX90A} -g"), (CLANG_24, RDC)], ids=["rocm7-debug", "clang24-rdc"]
+)
+def test_header_that_warns_and_defines_device_variables_is_served_at_once(box, flags):
+    box.write("main.h", REAL_HEADER)
+    box.write("a.hip", SOURCE)
+    box.hipcc(f"{flags} {NAMED} a.hip -o plain", {"HIPCC_PY_CACHE": "off"})
+    result, reused = compile_once(box, f"{flags} {NAMED} -MMD", "a.hip")
+    assert reused == 2
+    assert result.diagnostics.count("warning: this header is old") == 1
+    assert b"main.h" in result.depfile
+    box.hipcc("a.o -o prog")
+    assert profile(box / "prog").instructions == profile(box / "plain").instructions
+    assert box.launch("prog").stdout == "49"
+    box.hipcc(f"{flags} {NAMED} --hipcc-self-check -c a.hip")
+
+
+@on_toolchains(ROCM_7)
+def test_self_check_names_what_early_instantiation_changes(box):
+    header = """
+        #pragma once
+        struct Item {};
+        template <class T> constexpr int weight(T) { return 1; }
+        template <class T> int weigh(T item) { return weight(item); }
+        inline int weigh_item() { return weigh(Item{}); }
+    """
+    box.write("main.h", header)
+    box.write("a.hip", "int weight(Item) { return 2; } int main() { return weigh_item(); }")
+    message = box.hipcc_error(f"{GFX90A} -c a.hip", {"HIPCC_PY_PRECOMPILE": "main.h", "HIPCC_PY_SELF_CHECK": "1"})
+    assert_mentions(message, "a.hip differs", "weigh<Item>")
+
+
+@on_toolchains(ROCM_7)
+def test_declined_header_is_named_with_its_reason_and_tried_only_once(box):
+    box.write("main.h", "#pragma once\nstatic auto two = [] { return 2; };")
+    box.write("a.hip", "static auto one = [] { return 1; }; int main() { return two() - one() - 1; }")
+    reports = [box.hipcc(f"{GFX90A} {NAMED} a.hip -o prog --hipcc-time").stderr for _ in range(3)]
+    assert all("main.h is not precompiled, as a lambda" in report for report in reports)
+    assert "precompile headers" not in reports[-1]
+    box.run("./prog")
+
+
+@on_toolchains(ROCM_7)
+def test_report_suggests_the_header_that_weighs_most(box):
+    box.write("heavy.h", "#pragma once\nint heavy();\n#include <map>")
+    box.write("own.h", '#pragma once\n#include "heavy.h"')
+    box.write("a.hip", '#include "own.h"')
+    reports = [box.hipcc(f"{GFX90A} -c a.hip --hipcc-time").stderr for _ in range(2)]
+    assert "heavy.h with --hipcc-precompile" in reports[-1]
