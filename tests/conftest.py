@@ -9,8 +9,8 @@ import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
-from tests.support.prebuilt import copy_prebuilt  # noqa: E402
-from tests.support.sandbox import Sandbox  # noqa: E402
+from tests.support.prebuilt import copy_prebuilt
+from tests.support.sandbox import Sandbox
 from tests.support.toolchains import (
     TOOLCHAINS,
     Toolchain,

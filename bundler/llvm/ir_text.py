@@ -15,6 +15,7 @@ _REFERENCE_IN_CODE = re.compile(NAME + rb"(\(?)")
 # Each starts with plain text, for which the search is many times faster than for `^`.
 _FUNCTION = re.compile(rb"\n(define|declare) ([^@\n]*)%b(\(.*)" % NAME)
 _VARIABLE = re.compile(rb"\n%b = (.*?)\b(global|constant|alias|ifunc) (.*)" % NAME)
+_INDIRECT_CALL = re.compile(rb'(?:call|invoke) [^@\n]*%(?:[-\w$.]+|"[^"]*")\(')
 _GROUP = re.compile(rb"\) [^#()]*(?:addrspace\(\d+\) )?(#\d+)")
 
 
@@ -24,6 +25,10 @@ class Function(NamedTuple):
     heading: bytes  # after the name
     attributes: bytes
     body: bytes  # empty if it is only declared
+
+    @property
+    def calls_indirectly(self) -> bool:
+        return _INDIRECT_CALL.search(self.body) is not None
 
     def has(self, *attributes: bytes) -> bool:
         return any(b" %b " % each in self.attributes for each in attributes)

@@ -4,13 +4,11 @@ A symbol table is not enough to split safely: it shows neither constness, nor wh
 """
 
 import marshal
-import re
 from enum import IntFlag, auto
 from typing import NamedTuple
 
 from hipcc_py.bundler.llvm.ir_text import Function, IrModule
 
-_INDIRECT_CALL = re.compile(rb'call [^@\n]*%(?:[-\w$.]+|"[^"]*")\(')
 _KEEP_LISTS = ("llvm.used", "llvm.compiler.used")
 _CONSTRUCTOR_LISTS = ("llvm.global_ctors", "llvm.global_dtors")
 _UNTRIED = {
@@ -91,7 +89,7 @@ def _function(function: Function) -> Global:
     traits |= Trait.ALWAYS_INLINE if function.has(b"alwaysinline") else 0
     traits |= Trait.NEVER_INLINE if function.has(b"noinline", b"optnone", b"cold", b"noreturn") else 0
     traits |= Trait.INLINES_LITTLE if function.has(b"optsize", b"minsize", b"optnone") else 0
-    traits |= Trait.CALLS_INDIRECTLY if _INDIRECT_CALL.search(body) else 0
+    traits |= Trait.CALLS_INDIRECTLY if function.calls_indirectly else 0
     references = [(name, is_call) for name, is_call in function.references() if not name.startswith("llvm.")]
     calls = tuple(name for name, is_call in references if is_call)
     addresses = tuple(name for name, is_call in references if not is_call)

@@ -14,7 +14,7 @@ from hipcc_py.bundler.llvm.definitions import read_definitions
 from hipcc_py.bundler.llvm.ir_text import IrModule
 from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 
-from .preambles.probe import initialisation_order
+from .preambles.initialisers import swapped_initialisers
 
 _ACTIONS = ("-emit-obj", "-emit-llvm-bc")
 _NUMBERED_BY_PLACE = re.compile(r"__cxx_global_|_GLOBAL__|__hip_register_globals|__tls_init|\d+$")
@@ -68,10 +68,8 @@ def _differences(plain: bytes, ours: bytes) -> Iterator[str]:
             how = "is missing" if name not in after else "is added" if name not in before else "differs"
             yield f"{demangle(name)} {how}"
     first, second = IrModule(plain), IrModule(ours)
-    for one, other in zip(initialisation_order(first), initialisation_order(second), strict=False):
-        if one != other:
-            yield f"{demangle(other)} is initialised in the place of {demangle(one)}"
-            break
+    for one, other in swapped_initialisers(first, second):
+        yield f"{demangle(other)} is initialised before {demangle(one)}"
     if _registered(first) != _registered(second):
         yield f"{', '.join(map(demangle, sorted(_registered(first) ^ _registered(second))))} is registered by only one"
     if first.assembly != second.assembly:

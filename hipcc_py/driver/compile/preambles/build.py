@@ -5,6 +5,7 @@ import re
 import time
 import zlib
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from hipcc_py.bundler.base.depfiles import read_depfile
 from hipcc_py.bundler.base.errors import Error
@@ -17,6 +18,7 @@ from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 from . import lost_errors, probe
 from .candidates import Preamble
 from .freshness import take_snapshot
+from .lambdas import counted_lambdas, placeholders
 from .pass_line import Pass
 from .precompiled import KIND, SOURCE, PrecompiledHeader, absolute
 from .source_order import in_source_order
@@ -84,9 +86,16 @@ def _examined(header: PrecompiledHeader, image: bytes, clang: "_Clang") -> tuple
     header = header._replace(user_headers=tuple(user_headers), watched=watched)
     if not preamble.is_listed:
         reminder = probe.reminder_of_variables(every_function, each_pass.is_for_device)
-        for difference in probe.differences(every_function, clang.ir_from(image, reminder + probe.PROBE)):
+        try:
+            lambdas = counted_lambdas(every_function, partial(clang.ir_from, image))
+        except _Declined:
+            lambdas = None
+        if lambdas is None:
+            raise _Declined("a lambda outside any function could be taken for one in the source")
+        precompiled = clang.ir_from(image, reminder + placeholders(lambdas) + probe.PROBE)
+        for difference in probe.differences(every_function, precompiled):
             raise _Declined(difference)
-        return header._replace(reminder=reminder), image
+        return header._replace(reminder=reminder, lambdas=lambdas), image
     for path in user_headers:
         raise _Declined(f"{path} is not included as a system header")
     if each_pass.is_for_device and not (image := in_source_order(image, clang.ir_from)):

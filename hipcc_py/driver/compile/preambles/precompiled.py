@@ -10,6 +10,7 @@ from hipcc_py.linker.interface.cache_keys import key_of
 
 from .candidates import Preamble
 from .freshness import Snapshot
+from .lambdas import Lambda
 from .pass_line import Pass
 
 KIND = "preambles"
@@ -27,6 +28,7 @@ class PrecompiledHeader(NamedTuple):
     watched: tuple[str, ...] = ()  # functions whose use may be an error that clang has not saved
     warnings: bytes = b""  # what clang said of a project's headers
     reminder: bytes = b""  # source that uses device variables as the headers' host code does
+    lambdas: tuple[Lambda, ...] = ()  # those of the headers that clang names by counting
 
     @property
     def file_name(self) -> str:

@@ -13,6 +13,7 @@ from hipcc_py.toolchain.installation import Toolchain
 from . import demand, lost_errors, restore
 from .candidates import Preamble, find_preambles
 from .include_graph import IncludeGraph
+from .lambdas import placeholders
 from .pass_line import Pass
 from .precompiled import KIND, SOURCE, PrecompiledHeader, key_for, load
 
@@ -118,10 +119,13 @@ class Preambles:
     ) -> Outcome:
         job, preamble, dot = each_pass.job, preambles[header.key], self._scratch_path("includes.dot")
         argv = [*each_pass.shared, *each_pass.own, "-include-pch", self._store.path(KIND, header.file_name)]
-        reminder = self._scratch_path(f"uses-{SOURCE}")
-        if header.reminder:
-            write_chunks(reminder, [header.reminder])
-            argv += ["-include", reminder]
+        if (
+            reminder := b""
+            if preamble.is_listed
+            else header.reminder + self._lambdas(header, preamble, each_pass, spawn)
+        ):
+            write_chunks(path := self._scratch_path(f"uses-{SOURCE}"), [b"#pragma clang system_header\n", reminder])
+            argv += ["-include", path]
         argv += [word for path in each_pass.forced[len(preamble.forced) :] for word in ("-include", path)]
         argv += [f"-preamble-bytes={preamble.skip},1"] if preamble.skip else []
         argv += [*lost_errors.watching(header.watched), "-dependency-dot", dot, *job.argv[-3:]]
@@ -154,6 +158,19 @@ class Preambles:
         for key in list(preambles)[list(preambles).index(header.key) + 1 :]:
             demand.note_parse(key, preambles[key], header, includes, self._store)
         return outcome._replace(stderr=stderr)
+
+    def _lambdas(self, header: PrecompiledHeader, preamble: Preamble, each_pass: Pass, spawn: Spawn) -> bytes:
+        """A device pass counts the lambdas in host variables too, but only the host's pass shows them."""
+        lambdas = header.lambdas
+        hosts = (
+            other for other in map(self._read, self._siblings) if each_pass.is_for_device and not other.is_for_device
+        )
+        for host in hosts:
+            twin = self._named(host, spawn) or load(key_for(preamble, host, self._store), self._store)
+            if twin is None or twin.refusal:
+                raise _Unfit(f"{preamble.title} is not precompiled for the host")
+            lambdas += twin.lambdas
+        return placeholders(lambdas)
 
     def _suggest_header(self, includes: IncludeGraph, header: PrecompiledHeader, each_pass: Pass) -> None:
         if not each_pass.is_for_device and (best := demand.heaviest_include(includes, header, each_pass)):

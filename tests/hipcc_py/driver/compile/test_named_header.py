@@ -62,8 +62,8 @@ def test_self_check_names_what_early_instantiation_changes(box):
 
 @on_toolchains(ROCM_7)
 def test_declined_header_is_named_with_its_reason_and_tried_only_once(box):
-    box.write("main.h", "#pragma once\nstatic auto two = [] { return 2; };")
-    box.write("a.hip", "static auto one = [] { return 1; }; int main() { return two() - one() - 1; }")
+    box.write("main.h", "#pragma once\nstatic auto two = [](auto) { return 2; };")
+    box.write("a.hip", "static auto one = [](auto) { return 1; }; int main() { return two(0) - one(0) - 1; }")
     reports = [box.hipcc(f"{GFX90A} {NAMED} a.hip -o prog --hipcc-time").stderr for _ in range(3)]
     assert all("main.h is not precompiled, as a lambda" in report for report in reports)
     assert "precompile headers" not in reports[-1]
@@ -77,3 +77,23 @@ def test_report_suggests_the_header_that_weighs_most(box):
     box.write("a.hip", '#include "own.h"')
     reports = [box.hipcc(f"{GFX90A} -c a.hip --hipcc-time").stderr for _ in range(2)]
     assert "heavy.h with --hipcc-precompile" in reports[-1]
+
+
+@on_toolchains(ROCM_7, CLANG_24)
+def test_lambdas_of_the_header_and_the_source_stay_apart(box):
+    header = """
+        #pragma once
+        template <class F> __global__ void apply(F f, int *p) { *p = f(*p); }
+        namespace app { static auto two = [] __host__ __device__(int) { return 2; }; }
+    """
+    source = """
+        namespace app { static auto three = [] __host__ __device__(int) { return 3; }; }
+        void go() { apply<<<1, 1>>>(app::two, nullptr); apply<<<1, 1>>>(app::three, nullptr); }
+        int main() { return app::three(0) - app::two(0) - 1; }
+    """
+    box.write("main.h", "#include <hip/hip_runtime.h>\n" + header)
+    box.write("a.hip", source)
+    assert compile_once(box, f"{GFX90A} {NAMED} --hipcc-self-check", "a.hip")[1] >= 2
+    box.hipcc("a.o -o prog")
+    assert len(box.kernels("prog")["gfx90a"]) == 2
+    box.run("./prog")
