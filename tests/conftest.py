@@ -11,10 +11,7 @@ pytest.register_assert_rewrite("tests.support")
 
 from tests.support.prebuilt import copy_prebuilt
 from tests.support.sandbox import Sandbox
-from tests.support.toolchains import (
-    TOOLCHAINS,
-    Toolchain,
-)
+from tests.support.toolchains import TOOLCHAINS, Toolchain
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

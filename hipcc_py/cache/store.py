@@ -4,6 +4,7 @@ Entries appear by renaming and carry a checksum. No method raises: a damaged, fu
 """
 
 import fcntl
+import mmap
 import os
 import re
 import stat
@@ -75,6 +76,15 @@ class Store:
             with suppress(OSError):
                 os.utime(file.fileno())
             return file.read()
+        return None
+
+    def checksum_of_file(self, kind: str, name: str, start: int) -> int | None:
+        """The CRC-32 of a large file, which is mapped and not copied."""
+        with suppress(OSError, ValueError), open(self.path(kind, name), "rb", opener=_open_if_plausible) as file:
+            with suppress(OSError):
+                os.utime(file.fileno())
+            with mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE | mmap.MAP_POPULATE, mmap.PROT_READ) as contents:
+                return zlib.crc32(contents, start)
         return None
 
     def write_file(self, kind: str, name: str, data: bytes) -> bool:

@@ -11,6 +11,7 @@ Clang is told to skip the source's own directives. Those seen through a header a
 
 import os
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from .directives import Directive, guards_whole_file, leading_directives, split_guard
@@ -72,12 +73,15 @@ def find_preambles(each_pass: Pass, listed_only: bool) -> list[Preamble]:
     return preambles
 
 
+def forced_preambles(each_pass: Pass) -> list[Preamble]:
+    """Clang's wrapper header, and then all the headers of -include if there are more."""
+    wrapper, everything = Preamble(tuple(each_pass.forced[:1])), Preamble(tuple(each_pass.forced), is_listed=False)
+    return [wrapper, everything] if len(each_pass.forced) > 1 else [wrapper]
+
+
 def _walk(each_pass: Pass) -> Iterator[Preamble]:
-    preamble = Preamble(tuple(each_pass.forced[:1]))
-    yield preamble
-    if len(each_pass.forced) > 1:
-        preamble = Preamble(tuple(each_pass.forced), is_listed=False)
-        yield preamble
+    yield from (forced := forced_preambles(each_pass))
+    preamble = forced[-1]
     for directive in leading_directives(_read(each_pass.source)):
         origin = f"In file included from {each_pass.source}:{directive.line_number}:"
         if directive.name in ("define", "undef"):
@@ -139,7 +143,12 @@ def _may_repeat(line: Line, each_pass: Pass) -> bool:
     """Whether including a header a second time changes nothing, as the standards promise for theirs."""
     if line.name in STANDARD and _is_listed(line, each_pass):
         return True
-    text = _read(line.header or "")
+    return _is_guarded(line.header or "")
+
+
+@cache  # each pass asks
+def _is_guarded(header: str) -> bool:
+    text = _read(header)
     directives = list(leading_directives(text))
     guard, rest = split_guard(directives)
     if guard is None:

@@ -47,9 +47,8 @@ class PrecompiledHeader(NamedTuple):
         return b" %b " % os.fsencode(identifier) in self.identifiers
 
     def is_intact(self, store: Store) -> bool:
-        image = store.read_file(KIND, self.file_name)
         text = store.read_file(KIND, self.source_name)
-        return image is not None and text is not None and zlib.crc32(image, zlib.crc32(text)) == self.checksum
+        return text is not None and store.checksum_of_file(KIND, self.file_name, zlib.crc32(text)) == self.checksum
 
     def save(self, store: Store) -> bool:
         return store.put(KIND, self.key, marshal.dumps((self.key, tuple(self.snapshot), *self[2:])))

@@ -1,6 +1,7 @@
 """Runs a pass with the best precompiled header that there is, so that nothing but its time shows the difference."""
 
 import os
+import threading
 from collections.abc import Iterable, Sequence
 
 from hipcc_py.bundler.base.errors import Error
@@ -11,7 +12,7 @@ from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 from hipcc_py.toolchain.installation import Toolchain
 
 from . import demand, lost_errors, restore
-from .candidates import Preamble, find_preambles
+from .candidates import Preamble, find_preambles, forced_preambles
 from .include_graph import IncludeGraph
 from .lambdas import placeholders
 from .pass_line import Pass
@@ -33,6 +34,8 @@ class Preambles:
         self._store, self._scratch_path, self._timeline = store, runner.scratch_path, runner.timeline
         self._toolchain, self._mode, self._siblings = toolchain, mode, siblings
         self._is_vouched_for = mode != "toolchain"
+        self._loaded: dict[str, PrecompiledHeader | None] = {}
+        self._lock = threading.Lock()
 
     def run_pass(self, job: Job, spawn: Spawn) -> Outcome:
         if self._mode == "off" or not (self._is_vouched_for or self._toolchain.traits.precompiles_faithfully):
@@ -56,12 +59,20 @@ class Preambles:
             header._replace(watched=tuple(name for name in header.watched if name not in suspects)).save(self._store)
         return plain
 
+    def _load(self, key: str) -> PrecompiledHeader | None:
+        """Checking one takes 30 ms, and every device pass asks for the host's."""
+        with self._lock:
+            self._loaded[key] = self._loaded.get(key) or load(key, self._store)
+            return self._loaded[key]
+
     def _read(self, job: Job) -> Pass:
         return Pass(job, self._toolchain.hip_path, self._toolchain.traits)
 
     def _candidates(self, each_pass: Pass) -> dict[str, Preamble]:
-        found = find_preambles(each_pass, listed_only=not self._is_vouched_for)
-        found = found if self._mode in ("toolchain", "auto") else [each for each in found if not each.lines]
+        if self._mode in ("toolchain", "auto"):
+            found = find_preambles(each_pass, listed_only=not self._is_vouched_for)
+        else:
+            found = forced_preambles(each_pass)
         return {key_for(each, each_pass, self._store): each for each in found}
 
     def _named(self, each_pass: Pass, spawn: Spawn) -> PrecompiledHeader | None:
@@ -69,20 +80,20 @@ class Preambles:
         if self._mode in ("toolchain", "auto") or len(each_pass.forced) < 2:
             return None
         key, preamble = self._candidates(each_pass).popitem()
-        header = load(key, self._store) or self._make(key, preamble, each_pass, spawn)
+        header = self._load(key) or self._make(key, preamble, each_pass, spawn)
         for other in map(self._read, self._siblings):  # rather than wait idly
             if header or not self._store.is_claimed(key):
                 break
             self._make(*self._candidates(other).popitem(), other, spawn)
         if header is None:
             self._store.wait_for_claim(key)
-            header = load(key, self._store)
+            header = self._load(key)
         return header if header and self._serves(header, preamble, each_pass) else None
 
     def _make(self, key: str, preamble: Preamble, each_pass: Pass, spawn: Spawn) -> PrecompiledHeader | None:
         """None if another call is making it."""
         with self._store.claim(key) as is_ours:
-            if (made := load(key, self._store)) is None and is_ours:
+            if (made := self._load(key)) is None and is_ours:
                 from .build import build
 
                 made = build(key, preamble, each_pass, self._store, spawn, self._scratch_path)
@@ -92,7 +103,7 @@ class Preambles:
         """The longest precompiled header that fits, after making a longer one if that is due."""
         base, unbuilt = None, []
         for key, preamble in reversed(preambles.items()):
-            if (found := load(key, self._store)) is None:
+            if (found := self._load(key)) is None:
                 unbuilt.append(key)
             elif self._serves(found, preamble, each_pass):
                 base = found
@@ -166,7 +177,7 @@ class Preambles:
             other for other in map(self._read, self._siblings) if each_pass.is_for_device and not other.is_for_device
         )
         for host in hosts:
-            twin = self._named(host, spawn) or load(key_for(preamble, host, self._store), self._store)
+            twin = self._named(host, spawn) or self._load(key_for(preamble, host, self._store))
             if twin is None or twin.refusal:
                 raise _Unfit(f"{preamble.title} is not precompiled for the host")
             lambdas += twin.lambdas
