@@ -7,7 +7,7 @@ from hipcc_py.cache.store import Store, open_store
 
 _KINDS = {
     "preambles": "precompiled headers",
-    "objects": "device code of compiles",
+    "objects": "code of compiles",
     "partitions": "partitions of device links",
     "links": "whole device links",
 }

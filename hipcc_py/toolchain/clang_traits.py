@@ -42,4 +42,4 @@ class ClangTraits:
     # -fkeep-inline-functions generates every function. -femit-all-decls now gives their held-back errors instead.
     keeps_inline_functions = _Versions(24)
     # A front end and then a back end on its IR give the object of one pass (test_differential.py).
-    splits_passes_faithfully = _Versions(19, 22)
+    splits_passes_faithfully = _Versions(19, NEWEST_TESTED)

@@ -1,7 +1,7 @@
-"""Runs a device pass as two jobs, and caches the second by the content of its IR.
+"""Runs a pass as two jobs, and caches the second by the content of its IR.
 
-An edit of a header or of host code then costs the front end alone. Only the whole pass knows the source lines and
-pragmas that a diagnostic needs, so a back end that has anything to say is never cached, and the pass is run whole.
+An edit of a header, or of the other side's code, then costs the front end alone. Only the whole pass knows the
+lines and pragmas that a diagnostic needs, so if a back end has anything to say, the pass is run again whole.
 """
 
 import os
@@ -22,7 +22,14 @@ from .preambles.pass_line import Pass
 
 KIND, _NOISY = "objects", "noisy"
 _FRONT_END_ONLY = ("-emit-llvm-bc", "-emit-llvm-uselists", "-disable-llvm-passes")
-_READ_BY_FRONT_END = ("-dependency-file", "-MT", "-mlink-builtin-bitcode", "-o")
+_READ_BY_FRONT_END = (
+    "-dependency-file",
+    "-MT",
+    "-mlink-builtin-bitcode",
+    "-o",
+    "-fcuda-include-gpubinary",
+    "-foffload-include-binary",
+)
 _WRITES_OR_READS_MORE = re.compile(r"-(split-dwarf|opt-record|stack-usage|debug-info-kind|dwarf-debug|record-command)")
 
 
@@ -61,7 +68,7 @@ class BackEnd:
         return outcome
 
     def _can_split(self, line: Pass) -> bool:
-        if not (line.is_for_device and "-emit-obj" in line.own and self._traits.splits_passes_faithfully):
+        if not ("-emit-obj" in line.own and self._traits.splits_passes_faithfully):
             return False
         options = (value for word, value in pairwise(line.shared) if word == "-mllvm")
         is_plain = not any(map(_WRITES_OR_READS_MORE.match, line.job.argv)) and all(map(is_plain_llvm_option, options))
@@ -78,6 +85,6 @@ def _back_end_command(line: Pass) -> list[str]:
     for word in words:
         if word in _READ_BY_FRONT_END:
             next(words)
-        elif word not in ("-MP", "-sys-header-deps", "-module-file-deps", "-fcolor-diagnostics"):
+        elif not word.startswith(("-MP", "-sys-header-deps", "-module-file-deps", "-fcolor-diag", "-fembed-offload")):
             own.append(word)
     return [*line.shared, *own]

@@ -1,4 +1,4 @@
-"""The device back end as a job of its own, cached by its IR."""
+"""The back end as a job of its own, cached by its IR."""
 
 import pytest
 
@@ -27,8 +27,8 @@ def reused_back_ends(box):
     return reuse(box.hipcc(f"{FLAGS} -c a.hip -o a.o --hipcc-time").stderr, "back ends")[0]
 
 
-def test_edit_of_host_code_reuses_the_back_end_and_one_of_device_code_does_not(box):
-    for device, host, reused in ((1, 1, 0), (1, 2, 1), (2, 2, 0)):
+def test_edit_of_one_side_reuses_the_back_end_of_the_other(box):
+    for device, host, reused in ((1, 1, 0), (1, 2, 1), (2, 2, 1), (3, 3, 0), (3, 3, 2)):
         box.write("a.hip", SOURCE.format("", device, host))
         assert reused_back_ends(box) == reused
     assert_same_with_cache(box, FLAGS)
