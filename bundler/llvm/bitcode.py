@@ -6,11 +6,11 @@ from 5 on, and it tells what LLVM's own symbol table does not: which functions a
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from hipcc_py.bundler.base.binary import cut, decode, skip_zeros, starts_with
+from hipcc_py.bundler.base.binary import cut, decode, encode, skip_zeros, starts_with
 from hipcc_py.bundler.base.errors import FormatError
 from hipcc_py.bundler.base.limits import Tally
 
@@ -102,6 +102,16 @@ def read_module(data: memoryview) -> Module:
         elif item.code in GLOBALS and (symbol := _symbol(item, strings, tally)):
             symbols.append(symbol)
     return Module(read_producer(data), texts[_TRIPLE], texts[_SOURCE_FILENAME], symbols)
+
+
+def names_among(data: memoryview, wanted: Iterable[str]) -> set[str]:
+    """Those of `wanted` that the module's globals bear, local ones too."""
+    items, strings = open_module(data)
+    table = bytes(strings)
+    if not (likely := {name for name in wanted if encode(name) in table}):
+        return set()
+    records = (item.values for item in items if isinstance(item, Record) and item.code in GLOBALS)
+    return likely.intersection(decode(table[start : start + size]) for start, size, *_ in records)
 
 
 def uses_metadata_kind(data: memoryview, name: str) -> bool:

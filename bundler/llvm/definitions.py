@@ -40,7 +40,9 @@ def read_definitions(text: str) -> dict[str, Definition]:
         for name, each in module.variables.items()
         if each.is_defined and b"appending" not in each.words
     }
-    constants = {name: value for name, value in variables.items() if value.startswith(b"private ")}
+    constants = {
+        name: value for name, value in variables.items() if value.startswith(b"private ") or "entry_name" in name
+    }
 
     def contents(match: "re.Match[bytes]") -> bytes:
         """Attribute groups and string constants are numbered by position, so their contents stand in for them."""

@@ -133,7 +133,7 @@ def test_launcher_keeps_clangs_defaults_and_chains_with_ccache(box, front):
     for name in ("main", "library", "helper", "helper"):
         box.run(f"{clang} {TINY} -include check.h -c {name}.hip")
     box.run("ar rcs libk.a library.o helper.o")
-    box.run(f"{clang} --hip-link main.o -Wl,libk.a -o prog")
+    box.run(f"{clang} --hip-link main.o -Wl,libk.a -no-hip-rt -lamdhip64 -o prog")  # clang 24 misses Debian's
     assert_runs(box, "prog")
     if "ccache" in front:
         assert "direct_cache_hit\t1" in box.run("ccache --print-stats").stdout

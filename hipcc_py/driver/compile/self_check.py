@@ -17,7 +17,9 @@ from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 from .preambles.initialisers import swapped_initialisers
 
 _ACTIONS = ("-emit-obj", "-emit-llvm-bc")
-_NUMBERED_BY_PLACE = re.compile(r"__cxx_global_|_GLOBAL__|__hip_register_globals|__tls_init|\d+$")
+_NUMBERED_BY_PLACE = re.compile(
+    r"__cxx_global_|_GLOBAL__|__hip_register_globals|__tls_init|\.offloading\.entry_name|\d+$"
+)
 _DIAGNOSTIC = re.compile(rb"(?m)^(?:.*/)?(.*: (?:\x1b\[[\d;]*m)*(?:warning|error|remark): .*)")
 _MOST_SHOWN = 20
 

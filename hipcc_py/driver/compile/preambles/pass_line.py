@@ -57,6 +57,10 @@ class Pass:
         return "-fcuda-is-device" in self.shared
 
     @property
+    def is_front_end_only(self) -> bool:
+        return "-disable-llvm-passes" in self.own
+
+    @property
     def records_paths(self) -> bool:
         """Whether the paths of headers may get into the output in a form in which we cannot search for them."""
         options = ("-debug-info-kind", "-opt-record", "-fmacro-prefix-map")

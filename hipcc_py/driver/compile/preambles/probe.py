@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from hipcc_py.bundler.base.binary import encode
 from hipcc_py.bundler.base.demangle import demangle
+from hipcc_py.bundler.host.offload_entries import ENTRY_PREFIX
 from hipcc_py.bundler.llvm.ir_text import IrModule
 
 from .initialisers import swapped_initialisers
@@ -28,7 +30,8 @@ def differences(every_function: IrModule, precompiled: IrModule) -> Iterator[str
         yield "file-scope assembly would come out in another order"
     for first, second in swapped_initialisers(every_function, precompiled):
         yield f"{demangle(second)} would be initialised before {demangle(first)}"
-    for name in sorted(_visible(every_function) - _visible(precompiled)):
+    unregistered = set(_registered_on_use(every_function)).difference(_registered_on_use(precompiled))
+    for name in sorted(unregistered | (_visible(every_function) - _visible(precompiled))):
         yield f"{demangle(name)} would be lost"
 
 
@@ -38,7 +41,8 @@ def reminder_of_variables(module: IrModule, is_for_device: bool) -> bytes:
     Clang emits and registers a static, inline or extern one only if it saw such a use, and does not save that.
     """
     used = module.list_of("llvm.compiler.used") if is_for_device else _registered_on_use(module)
-    names = [demangle(name) for name in used if name in module.variables and not name.startswith("__hip_")]
+    variables = {name for name, each in module.variables.items() if each.kind != b"alias"}
+    names = [demangle(name) for name in used if name in variables and not name.startswith(("__hip_", "__clang_"))]
     uses = "".join(f"(void)&::{name.replace('(anonymous namespace)::', '')}; " for name in names)
     return f"static inline void __hipcc_py_uses() {{ {uses}}}\n".encode() if uses else b""
 
@@ -56,7 +60,10 @@ def _visible(module: IrModule) -> set[str]:
 
 
 def _registered_on_use(module: IrModule) -> list[str]:
-    registration = module.functions.get("__hip_register_globals")
-    names = dict(registration.references()) if registration else {}
-    variables = (each for each in module.variables.values() if each.name in names and b"undef" in each.value)
-    return [each.name for each in variables if b"comdat" in each.value]
+    """The host's device variables that are registered, or get the name that finds them, only once they are used."""
+    function = module.functions.get("__hip_register_globals")
+    names = {name for name, _ in function.references()} if function else set()
+    records = (each for each in module.variables.values() if each.name.startswith(ENTRY_PREFIX))
+    names.update(name for record in records for name in record.references())
+    shadows = (each for each in module.variables.values() if each.name in names and b"undef" in each.value)
+    return [each.name for each in shadows if b"comdat" in each.value or encode(f"{each.name}.static.") in module.text]

@@ -4,8 +4,10 @@ import os
 import threading
 from collections.abc import Iterable, Sequence
 
+from hipcc_py.bundler.base.binary import map_file
 from hipcc_py.bundler.base.errors import Error
 from hipcc_py.bundler.base.output import write_chunks
+from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.cache.store import Store
 from hipcc_py.jobs.runner import Runner
 from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
@@ -88,7 +90,7 @@ class Preambles:
         if header is None:
             self._store.wait_for_claim(key)
             header = self._load(key)
-        return header if header and self._serves(header, preamble, each_pass) else None
+        return header if header and self._serves(header, preamble, each_pass, spawn) else None
 
     def _make(self, key: str, preamble: Preamble, each_pass: Pass, spawn: Spawn) -> PrecompiledHeader | None:
         """None if another call is making it."""
@@ -105,7 +107,7 @@ class Preambles:
         for key, preamble in reversed(preambles.items()):
             if (found := self._load(key)) is None:
                 unbuilt.append(key)
-            elif self._serves(found, preamble, each_pass):
+            elif self._serves(found, preamble, each_pass, spawn):
                 base = found
                 break
         # A project's own headers change often, so the first one leaves them out.
@@ -117,33 +119,41 @@ class Preambles:
             return base
         demand.reset(due, base, self._store)
         made = self._make(due, preambles[due], each_pass, spawn)
-        return made if made and self._serves(made, preambles[due], each_pass) else base
+        return made if made and self._serves(made, preambles[due], each_pass, spawn) else base
 
-    def _serves(self, header: PrecompiledHeader, preamble: Preamble, each_pass: Pass) -> bool:
+    def _serves(self, header: PrecompiledHeader, preamble: Preamble, each_pass: Pass, spawn: Spawn) -> bool:
         if header.refusal:
             self._timeline.remark(f"{preamble.title} is not precompiled, as {header.refusal}")
-        is_respelt = not self._is_vouched_for and each_pass.records_paths and header.respelt
-        return not (header.refusal or is_respelt) and _fits(header, preamble, each_pass)
+        maps_paths = self._mode == "auto" and each_pass.job.values_after("-fmacro-prefix-map=")
+        is_respelt = header.respelt and (maps_paths or (each_pass.records_paths and not self._is_vouched_for))
+        if header.refusal or is_respelt or not _fits(header, preamble, each_pass):
+            return False
+        return preamble.is_listed or self._lambdas(header, preamble, each_pass, spawn) is not None
 
     def _run_with(
         self, header: PrecompiledHeader, preambles: dict[str, Preamble], each_pass: Pass, spawn: Spawn
     ) -> Outcome:
         job, preamble, dot = each_pass.job, preambles[header.key], self._scratch_path("includes.dot")
         argv = [*each_pass.shared, *each_pass.own, "-include-pch", self._store.path(KIND, header.file_name)]
-        if (
-            reminder := b""
-            if preamble.is_listed
-            else header.reminder + self._lambdas(header, preamble, each_pass, spawn)
-        ):
+        lambdas = b"" if preamble.is_listed else self._lambdas(header, preamble, each_pass, spawn)
+        if reminder := header.reminder + (lambdas or b""):
             write_chunks(path := self._scratch_path(f"uses-{SOURCE}"), [b"#pragma clang system_header\n", reminder])
             argv += ["-include", path]
         argv += [word for path in each_pass.forced[len(preamble.forced) :] for word in ("-include", path)]
         argv += [f"-preamble-bytes={preamble.skip},1"] if preamble.skip else []
-        argv += [*lost_errors.watching(header.watched), "-dependency-dot", dot, *job.argv[-3:]]
+        argv += [
+            *lost_errors.watching(() if each_pass.is_front_end_only else header.watched),
+            "-dependency-dot",
+            dot,
+            *job.argv[-3:],
+        ]
         outcome = spawn(job._replace(argv=argv))
         if outcome.status < 0 and not outcome.stderr:
             return outcome  # killed, and not by its own fault
-        if generated := lost_errors.generated(outcome.stderr):
+        generated = lost_errors.generated(outcome.stderr)
+        if each_pass.is_front_end_only and not outcome.status:
+            generated = bitcode.names_among(map_file(job.value_of("-o") or ""), header.watched)
+        if generated:
             raise _Unfit(f"{min(generated)} may hold an error that clang does not save", generated)
         if outcome.status:
             raise _Unfit("the pass failed")
@@ -156,10 +166,9 @@ class Preambles:
         if not all(includes.has(each.path) for each in preamble.outer_headers):
             raise _Unfit("clang read other headers than expected")
         keeps_bitcode = "-fgpu-rdc" in each_pass.shared or not each_pass.is_for_device
+        keeps_bitcode &= not (each_pass.is_front_end_only or self._is_vouched_for)
         has_debug_information = self._is_vouched_for and job.values_after("-debug-info-kind=")
-        if not has_debug_information and restore.shows_precompiling(
-            output, header, keeps_bitcode and not self._is_vouched_for
-        ):
+        if not has_debug_information and restore.shows_precompiling(output, header, keeps_bitcode):
             raise _Unfit("the object would record where inline assembly or a header stands")
         if depfile := job.value_of("-dependency-file"):
             restore.restore_depfile(depfile, header, each_pass)
@@ -170,7 +179,7 @@ class Preambles:
             demand.note_parse(key, preambles[key], header, includes, self._store)
         return outcome._replace(stderr=stderr)
 
-    def _lambdas(self, header: PrecompiledHeader, preamble: Preamble, each_pass: Pass, spawn: Spawn) -> bytes:
+    def _lambdas(self, header: PrecompiledHeader, preamble: Preamble, each_pass: Pass, spawn: Spawn) -> bytes | None:
         """A device pass counts the lambdas in host variables too, but only the host's pass shows them."""
         lambdas = header.lambdas
         hosts = (
@@ -179,7 +188,7 @@ class Preambles:
         for host in hosts:
             twin = self._named(host, spawn) or self._load(key_for(preamble, host, self._store))
             if twin is None or twin.refusal:
-                raise _Unfit(f"{preamble.title} is not precompiled for the host")
+                return None
             lambdas += twin.lambdas
         return placeholders(lambdas)
 

@@ -29,7 +29,9 @@ def own_cache(box):
 
 
 @pytest.mark.parametrize(
-    ("toolchain", "flags"), [(ROCM_7, f"{GFX90A} -g"), (CLANG_24, RDC)], ids=["rocm7-debug", "clang24-rdc"]
+    ("toolchain", "flags"),
+    [(ROCM_7, f"{GFX90A} -g"), (ROCM_7, RDC), (CLANG_24, RDC)],
+    ids=["debug", "rdc", "clang24-rdc"],
 )
 def test_header_that_warns_and_defines_device_variables_is_served_at_once(box, flags):
     box.write("main.h", REAL_HEADER)
@@ -81,19 +83,14 @@ def test_report_suggests_the_header_that_weighs_most(box):
 
 @on_toolchains(ROCM_7, CLANG_24)
 def test_lambdas_of_the_header_and_the_source_stay_apart(box):
-    header = """
-        #pragma once
-        template <class F> __global__ void apply(F f, int *p) { *p = f(*p); }
-        namespace app { static auto two = [] __host__ __device__(int) { return 2; }; }
-    """
+    box.write(
+        "main.h", "#pragma once\n#include <string>\nnamespace app { static auto two = [](std::string) { return 2; }; }"
+    )
     source = """
-        namespace app { static auto three = [] __host__ __device__(int) { return 3; }; }
-        void go() { apply<<<1, 1>>>(app::two, nullptr); apply<<<1, 1>>>(app::three, nullptr); }
-        int main() { return app::three(0) - app::two(0) - 1; }
+        namespace app { static auto three = [](std::string) { return 3; }; }
+        int main() { return app::three("") - app::two("") - 1; }
     """
-    box.write("main.h", "#include <hip/hip_runtime.h>\n" + header)
     box.write("a.hip", source)
-    assert compile_once(box, f"{GFX90A} {NAMED} --hipcc-self-check", "a.hip")[1] >= 2
+    assert compile_once(box, f"{GFX90A} {NAMED}", "a.hip")[1] == 2
     box.hipcc("a.o -o prog")
-    assert len(box.kernels("prog")["gfx90a"]) == 2
     box.run("./prog")

@@ -41,7 +41,7 @@ def padded(text):
 def warm_up(box, header, source=f'#include "a.h"\n{KERNEL}', **options):
     box.write("inc/a.h", padded(header))
     box.write("a.hip", source)
-    return check(box, **{"flags": FLAGS, "times": 4} | options)
+    return check(box, **{"flags": FLAGS, "times": 3, "eagerly": True} | options)
 
 
 @on_toolchains(CLANG_15, ROCM_7)
