@@ -79,8 +79,7 @@ def _examined(header: PrecompiledHeader, image: bytes, clang: "_Clang") -> tuple
     for path in (path for path in paths if preamble.is_listed and path not in each_pass.toolchain):
         raise _Declined(f"{path} is not the toolchain's")
 
-    everything = "-fkeep-inline-functions" if each_pass.traits.keeps_inline_functions else "-femit-all-decls"
-    outcome, user_headers = clang.run([*_TO_IR, everything], [], marked=True, after=probe.PROBE)
+    outcome, user_headers = clang.run([*_TO_IR, *_generating_everything(each_pass)], [], marked=True, after=probe.PROBE)
     every_function = IrModule(_output(outcome))
     watched = lost_errors.functions_to_watch(every_function, each_pass.is_for_device, preamble.is_listed)
     header = header._replace(user_headers=tuple(user_headers), watched=watched)
@@ -101,6 +100,14 @@ def _examined(header: PrecompiledHeader, image: bytes, clang: "_Clang") -> tuple
     if each_pass.is_for_device and not (image := in_source_order(image, clang.ir_from)):
         raise _Declined("HIP's helper functions would come out in another order")
     return header, image
+
+
+def _generating_everything(each_pass: Pass) -> list[str]:
+    if not each_pass.traits.keeps_inline_functions:
+        return ["-femit-all-decls"]
+    # On the device, a variable that is kept would look like one that host code uses.
+    variables = [] if each_pass.is_for_device else ["-fkeep-persistent-storage-variables", "-fkeep-static-consts"]
+    return ["-fkeep-inline-functions", *variables]
 
 
 class _Clang:

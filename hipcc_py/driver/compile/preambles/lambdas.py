@@ -26,11 +26,12 @@ def counted_lambdas(module: IrModule, ir_with: Callable[[bytes], IrModule]) -> t
         and not each.name.startswith(("_ZZ", "__const"))
     ]
     # A lambda that nothing calls has no function until its address is taken.
-    uses = "".join(f"(void)&decltype(::{name})::operator();" for name in holders)
+    uses = "".join(f"{{ auto taken = &decltype(::{name})::operator(); }}" for name in holders)
     taking = f'extern "C" __attribute__((host, device)) void __hipcc_py_lambdas() {{ {uses} }}'
     symbols = [*module.functions, *(ir_with(taking.encode()).functions if holders else ())]
     matches = [_CLOSURE.match(demangle(symbol)) for symbol in symbols if _is_counted(symbol)]
-    return tuple(sorted({(each[1], each[2], int(each[3])) for each in matches if each})) if all(matches) else None
+    found = {(each[1], each[2], int(each[3])) for each in matches if each}
+    return tuple(sorted(found)) if all(matches) and len(found) >= len(holders) else None
 
 
 def placeholders(lambdas: Iterable[Lambda]) -> bytes:

@@ -31,6 +31,7 @@ def differences(every_function: IrModule, precompiled: IrModule) -> Iterator[str
     for first, second in swapped_initialisers(every_function, precompiled):
         yield f"{demangle(second)} would be initialised before {demangle(first)}"
     unregistered = set(_registered_on_use(every_function)).difference(_registered_on_use(precompiled))
+    unregistered &= precompiled.variables.keys()  # one that no generated code refers to needs no registration
     for name in sorted(unregistered | (_visible(every_function) - _visible(precompiled))):
         yield f"{demangle(name)} would be lost"
 
