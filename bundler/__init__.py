@@ -14,6 +14,7 @@ TYPE_CHECKING = False  # as in `typing`, without importing it
 
 if TYPE_CHECKING:
     from .base.errors import Error, FormatError, TargetError
+    from .check.baseline import without_known
     from .check.findings import Finding
     from .check.verdict import Verdict, check_path
     from .files.device_code import DeviceCode, iter_device_code
@@ -21,10 +22,14 @@ if TYPE_CHECKING:
     from .gpu.targets import TargetId, parse_target
     from .offload.bundle import Entry, pack_bundle, unpack_bundle
     from .report.comparison import Difference, compare
+    from .report.kernel_details import Argument, KernelDetails, describe_kernel
     from .report.kernels import Kernel, list_kernels
+    from .report.matrix import gpu_matrix
+    from .report.sizes import Sizes, list_sizes
     from .report.summary import BundleSummary, EntrySummary, FileSummary, TargetSummary, summarize
 
 __all__ = [
+    "Argument",
     "BundleSummary",
     "DeviceCode",
     "Difference",
@@ -35,24 +40,31 @@ __all__ = [
     "Finding",
     "FormatError",
     "Kernel",
+    "KernelDetails",
+    "Sizes",
     "TargetError",
     "TargetId",
     "TargetSummary",
     "Verdict",
     "check_path",
     "compare",
+    "describe_kernel",
+    "gpu_matrix",
     "iter_device_code",
     "list_kernels",
+    "list_sizes",
     "pack_bundle",
     "parse_target",
     "read_gpus",
     "summarize",
     "unpack_bundle",
+    "without_known",
 ]
 
 _MODULES = (
     "base.errors gpu.targets offload.bundle gpu.rocminfo check.findings files.device_code report.summary "
-    "report.kernels report.comparison check.verdict"
+    "report.kernels report.comparison check.verdict check.baseline report.sizes report.matrix "
+    "report.kernel_details"
 ).split()
 
 if not TYPE_CHECKING:  # a type checker would take this to mean that every name exists

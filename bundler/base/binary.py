@@ -3,7 +3,7 @@
 import mmap
 import os
 import stat
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from struct import Struct
 from typing import Any
 
@@ -12,6 +12,7 @@ from .limits import Tally
 
 Chunks = Sequence[bytes | memoryview]  # a file's contents in pieces, so that large payloads are never copied
 
+_STEP = 16 << 20
 _LONG_RUN = 4 << 20
 _SHORT_STRING = 256  # takes no more than the record that names it, so it need not be counted
 
@@ -35,6 +36,15 @@ def release_pages(data: memoryview) -> None:
     """Stop counting what we have read of a mapped file as resident. Views of it stay valid."""
     if isinstance(data.obj, mmap.mmap) and data.readonly:
         data.obj.madvise(mmap.MADV_DONTNEED)
+
+
+def pieces_of(chunks: Chunks) -> Iterator[memoryview]:
+    """The same bytes in steps, so that little of any mapped file is resident at a time."""
+    for chunk in (memoryview(each) for each in chunks):
+        for start in range(0, len(chunk), _STEP):
+            yield chunk[start : start + _STEP]
+            if len(chunk) > _STEP >> 8:  # a few pages are not worth the call
+                release_pages(chunk)
 
 
 def cut(data: memoryview, offset: int, size: int, what: str) -> memoryview:

@@ -18,8 +18,8 @@ class Allowance:
         self._left, self._ratio = FREE_UNPACKED_SIZE, MAX_UNPACKED_RATIO
 
     @classmethod
-    def for_wheel(cls, size: int) -> "Allowance":
-        """What is compressed again inside a wheel earns nothing, or the ratios would multiply."""
+    def for_package(cls, size: int) -> "Allowance":
+        """What is compressed again inside a package earns nothing, or the ratios would multiply."""
         allowance = cls()
         allowance.earn(size)
         allowance._ratio = 0

@@ -8,11 +8,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from .binary import Chunks, release_pages
+from .binary import Chunks, pieces_of
 from .errors import Error, printable
 from .temporary_folders import TemporaryFolder, remove_if_abandoned
 
-_STEP = 16 << 20
 _DESCRIPTOR = re.compile(r"/dev/std(in|out|err)|/(dev|proc/[^/]+)/fd/\d+")
 
 
@@ -107,11 +106,7 @@ def write_atomically(path: str, chunks: Chunks) -> None:
 
 def pour_chunks(file: BinaryIO, chunks: Chunks) -> None:
     """Write to an open file, without keeping much of any mapped file resident."""
-    for chunk in (memoryview(each) for each in chunks):
-        for start in range(0, len(chunk), _STEP):
-            file.write(chunk[start : start + _STEP])
-            if len(chunk) > _STEP >> 8:  # a few pages are not worth the call
-                release_pages(chunk)
+    file.writelines(pieces_of(chunks))
 
 
 @contextmanager

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Sequence
 from hipcc_py.bundler.base.binary import release_pages
 from hipcc_py.bundler.base.errors import FormatError, printable
 from hipcc_py.bundler.code_object.code_object import CodeObject
+from hipcc_py.bundler.elf import elf
 from hipcc_py.bundler.files.place import Place, payload_kind
 from hipcc_py.bundler.gpu.matching import SPIRV, choose, states
 from hipcc_py.bundler.gpu.processors import PROCESSORS
 from hipcc_py.bundler.gpu.releases import Release, format_release
-from hipcc_py.bundler.gpu.targets import TargetId
+from hipcc_py.bundler.gpu.targets import GPU_TRIPLE, TargetId
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.offload.bundle import Bundle, Entry, entry_target
 
@@ -39,7 +40,7 @@ class BundleCheck:
         """Report the faults of a bundle, and return what each target provides."""
         if place.damage:
             self._add(finding("newer-format" if place.is_newer else "damaged", place.damage), number)
-        elif place.is_final and place.form != "kpack":
+        elif place.is_final and (place.bundle.entries or place.form != "kpack"):
             for fault in faults.bundle_faults(place.bundle):
                 self._add(fault, number)
             self._check_release(number, None, faults.compression_requirements(place.bundle))
@@ -69,6 +70,15 @@ class BundleCheck:
             if kind == "code-object" and place.is_final:
                 code = CodeObject(entry.payload)
                 for fault in faults.code_object_faults(entry, code):
+                    self._add(fault, number, label)
+            elif (
+                kind == "code-object"
+                and entry.kind == "openmp"
+                and CodeObject(entry.payload).elf.header.type == elf.ET_DYN
+            ):
+                for fault in faults.code_object_faults(
+                    entry._replace(id=f"hip-{GPU_TRIPLE}--{target}"), CodeObject(entry.payload)
+                ):
                     self._add(fault, number, label)
             elif kind == "bitcode" and (target == SPIRV or not place.is_final):
                 for module in bitcode.split_files(entry.payload):

@@ -7,7 +7,7 @@ the names that the host code registers. Only what is sure to fail is an error.
 from collections.abc import Sequence
 
 from hipcc_py.bundler.base.errors import FormatError, NewerFormat, printable
-from hipcc_py.bundler.elf.image import runtime_major
+from hipcc_py.bundler.elf.image import loader_refusal, runtime_major
 from hipcc_py.bundler.files.locate import Binary
 from hipcc_py.bundler.gpu.releases import Release
 from hipcc_py.bundler.gpu.targets import TargetId
@@ -35,31 +35,41 @@ class Check:
         self._add = self._findings.add
         self.targets: list[list[TargetId]] = []
         """Those of each bundle, once `run` is done."""
+        self._embedded: list[TargetId] = []  # the program chooses among these, so they serve as a set
 
     def run(self) -> list[Finding]:
         try:
             self._check_bundles()
         except FormatError as error:
             self._add(finding("newer-format" if isinstance(error, NewerFormat) else "damaged", str(error)))
-        if not self._gpus:
-            check_same_gpus(self.targets, self._findings)
         return self._findings.all()
 
     def _check_bundles(self) -> None:
         registered = RegisteredNames(self._binary, self._findings)
         bundles = BundleCheck(self._findings, self._gpus, self._rocm, runtime_major(self._binary.image))
+        own: list[list[TargetId]] = []
         judged: set[wrappers.Wrapper] = set()
         for number, place in enumerate(self._binary.places()):
             self.targets.append(place.targets)
             judged.update(each for each in place.wrappers if each.is_valid)
-            if place.form == "kpack":
+            if place.form == "kpack" and place.wrappers and not (place.bundle.entries or place.damage):
                 paths = ", ".join(map(printable, read_reference(self._binary.data[place.offset :]).search_paths))
-                self._add(finding("not-checked", f"the device code is in a kpack file: {paths}", "warning"), number)
+                self._add(
+                    finding("not-checked", f"its device code is in kpack archives, and none has it: {paths}"), number
+                )
+            provided = bundles.run(number, place)
+            if place.form == "embedded":
+                self._embedded += place.targets
+                continue
+            own.append(place.targets)
             if place.targets and self._must_serve:
                 check_gpus(place.targets, self._gpus, self._findings, number)
-            provided = bundles.run(number, place)
             if place.is_final:
                 registered.compare(number, place, provided, bundles.chosen(place.targets))
+        if self._embedded and self._must_serve:  # beside a fat binary, they may be faster kernels for a few GPUs
+            check_gpus(self._embedded, self._gpus, self._findings, None, "warning" if any(own) else "error")
+        if self.targets and self._binary.image and (cause := loader_refusal(self._binary.image)):
+            self._add(finding("damaged", f"the system's loader refuses the file: {cause}"))
         for cause in wrappers.faults_in_object(self._binary.host) if self._binary.host else ():
             self._add(finding("damaged", cause))
         for wrapper in (each for each in self._binary.wrappers if each not in judged):
@@ -67,3 +77,5 @@ class Check:
             if not is_spare and (fault := faults.wrapper_fault(wrapper, self._binary.data)):
                 self._add(fault)
         registered.conclude()
+        if not self._gpus:
+            check_same_gpus(own, self._findings)

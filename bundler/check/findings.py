@@ -30,7 +30,7 @@ CURES = {
     "too-new": "Use a newer ROCm, or convert the file with `hipcc-py repair --rocm`.",
     "unknown-processor": "If the name is right, a newer hipcc-py may know it.",
     "newer-format": "Upgrade hipcc-py. This one cannot say whether the file loads.",
-    "not-checked": "Check the file that holds the device code.",
+    "not-checked": "Install the package that holds the archives, and check the file where it is installed.",
 }
 
 

@@ -5,18 +5,26 @@ from collections.abc import Sequence
 from hipcc_py.bundler.gpu.matching import SPIRV, choose, states
 from hipcc_py.bundler.gpu.targets import TargetId, target_order
 
-from .findings import Findings, finding
+from .findings import Findings, Severity, finding
 
 _MAX_COMPARED_TARGETS, _MAX_COMPARED_SETS = 128, 64  # the work grows with the square of one, times the other
 
 
-def check_gpus(targets: Sequence[TargetId], gpus: Sequence[TargetId], findings: Findings, bundle: int | None) -> None:
+def check_gpus(
+    targets: Sequence[TargetId],
+    gpus: Sequence[TargetId],
+    findings: Findings,
+    bundle: int | None,
+    severity: Severity = "error",
+) -> None:
     """Report each GPU that a bundle with these targets does not serve."""
     for gpu in gpus:
         choices = [choose(targets, state) for state in states(gpu)]
         if not any(choices):
             present = f"there is code for {_listed(targets)}" if targets else "there is no device code at all"
-            findings.add(finding("no-code-for-gpu", f"no code for {gpu}; {present}", cure=_cure(gpu, targets)), bundle)
+            findings.add(
+                finding("no-code-for-gpu", f"no code for {gpu}; {present}", severity, _cure(gpu, targets)), bundle
+            )
         elif not all(choices):
             served = " or ".join(dict.fromkeys(str(choice) for choice in choices if choice))
             findings.add(finding("mode-dependent", f"{gpu} is served only in the modes of {served}", "warning"), bundle)

@@ -47,8 +47,19 @@ def fingerprints(code: CodeObject) -> Iterator[tuple[elf.Symbol, bytes]]:
 
 
 def _is_literal(symbol: elf.Symbol) -> bool:
-    """Such as `.str.2`, which is numbered by position. It counts as a part of the code that uses it."""
-    return symbol.name.startswith(".")
+    """Such as `.str.2`, which has a symbol only if a link was split. It counts as a part of the code that uses it."""
+    return symbol.name.startswith(
+        (
+            ".",
+            "__const.",
+            "__unnamed_",
+            "__llvmsplit_",
+            "__PRETTY_FUNCTION__.",
+            "__func__.",
+            "__FUNCTION__.",
+            "switch.table.",
+        )
+    )
 
 
 class _Layout:
@@ -58,11 +69,14 @@ class _Layout:
         self.symbols = sorted((each for each in sized if not is_build_mark(each.name)), key=lambda each: each.value)
         stored = (each.size for each in self.symbols if len(self.contents(each)))
         Tally("the symbols", len(file.data)).add(sum(stored))
-        self._literals = {each: fingerprint_of(self.contents(each)).hex() for each in self.symbols if _is_literal(each)}
+        self._constants: dict[int, bytes] = {}
         self._starts = [symbol.value for symbol in self.symbols]
         tables = [each for each in file.sections if each.type == elf.SHT_RELA and each.flags & elf.SHF_ALLOC]
         self._slots = {relocation.offset: relocation for table in tables for relocation in file.relocations(table)}
         self._dynamic = file.symbol_table(elf.SHT_DYNSYM) if self._slots else []
+        functions = (each for each in self.symbols if each.type == elf.STT_FUNC)
+        reached = {address for each in functions for address, _ in self._distances(each)}
+        self._borders = sorted(reached.union(self._starts, (slot.addend for slot in self._slots.values())))
 
     def contents(self, symbol: elf.Symbol) -> memoryview:
         section = self._file.section_at(symbol.shndx)
@@ -72,13 +86,18 @@ class _Layout:
 
     def movable_code(self, symbol: elf.Symbol) -> bytes:
         code, names = bytearray(self.contents(symbol)), []
+        for address, match in self._distances(symbol):
+            names.append(self._name_at(address))
+            for start, end in (match.span(field) for field in ("low", "high", "whole") if match[field]):
+                code[start:end] = bytes(end - start)
+        return b"\0".join([code, *names])
+
+    def _distances(self, symbol: elf.Symbol) -> Iterator[tuple[int, "re.Match[bytes]"]]:
+        """Each address that a function reaches by its distance, and the instructions that do it."""
         for match in _PC_RELATIVE.finditer(self.contents(symbol)) if self._file.header.type == elf.ET_DYN else ():
             if match.start() % 4 == 0:
                 distance = int.from_bytes(match["low"] or match["whole"], "little", signed=True)
-                names.append(self._name_at(symbol.value + match.start() + 4 + distance))
-                for start, end in (match.span(field) for field in ("low", "high", "whole") if match[field]):
-                    code[start:end] = bytes(end - start)
-        return b"\0".join([code, *names])
+                yield symbol.value + match.start() + 4 + distance, match
 
     def _name_at(self, address: int) -> bytes:
         if slot := self._slots.get(address):  # of the GOT
@@ -87,12 +106,19 @@ class _Layout:
             address = slot.addend
         if before := bisect_right(self._starts, address):
             symbol = self.symbols[before - 1]
-            if address < symbol.value + symbol.size:
-                name = self._literals.get(symbol) or stable_name(symbol.name)
-                return encode(f"{name}+{address - symbol.value}")
-        for section in self._file.sections:  # a constant with no name, and so no known size
+            if address < symbol.value + symbol.size and not _is_literal(symbol):
+                return encode(f"{stable_name(symbol.name)}+{address - symbol.value}")
+        if address not in self._constants:
+            self._constants[address] = fingerprint_of(self._constant_at(address))
+        return self._constants[address]
+
+    def _constant_at(self, address: int) -> bytes:
+        """A constant with no name has no known size. It is taken to end where the next thing begins."""
+        for section in self._file.sections:
             if section.flags & elf.SHF_ALLOC and 0 <= address - section.addr < section.size:
                 contents = self._file.contents(section)[address - section.addr :]
-                text = _TEXT.match(contents)
-                return text[0] if text else bytes(contents[:4])
+                following = self._borders[(at := bisect_right(self._borders, address)) : at + 1]
+                size = following[0] - address if following else len(contents)
+                text = _TEXT.match(contents)  # one string may be the end of another
+                return bytes(contents[: max(size, text.end() if text else 0)]).rstrip(b"\0")
         return b""

@@ -49,7 +49,7 @@ def read_notes(area: memoryview) -> Iterator[Note]:
 
 def unpack_metadata(packed: memoryview) -> Metadata:
     try:
-        metadata = msgpack.unpackb(packed, unicode_errors="surrogateescape")
+        metadata = msgpack.unpackb(packed, unicode_errors="surrogateescape", strict_map_key=False)
     except (ValueError, TypeError, MemoryError) as error:  # msgpack makes room for a list before it reads it
         cause = printable(str(error)) or "it is nested too deeply"
         raise FormatError(f"the metadata note is damaged ({cause})") from None

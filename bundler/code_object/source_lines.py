@@ -19,6 +19,7 @@ from .code_object import CodeObject
 
 _EXTENDED, _COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE, _CONST_ADD_PC, _FIXED_ADVANCE_PC = 0, 1, 2, 3, 4, 8, 9
 _END_SEQUENCE, _SET_ADDRESS = 1, 2
+_MOST_ENTRIES_READ = 8 << 20  # bytes of .debug_info. Beyond that, the first row of a function stands for it.
 # The end of one sequence; then, in the next, any file, column and flags, and its address.
 _SEQUENCE_START = re.compile(
     rb"\x00\x01\x01(?=(?:[\x04\x05][\x80-\xff]{0,4}[\x00-\x7f]|[\x06\x07\x0a]){0,6}\x00\x09\x02(.{8}))", re.DOTALL
@@ -26,15 +27,17 @@ _SEQUENCE_START = re.compile(
 
 
 def source_lines(code: CodeObject, addresses: Collection[int]) -> dict[int, tuple[str, int]]:
-    """The file and line of the first row at each address. Addresses that have none are left out."""
+    """The file and line of the function at each address. Addresses that have none are left out."""
     found: dict[int, tuple[str, int]] = {}
     if addresses and code.elf.section(".debug_line"):
         # Debug information is an extra, and pyelftools meets damage with errors of every kind.
         with suppress(Exception):
             programs = list(_programs(code))
+            if (entries := code.elf.section(".debug_info")) and entries.size <= _MOST_ENTRIES_READ:
+                found.update(pair for program in programs for pair in program.declarations(addresses))
             quick = ((program, program.first_rows(addresses)) for program in programs)
             thorough = ((program, program.rows()) for program in programs)
-            for program, rows in chain(quick, thorough):
+            for program, rows in chain(quick, thorough) if len(found) < len(addresses) else ():
                 for address, file, line in rows:
                     if line and address in addresses and address not in found:
                         found[address] = program.file_name(file), line
@@ -53,11 +56,12 @@ def _programs(code: CodeObject) -> Iterator["_Program"]:
             folder = unit.get_top_DIE().attributes.get("DW_AT_comp_dir")
             program.stream.seek(program.program_start_offset)
             opcodes = program.stream.read(program.program_end_offset - program.program_start_offset)
-            yield _Program(program.header, opcodes, folder.value if folder else b"")
+            yield _Program(unit, program.header, opcodes, folder.value if folder else b"")
 
 
 class _Program:
-    def __init__(self, header: Any, opcodes: bytes, working_folder: bytes) -> None:
+    def __init__(self, unit: Any, header: Any, opcodes: bytes, working_folder: bytes) -> None:
+        self._unit = unit
         self._header, self._opcodes, self._working_folder = header, opcodes, working_folder
 
     def file_name(self, number: int) -> str:
@@ -66,6 +70,18 @@ class _Program:
         file = header.file_entry[number - first]
         folder = header.include_directory[file.dir_index - first] if file.dir_index >= first else b""
         return decode(posixpath.normpath(posixpath.join(self._working_folder, folder, file.name)))
+
+    def declarations(self, addresses: Collection[int]) -> Iterator[tuple[int, tuple[str, int]]]:
+        """Where the functions at these addresses are declared. A first row may be that of something inlined."""
+        for entry in self._unit.iter_DIEs():
+            if entry.tag != "DW_TAG_subprogram" or "DW_AT_low_pc" not in entry.attributes:
+                continue
+            fields = dict(entry.attributes)
+            for link in {"DW_AT_specification", "DW_AT_abstract_origin"}.intersection(fields):
+                fields = {**entry.get_DIE_from_attribute(link).attributes, **fields}
+            if fields["DW_AT_low_pc"].value in addresses and {"DW_AT_decl_file", "DW_AT_decl_line"} <= fields.keys():
+                file = self.file_name(fields["DW_AT_decl_file"].value)
+                yield fields["DW_AT_low_pc"].value, (file, fields["DW_AT_decl_line"].value)
 
     def first_rows(self, addresses: Collection[int]) -> Iterator[tuple[int, int, int]]:
         """The first row of the program, and of each sequence that starts at one of these addresses."""

@@ -72,6 +72,10 @@ class Section(NamedTuple):
     addralign: int
     entsize: int
 
+    @property
+    def is_debug(self) -> bool:
+        return self.name.startswith((".debug_", ".zdebug_", ".rela.debug_")) and not self.flags & SHF_ALLOC
+
     def pack(self) -> bytes:
         return SECTION.pack(*self[2:])
 

@@ -1,4 +1,4 @@
-"""Reads A linked program or library as the dynamic loader sees it: by address, with no need of section headers.
+"""Reads a linked program or library as the dynamic loader sees it: by address, with no need of section headers.
 
 A pointer in such a file is stored in place, or as the addend of a dynamic relocation, or both:
 
@@ -27,6 +27,7 @@ DT_REL, DT_RELSZ, DT_PLTREL, DT_JMPREL, DT_INIT_ARRAY, DT_INIT_ARRAYSZ, DT_FLAGS
 WORD = Struct("<Q")
 _REL = Struct("<QII")
 _ADDEND_FIELD = 16
+_SMALLEST_PAGE = 4096
 _STRING_SIZES = (1 << 9, 1 << 12, 1 << 16, 1 << 20)  # tried in turn
 
 
@@ -136,6 +137,20 @@ class Image:
     def _symbol(self, number: int) -> tuple[str, int | None]:
         name, _, _, shndx, value, _ = self._symbol_row(number)
         return self.string_at(self.tags.get(DT_STRTAB, 0) + name), None if shndx == elf.SHN_UNDEF else value
+
+
+def loader_refusal(image: Image) -> str | None:
+    """Why the system's loader would not map the file."""
+    for each in image.loads:
+        if (each.vaddr - each.offset) % _SMALLEST_PAGE:
+            return f"the segment at {each.vaddr:#x} has an offset that does not agree with its address"
+        if each.filesz > each.memsz:
+            return f"the segment at {each.vaddr:#x} is larger in the file than in memory"
+    if not image.loads:
+        return "it has no segment to load"
+    if (image.elf.header.phentsize, image.elf.header.version) != (elf.SEGMENT.size, 1):
+        return "its ELF header has a wrong version, or a wrong size for program headers"
+    return None
 
 
 def runtime_major(image: Image | None) -> int | None:

@@ -13,11 +13,13 @@ from hipcc_py.bundler.host import in_bitcode
 from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.llvm.module_target import read_target
-from hipcc_py.bundler.offload import bundle, offload_binary, section_bundle, text_bundle
+from hipcc_py.bundler.offload import bundle, kpack, offload_binary, section_bundle, text_bundle
 from hipcc_py.bundler.offload.bundle import Entry
 
+from .embedded import embedded_places
 from .fat_binaries import bare_code_object, fat_binaries_in, fat_binary_at
 from .file_view import FileView
+from .kpack_search import kpack_places
 from .place import SPIRV_MAGIC, Form, Place, loose, payload_kind, unread
 
 
@@ -89,11 +91,16 @@ def _is_bare(data: memoryview) -> bool:
     return bytes(data[:4]) in (elf.MAGIC, bitcode.MAGIC, SPIRV_MAGIC)
 
 
+def _is_amds_spirv(data: memoryview) -> bool:
+    """Shaders and OpenCL kernels are SPIR-V too. AMD's has the highest version of its generator."""
+    return bytes(data[8:10]) == b"\xff\xff" or re.search(rb"amdgcn|amdgpu", data) is not None
+
+
 def _bare(file: FileView) -> Iterator[Place]:
     data, kind = file.data, payload_kind(file.data)
     if kind == "code-object":
         yield bare_code_object(data, 0)
-    elif kind == "spirv":
+    elif kind == "spirv" and _is_amds_spirv(data):
         yield Place("bare", 0, loose([Entry("hip-spirv64-amd-amdhsa--amdgcnspirv", data)]), is_final=True)
     elif kind == "bitcode" and is_gpu_triple(bitcode.read_module(data).triple):
         yield Place("bare", 0, loose([Entry(f"hip-{GPU_TRIPLE}--{read_target(data) or ''}", data)]))
@@ -104,7 +111,7 @@ def _bare(file: FileView) -> Iterator[Place]:
 CARRIERS: dict[Form, Carrier] = {
     "bare": Carrier("no bundle", _is_bare, _bare),
     "binary": Carrier("uncompressed bundle", bundle.is_bundle, _fat_binaries),
-    "kpack": Carrier("kpack reference", lambda _: False, lambda _: iter(())),  # a wrapper leads to it, as to a bundle
+    "kpack": Carrier("kpack archives", lambda data: starts_with(data, kpack.MAGIC), kpack_places),
     "sections": Carrier("bundle in ELF sections", elf.is_elf, _sections, _without_sections),
     "offload-binary": Carrier(
         "offload binaries of the new driver",
@@ -113,4 +120,5 @@ CARRIERS: dict[Form, Carrier] = {
         _without_images,
     ),
     "text": Carrier("text bundle", text_bundle.is_text_bundle, _text, _without_text),
+    "embedded": Carrier("embedded as data", elf.is_elf, embedded_places),
 }

@@ -1,25 +1,24 @@
-"""Opens files that hold other files: folders, wheels and archives."""
+"""Opens files that hold other files: folders, static libraries, wheels, Debian and conda packages, and tar files."""
 
-import mmap
 import os
-import shutil
-import tempfile
-import zipfile
-import zlib
+import re
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from functools import partial
+from typing import IO, NamedTuple
 
 from hipcc_py.bundler.base.binary import map_file, release_pages, starts_with
 from hipcc_py.bundler.base.errors import Error, FormatError, printable
-from hipcc_py.bundler.base.limits import Allowance, Tally
+from hipcc_py.bundler.base.limits import Allowance
 from hipcc_py.bundler.elf import archive
 
+from . import packages
 from .carriers import CARRIERS
 from .locate import Binary
 
 MAX_DEPTH = 8
 
-_ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")
+# Inside a folder or a package, only such names are opened: most compressed files there are documents.
+_PACKAGE_NAME = re.compile(r".*\.(whl|conda|tar|tgz|tar\.(gz|xz|bz2|zst))", re.DOTALL)
 _HEAD_SIZE = 64
 
 
@@ -51,8 +50,8 @@ def walk(path: str) -> Iterator[File]:
     """Each file at or under `path` that may hold device code. One bad member does not end the walk."""
     if not os.path.isdir(path):
         data = map_file(path)
-        if not (_is_known(data) or _is_zip(data)):
-            cause = "is no program, library, object, archive, bundle, code object or wheel" if data else "is empty"
+        if not (is_known(data) or packages.is_zip(data) or packages.is_tar(data)):
+            cause = "is no program, library, object, archive, bundle, code object or package" if data else "is empty"
             raise FormatError(f"{printable(path)}: the file {cause}; name one that a HIP compiler made")
         yield from _unpack_from_disk(path, data)
         return
@@ -65,16 +64,16 @@ def walk(path: str) -> Iterator[File]:
         except Error as error:
             yield File((found,), memoryview(b""), error)
             continue
-        if _is_known(data) or (_is_zip(data) and found.endswith(".whl")):
+        if _is_wanted(found, data):
             yield from _unpack_from_disk(found, data)
 
 
-def _is_known(data: memoryview) -> bool:
+def is_known(data: memoryview) -> bool:
     return archive.is_archive(data) or any(carrier.starts(data) for carrier in CARRIERS.values())
 
 
-def _is_zip(data: memoryview) -> bool:
-    return any(starts_with(data, magic) for magic in _ZIP_MAGICS)
+def _is_wanted(name: str, head: memoryview) -> bool:
+    return is_known(head) or bool(_PACKAGE_NAME.fullmatch(name))
 
 
 def _files_under(top: str) -> Iterator[str | File]:
@@ -100,7 +99,7 @@ def _files_under(top: str) -> Iterator[str | File]:
 
 
 def _unpack_from_disk(path: str, data: memoryview) -> Iterator[File]:
-    allowance = Allowance.for_wheel(len(data)) if _is_zip(data) else Allowance()
+    allowance = Allowance.for_package(len(data)) if is_package(data) else Allowance()
     return _unpack(File((path,), data), allowance)
 
 
@@ -132,39 +131,25 @@ def _archive_members(file: File, allowance: Allowance) -> Iterator[File]:
             lost = File(parts, memoryview(b""))
             yield lost._replace(error=Error(f"{printable(lost.name)}: {error}"))
             continue
-        if _is_known(data):
+        if _is_wanted(member.name, data):
             yield File(parts, data)
 
 
-def _wheel_members(file: File, allowance: Allowance) -> Iterator[File]:
-    # zipfile reports damage with whatever error its parser happens to meet.
-    damage = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OverflowError)
-    try:
-        with zipfile.ZipFile(file.parts[0]) as wheel:
-            size = len(file.data)
-            Tally("the zip file's members", size).add(sum(min(size, each.compress_size) for each in wheel.infolist()))
-            for member in wheel.infolist():
-                # zipfile unpacks the other methods without bound, however little is asked for.
-                if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                    raise Error(f"{printable(file.name)}: it is not compressed as wheels are; unzip it yourself")
-                with wheel.open(member) as stream:
-                    if not _is_known(memoryview(stream.read(_HEAD_SIZE))):
-                        continue
-                allowance.admit(member.file_size, 0, f"member {member.filename[:200]!r}")
-                allowance.spend(member.file_size)
-                yield File((*file.parts, member.filename), _spill(wheel, member))
-    except damage as error:
-        raise FormatError(f"the zip file is damaged ({printable(str(error))})") from None
-    except OSError as error:
-        raise Error(f"{printable(file.name)}: cannot unpack it: {error.strerror or error}") from None
+def _members_by(
+    read: Callable[[memoryview, Allowance], Iterator[tuple[str, IO[bytes], int]]], file: File, allowance: Allowance
+) -> Iterator[File]:
+    with packages.reporting_damage(file.name):
+        for name, stream, size in read(file.data, allowance):
+            if _is_wanted(name, memoryview(head := stream.read(_HEAD_SIZE))):
+                yield File((*file.parts, name), packages.unpacked(head, stream, size))
 
 
-def _spill(wheel: zipfile.ZipFile, member: zipfile.ZipInfo) -> memoryview:
-    """Unpack to a file with no name: it takes no memory, and is gone however we end."""
-    with wheel.open(member) as stream, tempfile.TemporaryFile() as scratch:
-        shutil.copyfileobj(stream, scratch, 1 << 20)
-        scratch.flush()
-        return memoryview(mmap.mmap(scratch.fileno(), 0, prot=mmap.PROT_READ))
+def is_package(data: memoryview) -> bool:
+    return packages.is_zip(data) or packages.is_tar(data) or starts_with(data, archive.MAGIC + b"debian-binary")
 
 
-CONTAINERS = (Container(_is_zip, _wheel_members), Container(archive.is_archive, _archive_members))
+CONTAINERS = (
+    Container(archive.is_archive, _archive_members),  # a .deb is one too, of tar files
+    Container(packages.is_zip, partial(_members_by, packages.zip_members)),  # a .conda holds tar files
+    Container(packages.is_tar, partial(_members_by, packages.tar_members)),
+)

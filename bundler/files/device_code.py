@@ -40,8 +40,8 @@ def iter_device_code(path: StrPath) -> Iterator[DeviceCode]:
             for number, place in enumerate(binary.places()):
                 if place.damage:
                     raise (NewerFormat if place.is_newer else FormatError)(place.damage)
-                if place.form == "kpack":
-                    raise FormatError("its device code is in a kpack file, which hipcc-py does not open")
+                if place.form == "kpack" and not place.bundle.entries:
+                    raise FormatError("its device code is in kpack archives, and none is found")
                 yield from _pieces(binary, number, place)
 
 

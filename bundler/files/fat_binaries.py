@@ -10,7 +10,7 @@ from hipcc_py.bundler.elf import elf
 from hipcc_py.bundler.gpu.targets import GPU_TRIPLE
 from hipcc_py.bundler.host.wrappers import KPACK_MAGIC, Wrapper
 from hipcc_py.bundler.offload import bundle
-from hipcc_py.bundler.offload.bundle import FAT_BINARY_ALIGNMENT, Bundle, Entry
+from hipcc_py.bundler.offload.bundle import FAT_BINARY_ALIGNMENT, Entry
 
 from .file_view import FileView
 from .place import Place, loose, payload_kind, unread
@@ -20,10 +20,11 @@ def fat_binaries_in(file: FileView, areas: list[range]) -> Iterator[Place]:
     """What the sections hold, and whatever else a wrapper leads to."""
     pointed: dict[int, list[Wrapper]] = {}
     for wrapper in file.wrappers:
-        if wrapper.bundle_offset is not None:
+        if wrapper.bundle_offset is not None and wrapper.magic != KPACK_MAGIC:
             pointed.setdefault(wrapper.bundle_offset, []).append(wrapper)
     starts = sorted(pointed)
-    for area in areas:
+    is_dead = file.wrappers and all(wrapper.magic == KPACK_MAGIC for wrapper in file.wrappers)
+    for area in () if is_dead else areas:  # a section with no page to spare keeps its old bundle
         data, offset = file.data[: area.stop], area.start
         while (offset := skip_zeros(data, offset)) < area.stop:
             wrappers = tuple(pointed.pop(offset, ()))
@@ -42,12 +43,9 @@ def fat_binaries_in(file: FileView, areas: list[range]) -> Iterator[Place]:
 
 
 def fat_binary_at(file: FileView, data: memoryview, offset: int, wrappers: tuple[Wrapper, ...]) -> Place:
-    if any(wrapper.magic == KPACK_MAGIC for wrapper in wrappers):
-        return Place("kpack", offset, Bundle([], 1, 0), True, wrappers)
     try:
         if wrappers and payload_kind(data[offset:]) == "code-object":
-            code = elf.Elf(data[offset:])  # the runtime takes the section table to come last
-            size = code.header.shoff + len(code.sections) * elf.SECTION.size
+            size = code_object_size(data[offset:])
             return bare_code_object(data[offset : offset + size], offset)._replace(wrappers=wrappers)
         return Place("binary", offset, bundle.read_bundle(data[offset:], file.allowance_at(offset)), True, wrappers)
     except FormatError as error:
@@ -57,6 +55,13 @@ def fat_binary_at(file: FileView, data: memoryview, offset: int, wrappers: tuple
 def _next_bundle(data: memoryview, damaged: int) -> int:
     offsets = range(damaged + FAT_BINARY_ALIGNMENT, len(data), FAT_BINARY_ALIGNMENT)
     return next((offset for offset in offsets if bundle.is_bundle(data[offset:])), len(data))
+
+
+def code_object_size(data: memoryview) -> int:
+    """The runtime takes the section table to come last. In code from an assembler, a section may follow it."""
+    code = elf.Elf(data)
+    ends = (each.offset + each.size for each in code.sections if each.type != elf.SHT_NOBITS)
+    return max(code.header.shoff + len(code.sections) * elf.SECTION.size, *ends, elf.HEADER.size)
 
 
 def bare_code_object(data: memoryview, offset: int) -> Place:

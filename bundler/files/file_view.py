@@ -1,12 +1,12 @@
-"""Gives A lazy view of one file, which the carriers search for device code."""
+"""Gives a lazy view of one file, which the carriers search for device code."""
 
 from functools import cached_property
 
-from hipcc_py.bundler.base.binary import starts_with
 from hipcc_py.bundler.base.limits import Allowance
 from hipcc_py.bundler.elf import elf
 from hipcc_py.bundler.elf.image import DT_FLAGS_1, Image
 from hipcc_py.bundler.host.wrappers import Wrapper, read_wrappers
+from hipcc_py.bundler.offload import kpack
 
 from .place import payload_kind
 
@@ -42,9 +42,9 @@ class FileView:
         if self.host:
             return "object"
         kind = payload_kind(self.data)
-        if kind == "other":
-            return "unknown" if starts_with(self.data, elf.MAGIC) else "bundle"
-        return kind
+        if kind != "other":
+            return kind
+        return {elf.MAGIC: "unknown", kpack.MAGIC: "kpack"}.get(bytes(self.data[:4]), "bundle")
 
     def allowance_at(self, offset: int) -> Allowance:
         """A bundle is paid for once, however often it is read."""

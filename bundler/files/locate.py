@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from hipcc_py.bundler.base.binary import map_file, release_pages
 from hipcc_py.bundler.base.errors import Error, FormatError
 from hipcc_py.bundler.base.limits import MAX_NAME_SIZE, Allowance, Tally
+from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.offload.bundle import DEVICE_KINDS
 
 from .carriers import CARRIERS
@@ -46,6 +47,8 @@ class Binary(FileView):
         """Every bundle, in file order. A damaged one is among them; damage to the file itself is a FormatError."""
         if self.error:
             raise self.error
+        if bitcode.is_for_another_maker(self.data):
+            return
         if self.host:
             self.host.require_whole()
         tally = Tally("the bundles", len(self.data))

@@ -11,7 +11,7 @@ from hipcc_py.bundler.host.wrappers import Wrapper
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.offload.bundle import DEVICE_KINDS, Bundle, Entry, entry_target
 
-Form = Literal["binary", "sections", "offload-binary", "text", "bare", "kpack"]
+Form = Literal["binary", "sections", "offload-binary", "text", "bare", "kpack", "embedded"]
 PayloadKind = Literal["code-object", "bitcode", "spirv", "empty", "other"]
 
 SPIRV_MAGIC = b"\x03\x02\x23\x07"
@@ -23,7 +23,7 @@ class Place(NamedTuple):
 
     form: Form
     offset: int  # in the file
-    bundle: Bundle  # with no entries if it is damaged, or kept in a kpack file
+    bundle: Bundle  # with no entries if it is damaged, or if its kpack archives are not there
     is_final: bool = False  # whether the runtime is handed it as it is, with no link to come
     wrappers: tuple[Wrapper, ...] = ()  # those that point here
     damage: str = ""  # why it cannot be read
@@ -37,8 +37,8 @@ class Place(NamedTuple):
                     release_pages(entry.payload)
 
     def hip_entries(self) -> Iterator[Entry]:
-        """Those that the runtime, or a HIP link, will look at."""
-        return (entry for entry in self.device_entries() if self.is_final or entry.kind in DEVICE_KINDS)
+        """Those that a runtime for AMD's GPUs, or a link for one, will look at."""
+        return (entry for entry in self.device_entries() if self.is_final or entry.kind in DEVICE_KINDS or entry.target)
 
     @property
     def targets(self) -> list[TargetId]:

@@ -1,6 +1,6 @@
 """Computes how many wavefronts of a kernel one SIMD can hold at once, by the rules of LLVM's AMDGPU back end.
 
-Three things are shared and may run out: vector registers, scalar registers (before gfx10) and LDS.
+Vector registers, scalar registers (before gfx10) and LDS may run out, and only whole workgroups fit.
 """
 
 from typing import NamedTuple
@@ -36,17 +36,25 @@ _LIMITS = (
 _SIMDS = 4
 
 
-def occupancy(processor: str, wavefront: int, workgroup: int, vgprs: int, sgprs: int, lds: int) -> int | None:
-    """The most that its resources allow, with no dynamic LDS; None for a processor whose limits we do not know."""
+def occupancy_bounds(
+    processor: str, wavefront: int, workgroup: int, vgprs: int, sgprs: int, lds: int
+) -> dict[str, int]:
+    """What each resource allows, with no dynamic LDS. Empty for a processor whose limits we do not know."""
     limits = next((limits for prefixes, limits in _LIMITS if processor.startswith(prefixes)), None)
     if limits is None or processor not in PROCESSORS or wavefront not in (32, 64):
-        return None
+        return {}
     width = max(1, wavefront // PROCESSORS[processor].wavefront)  # a wide wavefront takes two registers for one
-    bounds = [
-        limits.waves - sum(sgprs > step for step in limits.sgpr_steps),
-        limits.vgprs // align_up(max(1, vgprs) * width, limits.granule),
-    ]
-    if lds:
-        waves_per_workgroup = align_up(max(1, workgroup), wavefront) // wavefront
-        bounds.append(align_up(limits.lds // lds * waves_per_workgroup, _SIMDS) // _SIMDS)
-    return max(1, min(bounds))
+    waves_per_workgroup = align_up(max(1, workgroup), wavefront) // wavefront
+    barriers = 32 if PROCESSORS[processor].wavefront == 32 else 16  # a workgroup of one wavefront needs none
+    workgroups = limits.waves * _SIMDS // waves_per_workgroup
+
+    def per_simd(count: int) -> int:
+        return max(1, align_up(count * waves_per_workgroup, _SIMDS) // _SIMDS)
+
+    return {
+        "the hardware": limits.waves,
+        "VGPRs": max(1, limits.vgprs // align_up(max(1, vgprs) * width, limits.granule)),
+        "SGPRs": limits.waves - sum(sgprs > step for step in limits.sgpr_steps),
+        "LDS": per_simd(limits.lds // lds) if lds else limits.waves,
+        "the workgroup's size": per_simd(min(workgroups, barriers) if waves_per_workgroup > 1 else workgroups),
+    }

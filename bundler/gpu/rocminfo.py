@@ -20,13 +20,18 @@ _MENTION = re.compile(
 )
 
 
+def plain_text(pasted: bytes) -> str:
+    """What was copied from a terminal, on one line and without colours or Markdown's escapes."""
+    # All that matters is ASCII, which UTF-16 and UTF-32 only pad with zeros.
+    text = _COLOUR.sub("", pasted.replace(b"\0", b"").decode("utf-8", "replace"))
+    return re.sub(r"\\(?=[-+:_*])", "", re.sub(r"\s+", " ", text.replace("&nbsp;", " ")))
+
+
 def read_gpus(pasted: bytes) -> list[TargetId]:
     """Each kind of GPU listed, once, in order. A mode that the text does not give is left as "any"."""
     if len(pasted) > MAX_SIZE:
         raise FormatError(f"it is larger than {MAX_SIZE} bytes, so it is not the output of rocminfo")
-    # All that matters is ASCII, which UTF-16 and UTF-32 only pad with zeros.
-    text = _COLOUR.sub("", pasted.replace(b"\0", b"").decode("utf-8", "replace"))
-    text = re.sub(r"\\(?=[-+:_*])", "", re.sub(r"\s+", " ", text.replace("&nbsp;", " ")))
+    text = plain_text(pasted)
     gpus: list[TargetId] = []
     named = ""  # the processor of the agent in hand, until its ISA is found
     for mention in _MENTION.finditer(text):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from hipcc_py.bundler.base.binary import cut, skip_zeros, unpack
 from hipcc_py.bundler.elf import elf
-from hipcc_py.bundler.elf.image import Image, Pointer
+from hipcc_py.bundler.elf.image import WORD, Image, Pointer
 
 from .relocatable import FAT_BINARY_SECTION
 
@@ -91,3 +91,8 @@ def _search(image: Image) -> list[int]:
         for match in _SIGNATURE.finditer(cut(image.data, segment.offset, segment.filesz, "a segment"))
         if (segment.vaddr + match.start()) % _ALIGNMENT == 0
     ]
+
+
+def bundle_index(data: memoryview, wrapper: Wrapper) -> int:
+    """The last field: which of the file's bundles in a kpack archive is meant, and otherwise 0."""
+    return int.from_bytes(data[wrapper.pointer.offset + WORD.size :][: WORD.size], "little")

@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from struct import Struct
 from typing import NamedTuple
 
-from hipcc_py.bundler.base.binary import Chunks, cut, size_of, starts_with, unpack
+from hipcc_py.bundler.base.binary import Chunks, cut, pieces_of, size_of, starts_with, unpack
 from hipcc_py.bundler.base.errors import FormatError, NewerFormat
 from hipcc_py.bundler.base.limits import Allowance
+from hipcc_py.bundler.base.spool import Spool
 
 MAGIC = b"CCOB"
 METHODS = ("zlib", "zstd")
@@ -31,12 +32,7 @@ class Unpacked(NamedTuple):
     contents: memoryview
     form: Format
     stored_size: int
-    stated_hash: bytes
-
-    @property
-    def is_intact(self) -> bool:
-        """No runtime checks this. A hash of zeros counts as none."""
-        return not any(self.stated_hash) or self.stated_hash == _hash([self.contents])
+    is_intact: bool  # by its hash, which no runtime checks. One of zeros counts as none.
 
 
 def is_compressed(data: memoryview) -> bool:
@@ -59,31 +55,35 @@ def decompress(data: memoryview, allowance: Allowance | None = None) -> Unpacked
     if total and used != len(stream):
         raise FormatError(f"the compressed bundle states {total[0]} bytes, but its stream ends at {start + used}")
     allowance.earn(used)
-    return Unpacked(memoryview(contents), Format(version, METHODS[method]), start + used, stated_hash)
+    is_intact = not any(stated_hash) or stated_hash == _hash([contents])
+    return Unpacked(contents, Format(version, METHODS[method]), start + used, is_intact)
 
 
-def inflate(stream: memoryview, method: str, size: int, allowance: Allowance, what: str) -> tuple[bytearray, int]:
-    """Unpack a stream, and say how much of it was used. One that lies about its size is stopped as it passes it."""
+def inflate(
+    stream: memoryview, method: str, size: int, allowance: Allowance, what: str, head: bytes = b""
+) -> tuple[memoryview, int]:
+    """Unpack a stream after `head`, and say how much of it was used. One that lies about its size is stopped."""
     import zstandard
 
     inflater = zlib.decompressobj() if method == "zlib" else zstandard.ZstdDecompressor().decompressobj()
-    contents, used = bytearray(), 0
+    contents, used, made = Spool(size), 0, 0
+    contents.write(head)
     try:
         header_size = 0 if method == "zlib" else zstandard.frame_header_size(bytes(stream[:_ZSTD_MAX_HEADER_SIZE]))
         for piece in _zstd_blocks(stream, header_size) if header_size else _zlib_pieces(stream):
-            contents += inflater.decompress(piece)
+            made += contents.write(inflater.decompress(piece))
             used += len(piece)
-            if inflater.eof or len(contents) > size:
+            if inflater.eof or made > size:
                 break
     except MemoryError:
         raise FormatError(f"{what} unpacks to {size} bytes, for which there is no memory") from None
     except (zlib.error, zstandard.ZstdError) as error:
         raise FormatError(f"{what}'s {method} stream is damaged ({error})") from None
     finally:
-        allowance.spend(len(contents))
-    if not inflater.eof or len(contents) != size:
+        allowance.spend(made)
+    if not inflater.eof or made != size:
         raise FormatError(f"{what}'s {method} stream does not hold the {size} bytes that it states")
-    return contents, used - len(inflater.unused_data)
+    return contents.view(), used - len(inflater.unused_data)
 
 
 def _zlib_pieces(stream: memoryview) -> Iterator[memoryview]:
@@ -104,7 +104,7 @@ def compress(bundle: Chunks, form: Format | None = None, level: int | None = Non
     """Compress a plain bundle: by default as version 2, or as 3 if it is too large for that."""
     size = size_of(bundle)
     form = form or Format(2 if size < 0xF000_0000 else 3)
-    stream = _deflate(bundle, form.method, level)
+    stream = deflate(bundle, form.method, level)
     layout = _SIZES[form.version]
     total = [_START.size + layout.size + size_of(stream)] if form.version > 1 else []
     if form.version < 3 and max([size, *total]) >= 1 << 32:
@@ -118,12 +118,12 @@ def _hash(bundle: Chunks) -> bytes:
     import hashlib
 
     digest = hashlib.md5(usedforsecurity=False)
-    for chunk in bundle:
-        digest.update(chunk)
+    for piece in pieces_of(bundle):
+        digest.update(piece)
     return digest.digest()[:8]
 
 
-def _deflate(bundle: Chunks, method: str, level: int | None) -> Chunks:
+def deflate(bundle: Chunks, method: str, level: int | None) -> Chunks:
     if method == "zlib":
         return [zlib.compress(b"".join(bundle), 6 if level is None else level)]
     import zstandard
@@ -134,4 +134,4 @@ def _deflate(bundle: Chunks, method: str, level: int | None) -> Chunks:
         3 if level is None else level, source_size=size, enable_ldm=True, window_log=min(27, max(10, size.bit_length()))
     )
     deflater = zstandard.ZstdCompressor(compression_params=parameters).compressobj(size)
-    return [*map(deflater.compress, bundle), deflater.flush()]
+    return [*map(deflater.compress, pieces_of(bundle)), deflater.flush()]

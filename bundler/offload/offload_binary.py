@@ -114,10 +114,10 @@ def _decompressed(binary: memoryview, header_size: int, plain_size: int, allowan
     stream, what = binary[header_size:], "the compressed offload binary"
     allowance.admit(plain_size, len(stream), what)
     method = "zstd" if starts_with(stream, _ZSTD_MAGIC) else "zlib"  # no field says which
-    contents, used = compression.inflate(stream, method, plain_size - header_size, allowance, what)
+    head = bytes(binary[:header_size])  # offsets count from the magic
+    contents, used = compression.inflate(stream, method, plain_size - header_size, allowance, what, head)
     allowance.earn(used)
-    contents[:0] = binary[:header_size]  # offsets count from the magic
-    return memoryview(contents)
+    return contents
 
 
 def _read_strings(binary: memoryview, record: Struct, table: int, count: int, tally: Tally) -> dict[str, str]:

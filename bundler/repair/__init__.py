@@ -10,5 +10,16 @@ from .applying import apply_repair
 from .edits import Edit
 from .options import Progress, RepairError
 from .planning import Change, RepairPlan, plan_repair
+from .whole_packages import PackageRepair, repair_package
 
-__all__ = ["Change", "Edit", "Progress", "RepairError", "RepairPlan", "apply_repair", "plan_repair"]
+__all__ = [
+    "Change",
+    "Edit",
+    "PackageRepair",
+    "Progress",
+    "RepairError",
+    "RepairPlan",
+    "apply_repair",
+    "plan_repair",
+    "repair_package",
+]

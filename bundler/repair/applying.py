@@ -13,33 +13,53 @@ from hipcc_py.bundler.base.output import pour_chunks, reporting, staged
 from hipcc_py.bundler.elf import archive
 from hipcc_py.bundler.elf.archive_rewriter import write_changed_archive
 from hipcc_py.bundler.files.locate import Binary
+from hipcc_py.bundler.host.wrappers import KPACK_MAGIC
 
+from .kpack_moves import embed, move_out
 from .options import Progress
 from .planning import Part, RepairPlan, part_name
 from .rewriting import Scratch, rewritten
 from .verifying import verify
 
 
-def apply_repair(plan: RepairPlan, output: str | os.PathLike[str] | None, progress: Progress | None = None) -> int:
+def apply_repair(
+    plan: RepairPlan,
+    output: str | os.PathLike[str] | None,
+    progress: Progress | None = None,
+    *,
+    kpack: str | os.PathLike[str] | None = None,
+) -> int:
     """Write the repaired file, with the mode of the original, and return its size.
 
     `output` may be the file itself. With None, the result is made and verified but not kept.
-    Raises `Error`, and leaves `output` as it was, unless the result passes `check`.
+    `kpack` is a folder, into which the device code then moves, an archive for each target.
+    Raises `Error`, and leaves `output` as it was, unless the result passes `check` but for `plan.faults`.
     """
     progress = progress or (lambda stage, done, total: None)
     output = None if output is None else os.fspath(output)
     in_place = output is not None and os.path.exists(output) and os.path.samefile(output, plan.path)
-    if not plan.changes and (in_place or output is None):
+    if not plan.changes and kpack is None and (in_place or output is None):
         verify(plan, plan.data, progress)
         return len(plan.data)
     # Libraries are mostly named through links, and it is the file behind them that is meant.
     destination = os.path.realpath(output) if output and in_place and os.path.islink(output) else output
-    with _scratch_for(destination) as path, reporting(destination or path), open(path, "w+b") as file:
+    with _scratch_for(destination) as path, reporting(destination or path):
+        write_verified(plan, path, progress)
+        if kpack is not None:
+            whole = Binary(map_file(path), plan.path)
+            os.unlink(path)
+            with reading(plan.path), open(path, "w+b") as file:
+                move_out(whole, file, destination or path, os.fspath(kpack) if destination else f"{path}.kpack")
+        with open(path, "rb") as written:
+            _take_after(written.fileno(), os.stat(plan.path), in_place)
+        return os.path.getsize(path)
+
+
+def write_verified(plan: RepairPlan, path: str, progress: Progress) -> None:
+    """`path` is a scratch file."""
+    with open(path, "w+b") as file:
         _write(plan, file, os.path.dirname(path), progress)
-        file.flush()
-        verify(plan, map_file(path), progress, path)
-        _take_after(file.fileno(), os.stat(plan.path), in_place)
-        return os.fstat(file.fileno()).st_size
+    verify(plan, map_file(path), progress, path)
 
 
 def _take_after(descriptor: int, original: os.stat_result, in_place: bool) -> None:
@@ -75,5 +95,8 @@ def _write(plan: RepairPlan, file: BinaryIO, folder: str, progress: Progress) ->
     if archive.is_archive(plan.data):
         members = [range(part.offset, part.offset + part.size) for part in plan.parts]
         write_changed_archive(file, plan.data, members, map(contents, plan.parts))
+    elif plan.options.embed and any(each.magic == KPACK_MAGIC for each in Binary(plan.data, plan.path).wrappers):
+        with reading(plan.path):
+            embed(Binary(plan.data, plan.path), plan.parts[0].edits, file)
     else:
         pour_chunks(file, contents(plan.parts[0]))

@@ -7,6 +7,8 @@ from typing import ClassVar
 from hipcc_py.bundler.base.errors import printable
 from hipcc_py.bundler.code_object.code_object import CodeObject
 from hipcc_py.bundler.code_object.code_object_writer import with_agreeing_note, with_header, with_symbol_table
+from hipcc_py.bundler.elf.elf import Elf
+from hipcc_py.bundler.elf.stripping import without_debug
 from hipcc_py.bundler.gpu.targets import TargetId
 from hipcc_py.bundler.offload.bundle import Bundle, Entry, entry_id, entry_target
 from hipcc_py.bundler.offload.compression import Format
@@ -107,6 +109,17 @@ class RestoreSymbols(EntryEdit):
 
     def apply(self, entry: Entry) -> list[Entry]:
         return [entry._replace(payload=with_symbol_table(CodeObject(entry.payload)).elf.data)]
+
+
+@dataclass(frozen=True)
+class StripDebug(EntryEdit):
+    action = "strip-debug"
+
+    def __str__(self) -> str:
+        return f"{self.label}: strip the debug information"
+
+    def apply(self, entry: Entry) -> list[Entry]:
+        return [entry._replace(payload=without_debug(Elf(entry.payload)))]
 
 
 @dataclass(frozen=True)

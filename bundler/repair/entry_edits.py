@@ -16,7 +16,7 @@ from hipcc_py.bundler.gpu.releases import Release
 from hipcc_py.bundler.gpu.targets import GPU_TRIPLE, TargetId
 from hipcc_py.bundler.offload.bundle import DEVICE_KINDS, Entry, entry_id, entry_target
 
-from .edits import Drop, EntryEdit, Rename, RestoreSymbols, SetHeader, Specialise, WriteNote, label
+from .edits import Drop, EntryEdit, Rename, RestoreSymbols, SetHeader, Specialise, StripDebug, WriteNote, label
 from .identity import RELINK, Identity, identify
 from .options import RepairError, RepairOptions, release_name
 
@@ -123,6 +123,8 @@ def _edits_for(slot: _Slot, slots: Sequence[_Slot], options: RepairOptions) -> I
         return  # SPIR-V, or something that verification will name
     version = _version_for(identity.version, rocm)
     code = CodeObject(entry.payload)
+    if options.strip_debug and any(section.is_debug for section in code.elf.sections):
+        yield StripDebug(number, name)
     if not code.elf.symbols:
         yield RestoreSymbols(number, name)
     if copies:

@@ -1,9 +1,10 @@
 """Defines what a repair is asked to do, and how it answers."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from hipcc_py.bundler.base.errors import Error
+from hipcc_py.bundler.base.errors import Error, printable
+from hipcc_py.bundler.gpu.families import expand_family
 from hipcc_py.bundler.gpu.matching import SPIRV
 from hipcc_py.bundler.gpu.releases import Release, format_release
 from hipcc_py.bundler.gpu.targets import TargetId, parse_gpu
@@ -25,10 +26,23 @@ class RepairOptions(NamedTuple):
     rocm: Release | None
     runtime: Release | None
     replacements: Mapping[int, Sequence[Entry]]
+    strip_debug: bool = False
+    embed: bool = False
 
 
-def parse_kept(gpu: str | TargetId) -> TargetId:
-    return gpu if isinstance(gpu, TargetId) else SPIRV if gpu == str(SPIRV) else parse_gpu(gpu)
+def parse_kept(gpus: Iterable[str | TargetId]) -> list[TargetId]:
+    return [SPIRV if name == str(SPIRV) else parse_gpu(name) for gpu in _listed(gpus) for name in expand_family(gpu)]
+
+
+def require_served(path: str, gpus: Iterable[str | TargetId], served: Collection[TargetId]) -> None:
+    """Of a family, one GPU is enough."""
+    if unserved := [gpu for gpu in _listed(gpus) if not any(each in served for each in parse_kept(gpu))]:
+        cure = "Keep only targets that `hipcc-py inspect` lists."
+        raise RepairError(f"{printable(path)}: it has no code for {printable(', '.join(unserved))}. {cure}")
+
+
+def _listed(gpus: Iterable[str | TargetId]) -> list[str]:
+    return [str(gpu) for gpu in ([gpus] if isinstance(gpus, str) else gpus)]
 
 
 def release_name(release: Release) -> str:

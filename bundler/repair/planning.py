@@ -8,6 +8,7 @@ from typing import NamedTuple
 from hipcc_py.bundler.base.binary import map_file
 from hipcc_py.bundler.base.errors import printable, reading
 from hipcc_py.bundler.base.limits import Allowance
+from hipcc_py.bundler.check.findings import Finding
 from hipcc_py.bundler.elf import archive
 from hipcc_py.bundler.files import containers
 from hipcc_py.bundler.files.locate import Binary
@@ -19,8 +20,11 @@ from hipcc_py.bundler.offload.bundle import Entry
 from .edits import Edit, Replace, Store
 from .entry_edits import plan_entries
 from .identity import RELINK
-from .options import Progress, RepairError, RepairOptions, parse_kept
+from .options import Progress, RepairError, RepairOptions, parse_kept, require_served
 from .storage import Storage
+
+_FIXED = "device code that is embedded as data, or for OpenMP, cannot be changed"
+_HOST_ID = "host-x86_64-unknown-linux-gnu-"  # no runtime reads it
 
 
 class Change(NamedTuple):
@@ -40,13 +44,15 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class RepairPlan:
-    """What `apply_repair` is to do. `path`, `size`, `changes` and `warnings` are public."""
+    """What `apply_repair` is to do. `path`, `size`, `changes`, `warnings` and `faults` are public."""
 
     path: str
     warnings: list[str]
     options: RepairOptions = field(repr=False)
     parts: list[Part] = field(repr=False)
     data: memoryview = field(repr=False)  # the file as it was planned for, whatever takes its name later
+    served: set[TargetId] = field(repr=False, default_factory=set)  # those to keep that it has code for
+    faults: list[Finding] = field(default_factory=list)  # older ones that pruning left, once it has been applied
 
     @property
     def size(self) -> int:
@@ -68,6 +74,8 @@ def plan_repair(
     runtime: str | None = None,
     replacements: Mapping[int, Sequence[Entry]] | None = None,
     progress: Progress | None = None,
+    strip_debug: bool = False,
+    embed: bool = False,
 ) -> RepairPlan:
     """The edits that a program, library, object, archive, bundle or code object needs. Raises `Error` if unsafe.
 
@@ -78,23 +86,20 @@ def plan_repair(
     - `rocm` converts for that release.
     - `runtime` is the release of the libamdhip64 that the file loads, of which the file tells only the major version.
     - `replacements` are new entries for the bundles of those numbers.
+    - `strip_debug` takes the debug information out of code objects.
+    - `embed` brings device code back from kpack archives.
     """
-    path, gpus = os.fspath(path), [parse_kept(gpu) for gpu in ([keep] if isinstance(keep, str) else keep)]
+    path, keep = os.fspath(path), [keep] if isinstance(keep, str) else list(keep)
     target, own = (None if text is None else parse_release(text) for text in (rocm, runtime))
-    options = RepairOptions(gpus, compress, target, own, replacements or {})
-    data = map_file(path)
-    planner, allowance = _Planner(options), Allowance()
-    parts = _parts(data, path, options)
-    for part in parts:
-        binary = Binary(data[part.offset : part.offset + part.size], part_name(path, part), allowance=allowance)
-        with reading(binary.name, "build, copy or download it again"):
-            for number, place in enumerate(binary.places()):
-                if edits := planner.edits_for(binary, number, place):
-                    part.edits[number] = edits
-                if progress:
-                    progress("Reading", part.offset + place.offset + place.bundle.size, len(data))
-    planner.conclude(path)
-    return RepairPlan(path, list(planner.warnings), options, parts, data)
+    options = RepairOptions(parse_kept(keep), compress, target, own, replacements or {}, strip_debug, embed)
+    if os.path.isdir(path) or containers.is_package(data := map_file(path)):
+        raise RepairError(f"{printable(path)}: it is a folder or a package. Use `repair_package`.")
+    next(containers.walk(path), None)  # it refuses a file of no known kind
+    planner = Planner(options)
+    plan = planner.plan(data, path, progress)
+    planner.require_work(path)
+    require_served(path, keep, plan.served)
+    return plan
 
 
 def part_name(path: str, part: Part) -> str:
@@ -106,9 +111,6 @@ def _parts(data: memoryview, path: str, options: RepairOptions) -> list[Part]:
     if archive.is_thin(data):
         raise RepairError(f"{name}: a thin archive holds only the names of its members. Repair those files instead.")
     if not archive.is_archive(data):
-        first = next(containers.walk(path), None)  # it refuses a file of no known kind
-        if first is None or len(first.parts) > 1:
-            raise RepairError(f"{name}: a wheel cannot be repaired as a whole. Unpack it, and repair its libraries.")
         return [Part(None, 0, len(data), {})]
     if options.replacements:
         raise RepairError(f"{name}: an archive has no numbered bundles to replace. Repair its members instead.")
@@ -116,14 +118,31 @@ def _parts(data: memoryview, path: str, options: RepairOptions) -> list[Part]:
         return [Part(member.name, member.offset, member.size, {}) for member in archive.read_archive(data, path)]
 
 
-class _Planner:
+class Planner:
+    """Plans for one file."""
+
     def __init__(self, options: RepairOptions) -> None:
         self._options = options
         self._served: set[TargetId] = set()
         self._bundles = self._compressible = 0
         self.warnings: dict[str, None] = {}
 
-    def edits_for(self, binary: Binary, number: int, place: Place) -> list[Edit]:
+    def plan(self, data: memoryview, path: str, progress: Progress | None = None) -> RepairPlan:
+        parts, allowance = _parts(data, path, self._options), Allowance()
+        for part in parts:
+            binary = Binary(data[part.offset : part.offset + part.size], part_name(path, part), allowance=allowance)
+            with reading(binary.name, "build, copy or download it again"):
+                for number, place in enumerate(binary.places()):
+                    if edits := self._edits_for(binary, number, place):
+                        part.edits[number] = edits
+                    if progress:
+                        progress("Reading", part.offset + place.offset + place.bundle.size, len(data))
+        return RepairPlan(path, list(self.warnings), self._options, parts, data, self._served)
+
+    def _edits_for(self, binary: Binary, number: int, place: Place) -> list[Edit]:
+        if place.form == "embedded" or (place.form == "offload-binary" and binary.image):
+            self.warnings[_FIXED] = None
+            return []
         self._bundles += 1
         try:
             return list(self._edits(binary, number, place))
@@ -131,13 +150,12 @@ class _Planner:
             where = f", bundle {number}" if number else ""
             raise RepairError(f"{printable(binary.name)}{where}: {error}") from None
 
-    def conclude(self, path: str) -> None:
+    def require_work(self, path: str) -> None:
         name = printable(path)
+        if not self._bundles and _FIXED in self.warnings:
+            raise RepairError(f"{name}: {_FIXED}, and it has no other. Build it again.")
         if not self._bundles:
             raise RepairError(f"{name}: it holds no device code. If it should, link it again with hipcc-py.")
-        if unserved := [str(gpu) for gpu in self._options.keep if gpu not in self._served]:
-            cure = "Keep only targets that `hipcc-py inspect` lists."
-            raise RepairError(f"{name}: it has no code for {', '.join(unserved)}. {cure}")
         if self._options.compress and not self._compressible:
             raise RepairError(
                 f"{name}: its device code is in no bundle that can be compressed. Link or bundle it first."
@@ -151,15 +169,26 @@ class _Planner:
         elif place.damage:
             raise RepairError(f"{place.damage}. {'Upgrade hipcc-py.' if place.is_newer else RELINK}")
         elif place.form == "kpack":
-            raise RepairError("its device code is in a kpack file, which cannot be changed. Build it again.")
+            entries = _from_archives(place, options)
+            yield Replace(entries)
+        if options.strip_debug and not place.is_final:
+            self.warnings["device code that is still to be linked keeps its debug information"] = None
         edits, served = plan_entries(entries, place.is_final, options)
         self._served |= served
         yield from edits
 
-        if place.form == "binary":
+        if place.form in ("binary", "kpack"):
             self._compressible += 1
             storage, current = Storage(binary, options), place.bundle.compressed
             if (chosen := storage.choose(current, place.is_final)) != current:
                 yield Store(chosen)
                 if chosen and not current and place.is_final and storage.warning:
                     self.warnings[storage.warning] = None
+
+
+def _from_archives(place: Place, options: RepairOptions) -> list[Entry]:
+    if not (options.embed and place.wrappers):
+        raise RepairError("its device code is in kpack archives. Give --embed with the program or library.")
+    if not place.bundle.entries:
+        raise RepairError("no kpack archive has its device code. Install the package that holds them.")
+    return [Entry(_HOST_ID, memoryview(b"")), *place.bundle.entries]

@@ -76,7 +76,7 @@ def _with_fat_binaries(binary: Binary, edits: Edits, scratch: Scratch) -> Chunks
     return _linked_file(binary, binary.host, edits, scratch) if binary.image else _object(binary, edits, scratch)
 
 
-def _stored(binary: Binary, place: Place, edits: Sequence[Edit]) -> Chunks:
+def stored(binary: Binary, place: Place, edits: Sequence[Edit]) -> Chunks:
     if not edits:
         return [binary.data[place.offset : place.offset + place.bundle.size]]
     entries, compressed = edited(place.bundle, edits)
@@ -92,7 +92,7 @@ def _row(binary: Binary, span: range, edits: Edits, scratch: Scratch) -> tuple[_
         row = _Row(file, span.start)
         for number, place in enumerate(binary.places()):
             if place.offset in span:
-                row.add(place, _stored(binary, place, edits.get(number, ())))
+                row.add(place, stored(binary, place, edits.get(number, ())))
                 scratch.reached(place.offset + place.bundle.size)
         return row, row.contents()
 

@@ -5,14 +5,16 @@ from hipcc_py.bundler.check.check import check_binary
 from hipcc_py.bundler.check.findings import Finding
 from hipcc_py.bundler.elf import archive
 from hipcc_py.bundler.files.locate import Binary
+from hipcc_py.bundler.host.wrappers import bundle_index
 
 from .identity import RELINK
 from .options import Progress, RepairError
-from .planning import RepairPlan, part_name
+from .planning import Part, RepairPlan, part_name
 
 _MAX_LISTED = 20
 _LARGEST_FOR_LIEF = 64 << 20  # it takes some four times a file's size in memory
 _BEYOND_MENDING = ("empty", "lost", "no-metadata", "no-descriptor", "undefined")
+_UNRELATED = ("lost", "no-descriptor", "undefined")
 
 
 def verify(plan: RepairPlan, result: memoryview, progress: Progress, path: str | None = None) -> None:
@@ -21,10 +23,14 @@ def verify(plan: RepairPlan, result: memoryview, progress: Progress, path: str |
     if archive.is_archive(result):
         spans = [(member.offset, member.size) for member in archive.read_archive(result, plan.path)]
     errors: list[Finding] = []
+    plan.faults.clear()
     for part, (offset, size) in zip(plan.parts, spans, strict=True):
         progress("Verifying", offset, len(result))
         binary = Binary(result[offset : offset + size], part_name(plan.path, part))
-        errors += (each for each in check_binary(binary, rocm=plan.options.rocm) if each.severity == "error")
+        found = [each for each in check_binary(binary, rocm=plan.options.rocm) if each.severity == "error"]
+        older = _older_faults(plan, part, found)
+        plan.faults.extend(older)
+        errors += (each for each in found if each not in older)
         if path and part.member is None and part.edits and binary.image and not errors:
             _compare(Binary(plan.data, plan.path), binary, path)
     progress("Verifying", len(result), len(result))
@@ -57,5 +63,14 @@ def _compare(original: Binary, result: Binary, path: str) -> None:
 
 def _sharing(binary: Binary) -> list[int]:
     """For each wrapper, the address of the first that leads to the same bundle."""
-    first: dict[int | None, int] = {}
-    return [first.setdefault(each.bundle_offset, each.address) for each in binary.wrappers]
+    first: dict[object, int] = {}
+    return [first.setdefault((w.bundle_offset, bundle_index(binary.data, w)), w.address) for w in binary.wrappers]
+
+
+def _older_faults(plan: RepairPlan, part: Part, found: list[Finding]) -> list[Finding]:
+    """Those that the file had before it was pruned, and that leave its other kernels working."""
+    if not (found and plan.options.keep) or plan.options.replacements:
+        return []
+    original = Binary(plan.data[part.offset : part.offset + part.size], part_name(plan.path, part))
+    known = {each.symbol or each.cause for each in check_binary(original)}
+    return [each for each in found if each.kind in _UNRELATED and (each.symbol or each.cause) in known]

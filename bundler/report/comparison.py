@@ -20,7 +20,9 @@ from .kernels import Kernel, read_kernels
 
 Subject = Literal["target", "kernel", "function", "variable", "payload"]
 
-_MEASURES = "size vgprs agprs sgprs vgpr_spills sgpr_spills lds scratch wavefront_size max_workgroup_size".split()
+_MEASURES = (
+    "size vgprs agprs sgprs vgpr_spills sgpr_spills lds scratch wavefront_size max_workgroup_size occupancy".split()
+)
 
 
 class Difference(NamedTuple):
@@ -31,6 +33,15 @@ class Difference(NamedTuple):
     mangled: str  # without the unit's hash
     code_changed: bool
     measures: dict[str, tuple[int | None, int | None]]  # the fields of `Kernel` that changed: old and new
+
+    @property
+    def is_worse(self) -> bool:
+        """Whether a kernel or a target is gone, occupancy has fallen, or spills or scratch have grown."""
+        growth = {name: (new or 0) - (old or 0) for name, (old, new) in self.measures.items()}
+        has_grown = any(growth.get(name, 0) > 0 for name in ("vgpr_spills", "sgpr_spills", "scratch"))
+        return self.subject in ("kernel", "target") and (
+            self.change == "removed" or has_grown or growth.get("occupancy", 0) < 0
+        )
 
 
 class _Version(NamedTuple):

@@ -10,7 +10,7 @@ from hipcc_py.bundler.code_object.notes import Metadata
 from hipcc_py.bundler.code_object.source_lines import source_lines
 from hipcc_py.bundler.elf import elf
 from hipcc_py.bundler.files.device_code import DeviceCode, StrPath, iter_device_code
-from hipcc_py.bundler.gpu.occupancy import occupancy
+from hipcc_py.bundler.gpu.occupancy import occupancy_bounds
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.llvm.definitions import Definition, Disassembler, read_definitions
 
@@ -77,12 +77,16 @@ def read_kernels(code: DeviceCode) -> list[Kernel]:
 def _measured(kernel: Kernel, metadata: Metadata, symbol: elf.Symbol | None, processor: str) -> Kernel:
     values = {field: metadata.get(key) for field, key in _METADATA_KEYS.items()}
     numbers = {field: value for field, value in values.items() if type(value) is int and value >= 0}
-    waves = None
-    if numbers.keys() >= {"wavefront_size", "max_workgroup_size", "vgprs", "sgprs", "lds"}:
-        needs = (numbers[field] for field in ("wavefront_size", "max_workgroup_size", "vgprs", "sgprs", "lds"))
-        waves = occupancy(processor, *needs)
-    stack = bool(metadata.get(".uses_dynamic_stack"))
-    return kernel._replace(size=symbol.size if symbol else None, dynamic_stack=stack, occupancy=waves, **numbers)  # type: ignore[arg-type]
+    size, stack = symbol.size if symbol else None, bool(metadata.get(".uses_dynamic_stack"))
+    kernel = kernel._replace(size=size, dynamic_stack=stack, **numbers)  # type: ignore[arg-type]
+    return kernel._replace(occupancy=min(bounds_of(kernel, processor).values(), default=None))
+
+
+def bounds_of(kernel: Kernel, processor: str) -> dict[str, int]:
+    """The occupancy that each resource allows."""
+    needs = (kernel.wavefront_size, kernel.max_workgroup_size, kernel.vgprs, kernel.sgprs, kernel.lds)
+    known = [each for each in needs if each is not None]
+    return occupancy_bounds(processor, *known) if len(known) == len(needs) else {}
 
 
 def with_sources(code: DeviceCode, kernels: Sequence[Kernel], disassemble: Disassembler | None = None) -> list[Kernel]:

@@ -116,9 +116,9 @@ def _summarize_file(binary: Binary) -> FileSummary:
 
 
 def _summarize_bundle(binary: Binary, place: Place, entries: tuple[EntrySummary, ...]) -> BundleSummary:
-    if place.form == "kpack":
+    if place.form == "kpack" and place.wrappers and not place.damage:
         paths = read_reference(binary.data[place.offset :]).search_paths
-        return BundleSummary(place.form, place.offset, 0, None, None, paths, ())
+        return BundleSummary(place.form, place.offset, 0, None, None, paths, entries)
     version, method = place.bundle.compressed or (None, None)
     return BundleSummary(place.form, place.offset, place.bundle.size, method, version, (), entries)
 

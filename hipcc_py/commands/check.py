@@ -9,15 +9,19 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from hipcc_py.bundler.base.errors import Error, printable
-from hipcc_py.bundler.check.findings import Finding
+from hipcc_py.bundler.check.baseline import without_known
+from hipcc_py.bundler.check.findings import CURES, Finding
 from hipcc_py.bundler.check.verdict import Verdict, check_path
 from hipcc_py.bundler.gpu.releases import format_release, parse_release
-from hipcc_py.bundler.gpu.targets import TargetId
+from hipcc_py.bundler.gpu.targets import TargetId, parse_target
+from hipcc_py.bundler.report.matrix import gpu_matrix
 from hipcc_py.console import messages
+from hipcc_py.console.errors import UsageError
 from hipcc_py.reports import report
-from hipcc_py.reports.cells import Styled
+from hipcc_py.reports.cells import Cell, Column, Styled
 from hipcc_py.reports.json_report import print_json
-from hipcc_py.reports.selection import ANY_FILE, add_gpu_options, named_gpus
+from hipcc_py.reports.overview import member_name
+from hipcc_py.reports.selection import ANY_FILE, add_gpu_options, named_gpus, split_lists
 from hipcc_py.reports.wording import counted, some_of
 
 _SHOWN_OF_A_KIND = 20
@@ -29,6 +33,10 @@ def parser() -> argparse.ArgumentParser:
     add("files", nargs="+", metavar="FILE", help=ANY_FILE)
     add_gpu_options(parser, "a GPU that it must serve, such as gfx90a:xnack-")
     add("--rocm", metavar="X.Y", help="the release of ROCm that must load it")
+    add("--exclude", action="append", default=[], metavar="GLOB", help="leave out the files that match")
+    add("--ignore", action="append", default=[], metavar="CODE", help="leave out a kind of finding, such as left-out")
+    add("--baseline", metavar="OLD.json", help="leave out the findings of an earlier `check --json`")
+    add("--matrix", action="store_true", help="show which file serves which GPU")
     add("--json", action="store_true", help="write JSON")
     return parser
 
@@ -37,24 +45,49 @@ def main(arguments: list[str]) -> int:
     options = parser().parse_intermixed_args(arguments)
     gpus = named_gpus(options)
     rocm = None if options.rocm is None else format_release(parse_release(options.rocm))
-    verdicts, errors = [], []
+    ignored = split_lists(options.ignore)
+    for kind in (kind for kind in ignored if kind not in CURES):
+        raise UsageError(f"--ignore {printable(kind)} is no kind of finding; those are: {', '.join(CURES)}")
+    verdicts, errors, matrix = [], [], dict[str, dict[str, str]]()
     for path in options.files:
         try:
-            verdicts.append(check_path(path, gpus, rocm))
+            verdict = check_path(path, gpus, rocm, exclude=options.exclude, ignore=ignored)
+            verdicts.append(without_known(verdict, options.baseline) if options.baseline else verdict)
+            columns = gpus or [parse_target(each) for each in verdict.targets]
+            matrix |= (rows := gpu_matrix(path, columns, exclude=options.exclude) if options.matrix else {})
         except Error as error:
             errors.append(str(error))
             messages.error(str(error))
             continue
         if not options.json:
+            _print_matrix(path, rows)
             _print_findings(verdicts[-1])
             _print_conclusion(verdicts[-1], gpus, rocm)
             sys.stdout.flush()
     ok = not errors and all(verdict.ok for verdict in verdicts)
     if options.json:
-        print_json("check", ok=ok, gpus=list(map(str, gpus)), rocm=rocm, paths=verdicts, errors=errors)
+        print_json(
+            "check",
+            ok=ok,
+            gpus=list(map(str, gpus)),
+            rocm=rocm,
+            paths=verdicts,
+            errors=errors,
+            **({"matrix": matrix} if options.matrix else {}),
+        )
     if errors or any(finding.kind == "unreadable" for verdict in verdicts for finding in verdict.findings):
         return 2
     return 0 if ok else 1
+
+
+def _print_matrix(path: str, matrix: dict[str, dict[str, str]]) -> None:
+    styles = {"yes": "green", "some": "yellow", "no": "red"}
+    rows: list[list[Cell]] = [
+        [member_name(path, file), *(Styled(word, styles[word]) for word in row.values())]
+        for file, row in matrix.items()
+    ]
+    if rows:
+        report.table([Column("File"), *map(Column, next(iter(matrix.values())))], rows)
 
 
 def _print_findings(verdict: Verdict) -> None:

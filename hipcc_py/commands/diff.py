@@ -29,6 +29,11 @@ def parser() -> argparse.ArgumentParser:
     parser.add_argument("old", metavar="OLD", help=ANY_FILE)
     parser.add_argument("new", metavar="NEW", help="another")
     parser.add_argument("--json", action="store_true", help="write JSON")
+    parser.add_argument(
+        "--worse",
+        action="store_true",
+        help="count only a lost kernel or target, less occupancy, or more spills or scratch",
+    )
     add_target_option(parser)
     return parser
 
@@ -47,10 +52,14 @@ def main(arguments: list[str]) -> int:
         old, new = (_pieces(path, is_wanted, targets) for path in (options.old, options.new))
         differences = compare_code(old, new, disassemble)
     require_match([options.old, options.new], options.target, targets)
+    is_same, is_worse = not differences, any(each.is_worse for each in differences)
+    differences = [each for each in differences if each.is_worse or not options.worse]
     if options.json:
-        print_json("diff", old=options.old, new=options.new, same=not differences, differences=differences)
+        print_json("diff", old=options.old, new=options.new, same=is_same, worse=is_worse, differences=differences)
     elif differences:
         _print(differences, printable(options.old), printable(options.new))
+    elif not is_same:
+        report.line("The device code differs, but no kernel is gone or worse.")
     else:
         report.line(
             f"The device code is the same, on {counted(sum(map(is_wanted, targets)), 'target')}."

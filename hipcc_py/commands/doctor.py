@@ -13,15 +13,18 @@ from hipcc_py.bundler.check.findings import Finding, Severity
 from hipcc_py.bundler.gpu.releases import Release
 from hipcc_py.bundler.gpu.targets import TargetId
 from hipcc_py.console import environment
-from hipcc_py.doctor import diagnosis
+from hipcc_py.doctor import diagnosis, override
 from hipcc_py.doctor.loader import Loader
+from hipcc_py.doctor.logs import explain_log
 from hipcc_py.doctor.machine import machine_gpus
 from hipcc_py.doctor.stack import Component, find_stack, load_libraries
+from hipcc_py.doctor.wheels import Environment
 from hipcc_py.reports import report
 from hipcc_py.reports.cells import Column, Styled
 from hipcc_py.reports.selection import add_gpu_options, named_gpus
 from hipcc_py.reports.wording import counted, some_of
 from hipcc_py.toolchain.discovery import find_toolchain
+from hipcc_py.toolchain.gpus import processors_in_topology
 from hipcc_py.toolchain.installation import Toolchain, device_library_llvm
 
 _VARIABLES = ("HSA_XNACK", "HSA_OVERRIDE_GFX_VERSION", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
@@ -35,15 +38,21 @@ def parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "program", nargs="?", metavar="PROGRAM", help="a program or shared library; it is read, and never run"
     )
+    parser.add_argument("--python", metavar="ENV", help="examine the wheels of a virtual environment; none is imported")
+    parser.add_argument("--log", metavar="FILE", help="explain the runtime's messages in a log; - is stdin")
     add_gpu_options(parser, "a GPU to assume in place of this machine's")
     return parser
 
 
 def main(arguments: list[str]) -> int:
-    options = parser().parse_args(arguments)
+    options = (usage := parser()).parse_args(arguments)
+    if sum(each is not None for each in (options.program, options.python, options.log)) > 1:
+        usage.error("give one of PROGRAM, --python and --log")
+    if options.log is not None:
+        return _explain_log(options.log)
     program = options.program and _located(options.program)
     # What only a build needs cannot be why a finished program fails.
-    for_builds: Severity = "warning" if program else "error"
+    for_builds: Severity = "warning" if program or options.python else "error"
     findings: list[Finding] = []
     try:
         toolchain = find_toolchain()
@@ -51,9 +60,37 @@ def main(arguments: list[str]) -> int:
         toolchain = None
         findings.append(diagnosis.about_setup(for_builds, f"no toolchain: {error}", ""))
     gpus = named_gpus(options)
+    real = [gpu.processor for gpu in gpus] or processors_in_topology()
     if not gpus:
         gpus = machine_gpus(toolchain.rocm_path if toolchain else None)
         findings += diagnosis.examine_driver(gpus)
+    gpus = override.as_seen(gpus)
+    findings += override.examine_override(real)
+    if options.python is not None:
+        findings += _examine_environment(options.python, gpus)
+    else:
+        findings += _examine_installation(program, toolchain, gpus, for_builds)
+    return _conclude([override.with_blame(each, real) for each in findings], gpus)
+
+
+def _explain_log(path: str) -> int:
+    if findings := list(explain_log(path)):
+        return _conclude(findings, [])
+    report.line("The log holds no message that hipcc-py knows. Most are printed only with AMD_LOG_LEVEL=1.")
+    return 0
+
+
+def _examine_environment(path: str, gpus: Sequence[TargetId]) -> list[Finding]:
+    wheels = Environment(path)
+    _print_section("GPUs", _gpu_rows(gpus))
+    uses = ((wheel, name, found) for wheel, needs in wheels.runtimes.items() for name, found in needs.items())
+    _print_section("HIP runtimes", [(printable(wheel), found or f"{name} is not found") for wheel, name, found in uses])
+    return [*wheels.examine_runtimes(), *wheels.examine_device_code(gpus)]
+
+
+def _examine_installation(
+    program: str | None, toolchain: Toolchain | None, gpus: Sequence[TargetId], for_builds: Severity
+) -> list[Finding]:
     loader = load_libraries(program, toolchain)
     stack = find_stack(loader)
     runtime = stack[0].releases[0] if stack and stack[0].releases else None
@@ -61,13 +98,13 @@ def main(arguments: list[str]) -> int:
     _print_section("Toolchain", _toolchain_rows(toolchain))
     _print_section("GPUs", _gpu_rows(gpus))
     _print_section("Libraries", map(_component_row, stack))
-    findings += diagnosis.examine_libraries(list(loader.loaded.values()))
+    findings = list(diagnosis.examine_libraries(list(loader.loaded.values())))
     findings += diagnosis.examine_stack(stack, gpus)
     if toolchain:
         findings += diagnosis.examine_toolchain(toolchain, runtime, gpus, for_builds)
     if program:
         findings += _examine_device_code(program, loader, stack, gpus, runtime)
-    return _conclude(findings, gpus)
+    return findings
 
 
 def _located(program: str) -> str:

@@ -4,13 +4,15 @@ import argparse
 import os
 from collections.abc import Sequence
 
+from hipcc_py.bundler.base.binary import map_file
 from hipcc_py.bundler.base.errors import printable
 from hipcc_py.bundler.base.output import refuse_overwriting
+from hipcc_py.bundler.files.containers import is_package
 from hipcc_py.bundler.files.locate import open_binary
 from hipcc_py.bundler.gpu.releases import format_release, parse_release
 from hipcc_py.bundler.gpu.targets import TargetId
 from hipcc_py.bundler.offload.bundle import Entry
-from hipcc_py.bundler.repair import RepairPlan, apply_repair, plan_repair
+from hipcc_py.bundler.repair import RepairPlan, apply_repair, plan_repair, repair_package
 from hipcc_py.bundler.repair.options import parse_kept
 from hipcc_py.console import environment, messages
 from hipcc_py.console.progress import progress
@@ -28,13 +30,14 @@ from hipcc_py.toolchain.discovery import find_toolchain
 
 # FILE comes first, or --relink would take it for one of its inputs.
 _USAGE = """%(prog)s FILE (-o OUT | --in-place | --dry-run) [--keep ID,...]
-                       [--compress | --decompress] [--rocm X.Y] [--relink INPUT ...]"""
+                       [--compress | --decompress] [--rocm X.Y] [--strip-debug]
+                       [--kpack DIR | --embed] [--relink INPUT ...]"""
 
 
 def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="hipcc-py repair", usage=_USAGE, description=__doc__)
     add = parser.add_argument
-    add("file", metavar="FILE", help="a program, library, object, archive, bundle or code object")
+    add("file", metavar="FILE", help="a program, library, object, archive, bundle, code object, wheel or folder")
     where = parser.add_mutually_exclusive_group()
     where.add_argument("-o", "--output", metavar="OUT", help="write the result here")
     where.add_argument("--in-place", action="store_true", help="replace FILE")
@@ -43,6 +46,10 @@ def parser() -> argparse.ArgumentParser:
     storage.add_argument("--compress", action="store_const", const=True, help="compress each bundle")
     storage.add_argument("--decompress", action="store_const", const=False, dest="compress", help="decompress them")
     add("--rocm", metavar="X.Y", help="convert it for this release of ROCm")
+    add("--strip-debug", action="store_true", help="take the debug information out of the device code")
+    kpack = parser.add_mutually_exclusive_group()
+    kpack.add_argument("--kpack", metavar="DIR", help="move the device code into an archive per GPU, in this folder")
+    kpack.add_argument("--embed", action="store_true", help="bring it back from such archives")
     add("--relink", nargs="+", action="extend", metavar="INPUT", help="link the device code again from these files")
     add("--dry-run", action="store_true", help="show the edits and verify the result, but keep nothing")
     return parser
@@ -52,10 +59,15 @@ def main(arguments: list[str]) -> int:
     options = (usage := parser()).parse_args(arguments)
     if not (options.output or options.in_place or options.dry_run):
         usage.error("give -o OUT or --in-place, or --dry-run to see the edits")
-    keep = [parse_kept(text) for text in split_lists(options.keep)]
+    keep = split_lists(options.keep, expands=False)
+    gpus = parse_kept(keep)
     rocm = None if options.rocm is None else format_release(parse_release(options.rocm))
     output = options.file if options.in_place else options.output
-    replacements = _relinked(options.file, options.relink, keep, output) if options.relink else None
+    if os.path.isdir(options.file) or is_package(map_file(options.file)):
+        if options.relink or options.kpack is not None or options.embed:
+            usage.error("--relink, --kpack and --embed take one program or library, not a package")
+        return _repair_package(options, keep, rocm, None if options.dry_run else output)
+    replacements = _relinked(options.file, options.relink, gpus, output) if options.relink else None
     runtime = _runtime_of(options.file) if options.compress and not rocm else None
 
     with progress("Reading", in_logs=True) as meter:
@@ -67,15 +79,48 @@ def main(arguments: list[str]) -> int:
             runtime=runtime,
             replacements=replacements,
             progress=meter.move_to,
+            strip_debug=options.strip_debug,
+            embed=options.embed,
         )
-        size = apply_repair(plan, None if options.dry_run else output, meter.move_to)
+        size = apply_repair(plan, None if options.dry_run else output, meter.move_to, kpack=options.kpack)
     for warning in plan.warnings:
         messages.warn(f"{printable(options.file)}: {warning}")
     if not _is_standard_output(output):
         with report.of_finished_work():
             _print_changes(plan)
-            _print_conclusion(plan, size, None if options.dry_run else output)
-    return 0
+            _print_conclusion(plan, size, None if options.dry_run else output, options.kpack)
+    return _report_faults([f"{each.with_place}\n  {each.cure}" for each in plan.faults])
+
+
+def _repair_package(options: argparse.Namespace, keep: Sequence[str], rocm: str | None, output: str | None) -> int:
+    with progress("Reading", in_logs=True) as meter:
+        done = repair_package(
+            options.file,
+            output,
+            keep=keep,
+            compress=options.compress,
+            rocm=rocm,
+            strip_debug=options.strip_debug,
+            progress=meter.move_to,
+        )
+    for warning in done.warnings:
+        messages.warn(warning)
+    if not _is_standard_output(output):
+        with report.of_finished_work():
+            report.line(
+                Styled(f"{printable(output or options.file)}: ", "bold"),
+                f"{counted(len(done.rewritten), 'file')} rewritten and {len(done.dropped):,} dropped, ",
+                f"from {byte_size(done.old_size)} to {byte_size(done.new_size)}",
+                f", which saves {byte_size(done.old_size - done.new_size)}" * (done.new_size < done.old_size),
+                "" if output else "; not written (dry run)",
+            )
+    return _report_faults(done.faults)
+
+
+def _report_faults(faults: Sequence[str]) -> int:
+    for fault in faults:
+        messages.error(f"an older fault remains: {fault}")
+    return 1 if faults else 0
 
 
 def _relinked(path: str, words: Sequence[str], keep: Sequence[TargetId], output: str | None) -> dict[int, list[Entry]]:
@@ -109,11 +154,13 @@ def _print_changes(plan: RepairPlan) -> None:
         report.line(f"  {text}", Styled(aside, "dim"))
 
 
-def _print_conclusion(plan: RepairPlan, size: int, output: str | None) -> None:
+def _print_conclusion(plan: RepairPlan, size: int, output: str | None, kpack: str | None) -> None:
     name = Styled(f"{printable(output or plan.path)}: ", "bold")
-    if not plan.changes:
-        report.line(name, "nothing to change; it passes `check`")
+    if kpack is not None:
+        report.line(f"  move the device code to {printable(kpack)}")
+    elif not plan.changes:
+        report.line(name, "nothing to change", "" if plan.faults else "; it passes `check`")
         return
     change = f"{byte_size(plan.size)} to {byte_size(size)}"
     done = Styled("verified", "bold green") if output else "verified, but not written (dry run)"
-    report.line(name, f"{counted(len(plan.changes), 'edit')}, from {change}, ", done)
+    report.line(name, f"{counted(len(plan.changes) + (kpack is not None), 'edit')}, from {change}, ", done)

@@ -19,7 +19,15 @@ def print_heading(path: str, files: Sequence[FileSummary]) -> None:
     if _is_lone(path, files):
         what = _KINDS.get(files[0].kind, files[0].kind)
     else:
-        what = "folder" if os.path.isdir(path) else "wheel" if path.endswith(".whl") else "archive"
+        what = (
+            "folder"
+            if os.path.isdir(path)
+            else "wheel"
+            if path.endswith(".whl")
+            else "package"
+            if path.endswith((".deb", ".conda"))
+            else "archive"
+        )
     facts = [what] if os.path.isdir(path) else [what, byte_size(os.path.getsize(path))]
     if not any(file.bundles or file.errors for file in files):
         facts.append("no device code")

@@ -5,12 +5,13 @@ from collections.abc import Callable, Collection, Sequence
 
 from hipcc_py.bundler.base.errors import TargetError, printable, reading
 from hipcc_py.bundler.gpu import rocminfo
+from hipcc_py.bundler.gpu.families import expand_family
 from hipcc_py.bundler.gpu.targets import TargetId, parse_gpu, parse_target, target_order
 from hipcc_py.console.errors import UsageError
 
 from .wording import some_of
 
-ANY_FILE = "a program, library, object, archive, bundle, wheel or folder"
+ANY_FILE = "a program, library, object, archive, bundle, package or folder"
 
 
 def add_target_option(parser: argparse.ArgumentParser) -> None:
@@ -32,8 +33,10 @@ def named_gpus(options: argparse.Namespace) -> list[TargetId]:
     return list(dict.fromkeys(gpus))
 
 
-def split_lists(values: Sequence[str]) -> list[str]:
-    return [item for value in values for item in value.replace(";", ",").split(",") if item.strip()] or list(values)
+def split_lists(values: Sequence[str], expands: bool = True) -> list[str]:
+    """Each name in these lists, with a family's GPUs in its place."""
+    items = [item for value in values for item in value.replace(";", ",").split(",") if item.strip()] or values
+    return [name for item in items for name in (expand_family(item) if expands else [item])]
 
 
 def target_filter(values: Sequence[str]) -> Callable[[str], bool]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from hipcc_py.bundler.base.errors import Error, TargetError
+from hipcc_py.bundler.gpu.families import expand_family
 from hipcc_py.bundler.gpu.processors import PROCESSORS
 from hipcc_py.bundler.gpu.targets import TargetId, parse_target, unknown_processor
 from hipcc_py.console import environment
@@ -77,5 +78,5 @@ class Targets:
                     raise UsageError("the target 'native' needs an AMD GPU in this machine; name one, such as gfx90a")
                 targets += found
             elif name not in ("", _HOST_AGENT):
-                targets.append(parse_target(name))
+                targets += map(parse_target, expand_family(name))
         return targets

@@ -1,0 +1,55 @@
+"""Finds the code objects and bundles that a host file holds as plain data, for `hipModuleLoadData`."""
+
+import re
+from collections.abc import Iterator
+
+from hipcc_py.bundler.base.errors import FormatError, NewerFormat
+from hipcc_py.bundler.elf import elf
+from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
+from hipcc_py.bundler.offload import bundle, compression, offload_binary
+
+from .fat_binaries import bare_code_object, code_object_size
+from .file_view import FileView
+from .place import Place, unread
+
+# Three searches that each start with plain text are many times faster than one for any of them.
+_CODE_OBJECT = re.compile(re.escape(elf.MAGIC) + rb"\x02\x01\x01\x40.\0{7}\x03\0\xe0\0\x01\0\0\0", re.DOTALL)
+_STARTS = (
+    _CODE_OBJECT,
+    re.compile(re.escape(bundle.MAGIC) + rb"[\x01-\xff]\0{7}"),
+    re.compile(re.escape(compression.MAGIC) + rb"[\x01-\x09]\0[\0\x01]\0"),
+)
+_MAX_FALSE_STARTS = 1000
+
+
+def embedded_places(file: FileView) -> Iterator[Place]:
+    known = {wrapper.bundle_offset for wrapper in file.wrappers}
+    for section in file.host.sections if file.host else ():
+        is_data = section.type == elf.SHT_PROGBITS and not section.is_debug
+        if is_data and not section.name.startswith((FAT_BINARY_SECTION, offload_binary.SECTION, bundle.MAGIC.decode())):
+            data = file.data[: section.offset + section.size]
+            yield from (each for each in _places_in(file, data, section.offset) if each.offset not in known)
+
+
+def _places_in(file: FileView, data: memoryview, end: int) -> Iterator[Place]:
+    false_starts = 0
+    for start in sorted(match.start() for pattern in _STARTS for match in pattern.finditer(data, end)):
+        if start < end:
+            continue
+        if place := _place_at(file, data, start):
+            end = start + place.bundle.size
+            yield place._replace(form="embedded", is_final=True)
+        if (false_starts := false_starts + (not place or bool(place.damage))) > _MAX_FALSE_STARTS:
+            raise FormatError(f"a section has more than {_MAX_FALSE_STARTS} magic numbers that start no device code")
+
+
+def _place_at(file: FileView, data: memoryview, start: int) -> Place | None:
+    """None where a bundle's magic number is only a constant, as in the programs that read bundles."""
+    try:
+        if _CODE_OBJECT.match(data, start):
+            return bare_code_object(data[start : start + code_object_size(data[start:])], start)
+        found = bundle.read_bundle(data[start:], file.allowance_at(start))
+        return Place("embedded", start, found) if any(entry.target for entry in found.entries) else None
+    except FormatError as error:
+        is_code = _CODE_OBJECT.match(data, start) or isinstance(error, NewerFormat)
+        return unread("embedded", "the embedded device code", start, error) if is_code else None
