@@ -22,6 +22,8 @@ MAX_NOTES = 100_000  # a link leaves at most one per translation unit
 _STT_KERNEL_V2 = 10
 _MODES = ("", "", "-", "+")  # from version 4 on, two bits: unsupported, any, off, on
 
+_RSRC1_OFFSET = 48  # of COMPUTE_PGM_RSRC1, in a kernel descriptor
+
 
 class CodeObject:
     """A lazy view of one code object."""
@@ -113,6 +115,17 @@ class CodeObject:
         """The symbols of its kernels and device functions, also if it is stripped."""
         symbols = self.elf.symbols or self.elf.symbol_table(elf.SHT_DYNSYM)
         return {each.name: each for each in symbols if each.defined and each.type in (elf.STT_FUNC, _STT_KERNEL_V2)}
+
+    @cached_property
+    def vgpr_blocks(self) -> dict[str, int]:
+        """How many blocks of vector registers each kernel's descriptor reserves."""
+        found = {}
+        for each in self.elf.symbols or self.elf.symbol_table(elf.SHT_DYNSYM):
+            if each.name.endswith(".kd") and 0 < each.shndx < len(self.elf.sections):
+                section = self.elf.sections[each.shndx]
+                for byte in self.elf.contents(section)[each.value - section.addr + _RSRC1_OFFSET :][:1]:
+                    found[each.name.removesuffix(".kd")] = (byte & 63) + 1
+        return found
 
     @cached_property
     def exported(self) -> set[str]:

@@ -4,8 +4,8 @@ Code and data keep their addresses. A smaller section leaves a hole: its segment
 between the halves leave the file. A section that has outgrown its place moves to a new segment after all the others.
 
 Either takes more program headers. GNU strip puts that table back behind the ELF header wherever it finds it, so the
-table must grow where it is. The notes and lookup tables that follow it make way, and travel behind the resized section:
-only headers and `.dynamic` point to them.
+table must grow where it is. The notes that follow it slide along, and the lookup tables behind those make way and
+travel behind the resized section: only headers and `.dynamic` point to them.
 """
 
 from collections.abc import Iterator
@@ -96,6 +96,10 @@ class Layout:
         return [each._replace(filesz=table, memsz=table) if each.type == elf.PT_PHDR else each for each in segments]
 
     def _moved_segment(self, segment: elf.Segment) -> elf.Segment:
+        if segment.type != elf.PT_LOAD and segment.filesz and (slide := self._slide(segment.vaddr)):
+            return segment._replace(
+                offset=segment.offset + slide, vaddr=segment.vaddr + slide, paddr=segment.paddr + slide
+            )
         if segment.type != elf.PT_LOAD and segment.filesz and (address := self._in_cargo(segment.vaddr)) is not None:
             return segment._replace(offset=self._offset + address - self.address, vaddr=address, paddr=address)
         return segment._replace(offset=self._moved_offset(segment.offset, is_loaded=True))
@@ -103,6 +107,8 @@ class Layout:
     def _moved_section(self, section: elf.Section) -> elf.Section:
         if section == self._site.section:
             return section._replace(addr=self.address, offset=self._offset, size=self._size)
+        if takes_memory(section) and (slide := self._slide(section.addr)):
+            return section._replace(addr=section.addr + slide, offset=section.offset + slide)
         if takes_memory(section) and (address := self._in_cargo(section.addr)) is not None:
             return section._replace(addr=address, offset=self._offset + address - self.address)
         return section._replace(offset=self._moved_offset(section.offset, bool(section.flags & elf.SHF_ALLOC)))
@@ -111,6 +117,9 @@ class Layout:
         if offset < self._site.resume:
             return min(offset, self._cut)
         return offset + self._shift + (self._growth if offset >= self._site.loaded_end and not is_loaded else 0)
+
+    def _slide(self, address: int) -> int:
+        return self._room.slide if self._room.notes and self._room.notes.holds(address) else 0
 
     def _in_cargo(self, address: int) -> int | None:
         """The new address, if this one is in a block that moves."""
@@ -124,11 +133,15 @@ class Layout:
         yield 0, elf.HEADER.pack(*new)
         table = b"".join(elf.SEGMENT.pack(*segment) for segment in self._segments)
         yield header.phoff, table.ljust(header.phnum * elf.SEGMENT.size, b"\0")
+        if notes := self._room.notes:
+            yield notes.offset + self._room.slide, bytes(file.data[notes.offset : notes.offset + notes.size])
         yield header.shoff, b"".join(self._moved_section(section).pack() for section in file.sections)
 
     def _references_to_blocks(self) -> Iterator[tuple[int, bytes]]:
         file = self._site.file
-        moved = {each.number for each in file.sections if takes_memory(each) and self._in_cargo(each.addr) is not None}
+        loaded = [each for each in file.sections if takes_memory(each)]
+        slid = {each.number for each in loaded if self._slide(each.addr)}
+        moved = slid | {each.number for each in loaded if self._in_cargo(each.addr) is not None}
         for section in file.sections if moved else ():
             if section.type == elf.SHT_DYNAMIC:
                 for at, (tag, value) in file.rows_with_offsets(section, elf.DYNAMIC):
@@ -136,7 +149,9 @@ class Layout:
                         yield at, elf.DYNAMIC.pack(tag, address)
             elif section.type in (elf.SHT_SYMTAB, elf.SHT_DYNSYM):
                 for at, (*fields, number, value, size) in file.rows_with_offsets(section, elf.SYMBOL):
-                    if number in moved and (address := self._in_cargo(value)) is not None:
+                    if number in slid:
+                        yield at, elf.SYMBOL.pack(*fields, number, value + self._room.slide, size)
+                    elif number in moved and (address := self._in_cargo(value)) is not None:
                         yield at, elf.SYMBOL.pack(*fields, number, address, size)
 
 

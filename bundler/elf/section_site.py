@@ -1,8 +1,10 @@
 """Finds what surrounds a section of a linked file: how far it may grow, and what can make way. See `resizing.py`."""
 
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
+from hipcc_py.bundler.base.binary import align_up
 from hipcc_py.bundler.base.errors import FormatError
 
 from . import elf
@@ -31,6 +33,8 @@ class Room(NamedTuple):
     capacity: int
     segments: list[elf.Segment]
     evicted: list[Block]
+    notes: Block | None = None  # these only slide along, by `slide` bytes
+    slide: int = 0
 
 
 class Site:
@@ -88,10 +92,31 @@ class Site:
         count = self.file.header.phnum
         yield Room(count, segments, [])
         for capacity in (count + 1, count + 2):
-            if (evicted := self._evict(capacity)) is not None:
+            if room := self._slide(capacity, segments):
+                yield room
+            elif (evicted := self._evict(capacity)) is not None:
                 yield Room(capacity, segments, evicted)
             else:  # the notes are still sections, which is where debuggers look for a build ID
                 yield Room(count, [each for each in segments if each.type != elf.PT_NOTE], [])
+
+    def _slide(self, capacity: int, segments: list[elf.Segment]) -> Room | None:
+        """Keep the notes behind the table. Anywhere else, `objcopy --only-keep-debug` pads its file out to them."""
+        start = self.file.header.phoff
+        end = start + capacity * elf.SEGMENT.size
+        later = sorted(
+            (each for each in self.file.sections if each.offset > start and each.size), key=lambda s: s.offset
+        )
+        head = list(takewhile(lambda each: _is_movable(each) and each.type in (elf.SHT_NOTE, elf.SHT_PROGBITS), later))
+        notes = _block(head) if head else None
+        slide = align_up(max(0, end - notes.offset), notes.alignment) if notes else 0
+        # patchelf 0.18 adds headers, and clears their way only as far as sections are listed in file order.
+        spare = (2 + sum(each.type == elf.SHT_NOTE for each in self.file.sections)) * elf.SEGMENT.size
+        end = max(end + spare, notes.offset + slide + notes.size if notes else 0)
+        in_the_way = [each for each in later[len(head) :] if each.offset < end]
+        is_loaded = any(each.offset <= start and end <= each.offset + each.filesz for each in self.loads)
+        if not is_loaded or not all(_is_movable(each) and each.type != elf.SHT_NOTE for each in in_the_way):
+            return None
+        return Room(capacity, segments, [_block(in_the_way)] if in_the_way else [], notes, slide)
 
     def _evict(self, capacity: int) -> list[Block] | None:
         start = self.file.header.phoff

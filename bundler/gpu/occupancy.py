@@ -1,6 +1,8 @@
 """Computes how many wavefronts of a kernel one SIMD can hold at once, by the rules of LLVM's AMDGPU back end.
 
 Vector registers, scalar registers (before gfx10) and LDS may run out, and only whole workgroups fit.
+A kernel states only its largest workgroup, so the size that fits best is assumed. Where no smaller one is allowed, LLVM
+reserves more registers than the code uses, and so shows it.
 """
 
 from typing import NamedTuple
@@ -37,24 +39,38 @@ _SIMDS = 4
 
 
 def occupancy_bounds(
-    processor: str, wavefront: int, workgroup: int, vgprs: int, sgprs: int, lds: int
+    processor: str, wavefront: int, workgroup: int, vgprs: int, sgprs: int, lds: int, vgpr_blocks: int
 ) -> dict[str, int]:
-    """What each resource allows, with no dynamic LDS. Empty for a processor whose limits we do not know."""
+    """What each resource allows, with no dynamic LDS. Empty for a processor whose limits we do not know.
+
+    `vgpr_blocks` is how many the kernel's descriptor reserves.
+    """
     limits = next((limits for prefixes, limits in _LIMITS if processor.startswith(prefixes)), None)
     if limits is None or processor not in PROCESSORS or wavefront not in (32, 64):
         return {}
     width = max(1, wavefront // PROCESSORS[processor].wavefront)  # a wide wavefront takes two registers for one
-    waves_per_workgroup = align_up(max(1, workgroup), wavefront) // wavefront
-    barriers = 32 if PROCESSORS[processor].wavefront == 32 else 16  # a workgroup of one wavefront needs none
-    workgroups = limits.waves * _SIMDS // waves_per_workgroup
+    largest = align_up(max(1, workgroup), wavefront) // wavefront  # wavefronts in a workgroup
+    block = 8 if wavefront == 32 or limits.vgprs == _CDNA2.vgprs else 4
 
-    def per_simd(count: int) -> int:
-        return max(1, align_up(count * waves_per_workgroup, _SIMDS) // _SIMDS)
+    def with_vgprs(count: int) -> int:
+        return max(1, limits.vgprs // align_up(max(1, count) * width, limits.granule))
 
-    return {
+    bounds = {
         "the hardware": limits.waves,
-        "VGPRs": max(1, limits.vgprs // align_up(max(1, vgprs) * width, limits.granule)),
+        "VGPRs": with_vgprs(vgprs),
         "SGPRs": limits.waves - sum(sgprs > step for step in limits.sgpr_steps),
-        "LDS": per_simd(limits.lds // lds) if lds else limits.waves,
-        "the workgroup's size": per_simd(min(workgroups, barriers) if waves_per_workgroup > 1 else workgroups),
+        "LDS": _with_workgroups(limits.lds // lds, largest, limits, processor) if lds else limits.waves,
     }
+    if (reserved := with_vgprs(vgpr_blocks * block)) < min(bounds.values()):
+        bounds["its launch bounds"] = reserved
+    return bounds
+
+
+def _with_workgroups(most: int, largest: int, limits: _Limits, processor: str) -> int:
+    """The better of the smallest and the largest workgroup, as LLVM's getOccupancyWithWorkGroupSizes has it."""
+    slots, most = limits.waves * _SIMDS, max(1, most)
+    barriers = 32 if PROCESSORS[processor].wavefront == 32 else 16  # a workgroup of one wavefront needs none
+    of_smallest = min(most, slots)
+    of_largest = largest * min(most, slots // largest, barriers if largest > 1 else slots)
+    waves = of_largest if of_largest >= of_smallest else of_smallest * min(slots // of_smallest, largest)
+    return max(1, align_up(waves, _SIMDS) // _SIMDS)

@@ -36,7 +36,7 @@ def find_kernel(path: StrPath, name: str) -> Iterator[tuple[DeviceCode, KernelDe
         image = CodeObject(code.data) if kernels and code.kind == "code-object" else None
         metadata = {each[".name"]: each for each in image.kernels} if image else {}
         for kernel in with_sources(code, kernels):
-            bounds = bounds_of(kernel, image.target.processor) if image and image.target else {}
+            bounds = bounds_of(kernel, image) if image else {}
             limits = [resource for resource, waves in bounds.items() if waves == kernel.occupancy]
             limits = limits[:1] if "the hardware" in limits else limits
             yield code, KernelDetails(kernel, _arguments(metadata.get(kernel.mangled, {})), bounds, tuple(limits))

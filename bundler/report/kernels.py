@@ -8,7 +8,6 @@ from hipcc_py.bundler.base.errors import reading
 from hipcc_py.bundler.code_object.code_object import CodeObject
 from hipcc_py.bundler.code_object.notes import Metadata
 from hipcc_py.bundler.code_object.source_lines import source_lines
-from hipcc_py.bundler.elf import elf
 from hipcc_py.bundler.files.device_code import DeviceCode, StrPath, iter_device_code
 from hipcc_py.bundler.gpu.occupancy import occupancy_bounds
 from hipcc_py.bundler.llvm import bitcode
@@ -69,24 +68,25 @@ def read_kernels(code: DeviceCode) -> list[Kernel]:
         if code.kind != "code-object":
             return []
         image = CodeObject(code.data)
-        processor = image.target.processor if image.target else ""
-        symbols = image.functions
-        return [_measured(named(each[".name"]), each, symbols.get(each[".name"]), processor) for each in image.kernels]
+        return [_measured(named(each[".name"]), each, image) for each in image.kernels]
 
 
-def _measured(kernel: Kernel, metadata: Metadata, symbol: elf.Symbol | None, processor: str) -> Kernel:
+def _measured(kernel: Kernel, metadata: Metadata, image: CodeObject) -> Kernel:
+    symbol = image.functions.get(kernel.mangled)
     values = {field: metadata.get(key) for field, key in _METADATA_KEYS.items()}
     numbers = {field: value for field, value in values.items() if type(value) is int and value >= 0}
     size, stack = symbol.size if symbol else None, bool(metadata.get(".uses_dynamic_stack"))
     kernel = kernel._replace(size=size, dynamic_stack=stack, **numbers)  # type: ignore[arg-type]
-    return kernel._replace(occupancy=min(bounds_of(kernel, processor).values(), default=None))
+    return kernel._replace(occupancy=min(bounds_of(kernel, image).values(), default=None))
 
 
-def bounds_of(kernel: Kernel, processor: str) -> dict[str, int]:
+def bounds_of(kernel: Kernel, image: CodeObject) -> dict[str, int]:
     """The occupancy that each resource allows."""
     needs = (kernel.wavefront_size, kernel.max_workgroup_size, kernel.vgprs, kernel.sgprs, kernel.lds)
     known = [each for each in needs if each is not None]
-    return occupancy_bounds(processor, *known) if len(known) == len(needs) else {}
+    if len(known) < len(needs) or image.target is None:
+        return {}
+    return occupancy_bounds(image.target.processor, *[*known, image.vgpr_blocks.get(kernel.mangled, 0)])
 
 
 def with_sources(code: DeviceCode, kernels: Sequence[Kernel], disassemble: Disassembler | None = None) -> list[Kernel]:

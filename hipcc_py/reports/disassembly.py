@@ -15,6 +15,7 @@ from hipcc_py.linker.interface.jobs import Job
 from hipcc_py.toolchain.llvm_tools import find_llvm_tools
 
 _OBJDUMP = "llvm-objdump"
+_PADDING = ("s_nop", "s_code_end", "...")
 _BATCH = 8  # their output is held in memory
 
 
@@ -66,4 +67,7 @@ def kernel_instructions(code: DeviceCode, mangled: str) -> list[str]:
         write_chunks(path := os.path.join(folder, "kernel.co"), [code.data])
         disassembly.add(code, path)
         disassembly.finish()
-        return Path(folder, "kernel.s").read_text(errors="replace").partition(">:\n")[2].splitlines()
+        lines = Path(folder, "kernel.s").read_text(errors="replace").partition(">:\n")[2].splitlines()
+    while lines and lines[-1].lstrip().startswith(_PADDING):
+        lines.pop()
+    return lines

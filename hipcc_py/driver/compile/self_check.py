@@ -14,7 +14,7 @@ from hipcc_py.bundler.llvm.definitions import read_definitions
 from hipcc_py.bundler.llvm.ir_text import IrModule
 from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 
-from .preambles.initialisers import swapped_initialisers
+from .preambles.losses.initialisers import swapped_initialisers
 
 _ACTIONS = ("-emit-obj", "-emit-llvm-bc")
 _NUMBERED_BY_PLACE = re.compile(

@@ -46,7 +46,7 @@ CASES = {
     "cut-between-members.a": (lambda seed: seed("both.a").partition(b"rdc.o/")[0], "archive is cut off", ARCHIVE),
     "cut-after-index.a": (lambda seed: seed("bsd.a").rpartition(b"#1/")[0], "archive is cut off", ARCHIVE),
     "cut-stream.o": (lambda seed: seed("2-zstd.ccob")[:-1], "is cut off", BUNDLE),
-    "cut.whl": (lambda seed: seed("plain.whl")[:-30], "zip file is damaged", WHEEL),
+    "cut.whl": (lambda seed: seed("plain.whl")[:-30], "package is damaged", WHEEL),
     "entry-count.o": (lambda seed: patched(seed("plain.hipfb"), 24, b"\xff" * 8), "the limit is 4096", BUNDLE),
     "entry-offset.o": (lambda _: table_of([((1 << 64) - 8, 16, GPU)]), "is cut off", BUNDLE),
     "entry-id.o": (lambda _: table_of([(0, 0, b"x" * 5000)]), "the limit is 4096", BUNDLE),

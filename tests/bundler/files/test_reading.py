@@ -189,4 +189,4 @@ def test_kpack_reference_is_named(box, prebuilt):
     edit(box / "packed", lambda data: patched(data, section["sh_offset"], blanked).replace(b"FPIH\1", b"HIPK\1"))
     assert ".kpack/@GFXARCH@.kpack" in run(box, "inspect --kernels packed").stdout
     [finding] = bundler.check_path(box / "packed", gpus=["gfx90a"]).findings
-    assert (finding.severity, finding.kind) == ("warning", "not-checked")
+    assert (finding.severity, finding.kind) == ("error", "not-checked")

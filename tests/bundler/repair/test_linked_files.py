@@ -9,7 +9,7 @@ from elftools.elf.elffile import ELFFile
 from tests.support import fat_binary
 from tests.support.full_disk import with_room_for
 from tests.support.sandbox import Sandbox
-from tests.support.toolchains import CLANG_19, on_toolchains
+from tests.support.toolchains import CLANG_19, ROCM_7, on_toolchains
 
 TARGETS = "--offload-arch=gfx90a --offload-arch=gfx908 --offload-arch=gfx1030"
 BALLAST = "__device__ int ballast_{0}[20000] = {{7}};"
@@ -159,3 +159,40 @@ def test_a_full_disk_leaves_the_original(box, prebuilt):
     before = (box / "prog").read_bytes()
     assert "prog: cannot write it" in box.hipcc_error("repair prog --in-place --keep gfx90a", **with_room_for(50_000))
     assert (box / "prog").read_bytes() == before
+
+
+@on_toolchains(ROCM_7)
+@pytest.mark.parametrize("flags", ["", "-fuse-ld=lld", "-shared -fuse-ld=bfd", "-shared -fuse-ld=lld"])
+def test_result_survives_a_packagers_tools_in_any_order(box, prebuilt, flags):
+    prebuilt(objects)
+    name = link(box, f"{flags} -Wl,--build-id")
+    box.run(f"objcopy --only-keep-debug {name} before.debug")
+    box.hipcc(f"repair {name} --in-place --keep gfx90a")
+    pruned = (box / name).read_bytes()
+    steps = [f"patchelf --set-rpath $ORIGIN:/a/rather/long/path {name}", f"strip {name}"]
+    for order in (steps, steps[::-1]):
+        (box / name).write_bytes(pruned)
+        box.run(f"objcopy --only-keep-debug {name} after.debug")
+        assert (box / "after.debug").stat().st_size < (box / "before.debug").stat().st_size + 8192
+        for step in order:
+            box.run(step)
+        assert box.launch("prog") == (["a", "b"], "14")
+        box.hipcc(f"check {name} --gpu gfx90a")
+
+
+@on_toolchains(CLANG_19)
+@pytest.mark.parametrize("flags", ["", "-no-pie", "-shared -fuse-ld=lld"])
+def test_to_kpack_archives_and_back(box, prebuilt, flags):
+    prebuilt(objects)
+    name = link(box, flags)
+    entries, size = fat_binary.entries(box / name), (box / name).stat().st_size
+    box.hipcc(f"repair {name} --in-place --kpack .kpack")
+    assert (box / name).stat().st_size < size - 6 * 70_000
+    box.hipcc(f"check {name} --gpu gfx90a --gpu gfx908 --gpu gfx1030")
+    (archive,) = (box / ".kpack").glob("*_gfx908.kpack")
+    archive.rename(box / "aside")
+    assert "no code for gfx908" in box.hipcc(f"check {name} --gpu gfx908", check=False).stdout
+    (box / "aside").rename(archive)
+    box.hipcc(f"repair {name} --in-place --embed")
+    assert sorted(each.image for each in fat_binary.entries(box / name)) == sorted(each.image for each in entries)
+    assert_runs(box, name)

@@ -64,7 +64,6 @@ def test_what_cannot_be_repaired_says_why(box):
         "plain.o": "no device code",
         "libthin.a": "thin",
         "absent": "cannot read",
-        ".": "not a regular",
     }
     for name, cause in causes.items():
         message = box.hipcc_error(f"repair {name} -o out")

@@ -1,5 +1,6 @@
 """Small sound files of every kind that we parse, made by the real tools where there is one."""
 
+import tarfile
 import zipfile
 
 import msgpack
@@ -63,6 +64,15 @@ def build_seeds(box: Sandbox) -> None:
     with zipfile.ZipFile(box / "plain.whl", "w") as wheel:
         for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             wheel.write(box / "2-zstd.ccob", f"p/{method}.hipfb", method)
+    for name, mode in (("plain.tar", "w"), ("packed.tar", "w:gz")):
+        with tarfile.open(box / name, mode) as package:
+            package.add(box / "plain.co", "p/plain.co")
+    box.hipcc("repair plain.exe --kpack archives -o moved")
+    next((box / "archives").iterdir()).rename(box / "archive.kpack")
+    (box / "archives").rmdir()
+    box.write("data.s", '.section .rodata\n.incbin "plain.co"\n.incbin "2-zstd.ccob"')
+    box.run("cc -c data.s -o data.embedded")
+    (box / "known.json").write_text(box.hipcc("check plain.co --gpu gfx942 --json", check=False).stdout)
     for name, text in TEXTS.items():
         (box / name).write_text(text)
 

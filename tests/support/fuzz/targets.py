@@ -24,7 +24,9 @@ from hipcc_py.bundler.code_object.source_lines import source_lines
 from hipcc_py.bundler.elf import archive, elf
 from hipcc_py.bundler.elf.image import Image
 from hipcc_py.bundler.elf.resizing import lay_out
+from hipcc_py.bundler.elf.stripping import without_debug
 from hipcc_py.bundler.files import bundle_files, containers
+from hipcc_py.bundler.files.locate import Binary
 from hipcc_py.bundler.gpu.releases import parse_release
 from hipcc_py.bundler.gpu.rocminfo import read_gpus
 from hipcc_py.bundler.gpu.targets import parse_gpu
@@ -44,10 +46,11 @@ from hipcc_py.bundler.offload.compression import decompress
 from hipcc_py.bundler.offload.entry_ids import parse_entry_id
 from hipcc_py.bundler.offload.offload_binary import read_offload_binaries
 from hipcc_py.console import messages
+from hipcc_py.doctor.logs import explain_log
 from hipcc_py.driver.compile.preambles.candidates import find_preambles
 from hipcc_py.driver.compile.preambles.directives import without_comments
 from hipcc_py.driver.compile.preambles.include_graph import IncludeGraph
-from hipcc_py.driver.compile.preambles.lost_errors import functions_to_watch
+from hipcc_py.driver.compile.preambles.losses.lost_errors import functions_to_watch
 from hipcc_py.driver.compile.preambles.pass_line import Pass
 from hipcc_py.driver.options.command_line import CommandLine
 from hipcc_py.driver.plan.reading import read_plan
@@ -225,6 +228,10 @@ def _preambles(data: memoryview) -> object:
     return without_comments(bytes(data)), find_preambles(each_pass, listed_only=False)
 
 
+def _places(data: memoryview) -> object:
+    return list(Binary(data, INPUT).places())
+
+
 TARGETS = {
     "elf": Target("*.o *.co *.exe", [_elf]),
     "archives": Target("*.a *.thin", [lambda data: archive.read_archive(data, INPUT)]),
@@ -234,7 +241,15 @@ TARGETS = {
     "compression": Target("*.ccob", [decompress]),
     "offload-binaries": Target("*.offload", [lambda data: list(read_offload_binaries(data))]),
     "code-objects": Target("*.co", [_code_object]),
-    "kpack": Target("*.kpack", [kpack.read_reference]),
+    "kpack": Target("*.kpack", [kpack.read_reference, _places]),
+    "embedded-code": Target("*.embedded", [_places]),
+    "tar-files": Target("*.tar", [lambda _: list(containers.walk(INPUT))]),
+    "baselines": Target(
+        "*.json", [_command(f"check plain.co --baseline {INPUT}")], is_binary=False, beside=("plain.co",)
+    ),
+    "logs": Target("*.log", [lambda _: list(explain_log(INPUT))], is_binary=False),
+    "stripping": Target("lines.co", [lambda data: without_debug(elf.Elf(data))]),
+    "pruning": Target("*.whl", [_command(f"repair {INPUT} --keep gfx90a -o output")]),
     "objects": Target("*.o", [_object]),
     "programs": Target("*.exe", [_program]),
     "link-inputs": Target("*.o *.a", [_units]),

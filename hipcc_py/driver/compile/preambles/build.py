@@ -15,13 +15,13 @@ from hipcc_py.cache.store import Store
 from hipcc_py.linker.interface.cache_keys import stamp
 from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 
-from . import lost_errors, probe
 from .candidates import Preamble
 from .freshness import take_snapshot
-from .lambdas import counted_lambdas, placeholders
+from .losses import lost_errors, probe
+from .losses.lambdas import counted_lambdas, placeholders
+from .losses.source_order import in_source_order
 from .pass_line import Pass
 from .precompiled import KIND, SOURCE, PrecompiledHeader, absolute
-from .source_order import in_source_order
 
 _WORDS_ONLY = bytes(byte if chr(byte).isalnum() or byte == ord("_") or byte > 127 else 32 for byte in range(256))
 _LOCATED_DIAGNOSTIC = re.compile(rb"(?m)^.*:\d+:\d+: (?:warning|error): .*")

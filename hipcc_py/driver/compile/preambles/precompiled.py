@@ -10,7 +10,7 @@ from hipcc_py.linker.interface.cache_keys import key_of
 
 from .candidates import Preamble
 from .freshness import Snapshot
-from .lambdas import Lambda
+from .losses.lambdas import Lambda
 from .pass_line import Pass
 
 KIND = "preambles"

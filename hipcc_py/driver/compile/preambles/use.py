@@ -13,10 +13,11 @@ from hipcc_py.jobs.runner import Runner
 from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 from hipcc_py.toolchain.installation import Toolchain
 
-from . import demand, lost_errors, restore
+from . import demand, restore
 from .candidates import Preamble, find_preambles, forced_preambles
 from .include_graph import IncludeGraph
-from .lambdas import placeholders
+from .losses import lost_errors
+from .losses.lambdas import placeholders
 from .pass_line import Pass
 from .precompiled import KIND, SOURCE, PrecompiledHeader, key_for, load
 

@@ -1,0 +1,1 @@
+"""Finds, or makes good, what clang loses when it precompiles a header."""
