@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from hipcc_py.bundler.base.binary import decode, encode, map_file, pieces_of, release_pages
 from hipcc_py.bundler.base.errors import Error, FormatError, printable, reading
 from hipcc_py.bundler.base.output import reporting, write_chunks
+from hipcc_py.bundler.check.check import check_binary
 from hipcc_py.bundler.check.verdict import is_for_one_gpu
 from hipcc_py.bundler.elf import archive, elf
 from hipcc_py.bundler.files.containers import is_known
@@ -88,6 +89,8 @@ class Pruning:
                 self.dropped.add(name)
             if name in self.dropped or binary.kind == "kpack":
                 return True
+            if not (self.options.rocm or self.options.strip_debug or check_binary(binary)):
+                return True  # Tensile's many notes, for one, could be merged, but load as they are
         is_editable = elf.is_elf(data) or bundle.is_bundle(data) or archive.is_archive(data)
         return not is_editable or archive.is_thin(data) or any(each.magic == KPACK_MAGIC for each in binary.wrappers)
 

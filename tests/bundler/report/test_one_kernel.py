@@ -43,7 +43,7 @@ def test_one_kernel_with_its_own_line_and_instructions(box):
     assert (details["kernel"]["source_file"][-5:], details["kernel"]["source_line"]) == ("k.hip", 2)
     assert (details["limited_by"], details["arguments"][0]["size"]) == (["LDS"], 8)
     shown = run(box, "inspect k.o --kernel mirror --disassemble").stdout
-    assert "s_endpgm" in shown and "inlined.h:51" in shown and "neighbour" not in shown
+    assert "s_endpgm" in shown and "k.hip:2\n" in shown.partition("Offset")[2] and "neighbour" not in shown
     assert "no kernel is called" in box.hipcc_error("inspect k.o --kernel absent")
 
 
