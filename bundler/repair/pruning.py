@@ -26,6 +26,7 @@ from . import tensile
 from .applying import write_verified
 from .options import Progress, RepairError, RepairOptions
 from .planning import Planner
+from .verifying import verify
 
 _MAX_THREADS = 8  # each holds a bundle in memory
 
@@ -79,13 +80,13 @@ class Pruning:
     def _is_settled(self, name: str, binary: Binary) -> bool:
         """Whether it goes whole, or stays as it is."""
         data, keep = binary.data, self.options.keep
-        if is_for_one_gpu(binary) and is_known(data):
-            places = [(place.targets, place.damage) for place in binary.places()]
+        places = [(place.targets, place.damage) for place in binary.places()] if is_for_one_gpu(binary) else []
+        if places:
             targets = [target for each, _ in places for target in each]
             served = {gpu for gpu in keep if any(choose(targets, state) for state in states(gpu))}
             self._loose.add(name)
             self.served.update(served)
-            if keep and not served and places and all(each and not damage for each, damage in places):
+            if keep and not served and all(each and not damage for each, damage in places):
                 self.dropped.add(name)
             if name in self.dropped or binary.kind == "kpack":
                 return True
@@ -104,7 +105,9 @@ class Pruning:
             with reporting(shown):
                 write_verified(plan, output, lambda stage, done, total: None)
             self.rewritten[name] = output
-            self.faults += (each.with_place for each in plan.faults)
+        elif plan.served:
+            verify(plan, data, lambda stage, done, total: None)
+        self.faults += (each.with_place for each in plan.faults)
 
     def _update_record(self, name: str, source: str, output: str) -> None:
         top, text = os.path.dirname(os.path.dirname(name)), io.StringIO()

@@ -159,7 +159,8 @@ class _Wheel:
             raise RepairError(f"{printable(path)}: only a wheel is repaired whole. Unpack it, and repair the folder.")
 
     def stage(self, output: str, stack: ExitStack) -> str:
-        return stack.enter_context(staged(output))
+        in_place = os.path.exists(output) and os.path.samefile(output, self._path)
+        return stack.enter_context(staged(os.path.realpath(output) if in_place else output))
 
     def sources(self, scratch: str) -> dict[str, str]:
         found: dict[str, str] = {}

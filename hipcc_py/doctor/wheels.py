@@ -33,26 +33,37 @@ class Environment:
         self._owners = {file: _wheel_name(record) for record in records for file in _binary_files(record)}
         self.runtimes: dict[str, dict[str, str | None]] = {}
         """For each wheel, the names by which it needs the HIP runtime, and where each is found."""
-        loader, by_name = Loader(), {os.path.basename(file): file for file in self._owners}
-        for file, wheel in self._owners.items():
+        needs = self._find_runtimes()
+        # A wheel may hold a library for each ROCm, and load the one that fits.
+        served = {self._owners[file] for file, (_, found) in needs.items() if found}
+        for file, (name, found) in needs.items():
+            if found or self._owners[file] not in served:
+                self.runtimes.setdefault(self._owners[file], {})[name] = found
+            else:
+                del self._owners[file]
+
+    def _find_runtimes(self) -> dict[str, tuple[str, str | None]]:
+        loader, by_name, needs = Loader(), {os.path.basename(file): file for file in self._owners}, {}
+        for file in self._owners:
             with suppress(Error):  # it is no library, or `check` will say what is wrong
                 for name in (each for each in read_dependencies(file).needed if each.startswith("libamdhip64")):
                     # A wheel may load another's library by its path, before its own.
                     found = loader.find(name, Library(file, file, "")).path or by_name.get(name)
-                    self.runtimes.setdefault(wheel, {})[name] = found and os.path.realpath(found)
+                    needs[file] = name, found and os.path.realpath(found)
+        return needs
 
     def examine_runtimes(self) -> Iterator[Finding]:
-        uses = [(wheel, name, path) for wheel, needs in self.runtimes.items() for name, path in needs.items()]
-        for wheel, name, _ in (each for each in uses if each[2] is None):
+        for wheel, needs in (each for each in self.runtimes.items() if not any(each[1].values())):
             cure = "Install that ROCm, or a build of the wheel for the ROCm that you have."
-            yield about_setup("error", printable(f"{wheel} needs {name}, which is not found"), cure)
-        if len({path for _, _, path in uses if path}) > 1:
-            users = printable("; ".join(f"{wheel} loads {path}" for wheel, _, path in uses if path))
+            yield about_setup("error", printable(f"{wheel} needs {' or '.join(needs)}, which is not found"), cure)
+        found = {wheel: needs for wheel, needs in self.runtimes.items() if any(needs.values())}
+        if found and not set.intersection(*(set(needs.values()) for needs in found.values())):
+            users = "; ".join(f"{wheel} loads {path}" for wheel, needs in found.items() for path in needs.values())
             # Of libraries with one name, the first that is loaded serves all.
-            is_one = len({name for _, name, path in uses if path}) == 1
+            is_one = set.intersection(*map(set, found.values()))
             cause = "the order of imports decides which HIP runtime is used" if is_one else "two HIP runtimes clash"
             cure = "Install wheels that are all built for one ROCm, or keep them in separate environments."
-            yield about_setup("warning" if is_one else "error", f"{cause}: {users}", cure)
+            yield about_setup("warning" if is_one else "error", f"{cause}: {printable(users)}", cure)
 
     def examine_device_code(self, gpus: Sequence[TargetId]) -> Iterator[Finding]:
         """All together, as one wheel may hold the code for another's library."""
