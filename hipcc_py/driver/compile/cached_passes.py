@@ -1,5 +1,6 @@
 """Runs the passes of one source with all that the cache offers: precompiled headers, and generated code."""
 
+import os
 from collections.abc import Sequence
 from functools import partial
 
@@ -12,6 +13,8 @@ from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 from .back_end import BackEnd
 from .preambles.use import Preambles
 
+_LEAST_ROOM = 256 << 20  # the scratch files of one pass must not fill the folder that the others write to
+
 
 class CachedPasses:
     def __init__(self, steps: Sequence[Step], precompile: str, store: Store, session: Session) -> None:
@@ -19,9 +22,13 @@ class CachedPasses:
         siblings = [Job(step.argv) for step in steps if step.is_pass]
         self._preambles = Preambles(store, runner, toolchain, precompile, siblings)
         self._back_end = BackEnd(store, runner, toolchain.traits)
+        self._timeline = runner.timeline
         self._scratch_path, self._checks_itself = runner.scratch_path, settings.checks_itself(session.line)
 
     def run(self, job: Job, spawn: Spawn) -> Outcome:
+        if (room := os.statvfs(self._scratch_path(""))).f_bavail * room.f_frsize < _LEAST_ROOM:
+            self._timeline.remark("the cache was not used, as the temporary folder is nearly full")
+            return spawn(job)
         front_end = partial(self._preambles.run_pass, spawn=spawn)
         outcome = self._back_end.run_pass(job, front_end, spawn)
         if self._checks_itself and not outcome.status:
