@@ -12,7 +12,7 @@ _SHN_ABS = 0xFFF1
 
 
 def without_debug(file: elf.Elf) -> memoryview:
-    if file.header.type == elf.ET_REL or len(file.sections) >= elf.SHN_LORESERVE:
+    if file.header.type == elf.ET_REL or not 0 < len(file.sections) < elf.SHN_LORESERVE:
         raise FormatError("only a linked code object can be stripped; compile it without -g")
     kept = [each for each in file.sections if not each.is_debug or each.number in (0, file.names_number)]
     numbers = {each.number: number for number, each in enumerate(kept)}

@@ -25,7 +25,7 @@ _MAX_FALSE_STARTS = 1000
 def embedded_places(file: FileView) -> Iterator[Place]:
     known = {wrapper.bundle_offset for wrapper in file.wrappers}
     for section in file.host.sections if file.host else ():
-        is_data = section.type == elf.SHT_PROGBITS and not section.is_debug
+        is_data = section.type == elf.SHT_PROGBITS and section.size and not section.is_debug
         if is_data and not section.name.startswith((FAT_BINARY_SECTION, offload_binary.SECTION, bundle.MAGIC.decode())):
             data = file.data[: section.offset + section.size]
             yield from (each for each in _places_in(file, data, section.offset) if each.offset not in known)
