@@ -8,6 +8,8 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 
+_LEAST_ROOM = 256 << 20
+
 
 class TemporaryFolder:
     def __init__(self, candidates: Iterable[str], mode: int = 0o777) -> None:
@@ -61,3 +63,9 @@ def empty_folder(folder: str) -> None:
     with suppress(OSError):
         for entry in list(os.scandir(folder)):
             (remove_tree if entry.is_dir(follow_symlinks=False) else os.unlink)(entry.path)
+
+
+def has_room(folder: str) -> bool:
+    """Whether large scratch files fit. A file system that states no size is taken to have room."""
+    disk = os.statvfs(folder)
+    return not disk.f_blocks or disk.f_bavail * disk.f_frsize >= _LEAST_ROOM

@@ -44,6 +44,9 @@ class Entry(NamedTuple):
         return target_in(self.id)
 
 
+HOST_ENTRY = Entry("host-x86_64-unknown-linux-gnu-", memoryview(b""))  # the runtime only skips it
+
+
 class Bundle(NamedTuple):
     entries: list[Entry]
     size: int  # as stored, so after compression

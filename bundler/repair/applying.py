@@ -16,7 +16,7 @@ from hipcc_py.bundler.files.locate import Binary
 from hipcc_py.bundler.host.wrappers import KPACK_MAGIC
 
 from .kpack_moves import embed, move_out
-from .options import Progress
+from .options import Progress, no_progress
 from .planning import Part, RepairPlan, part_name
 from .rewriting import Scratch, rewritten
 from .verifying import verify
@@ -35,7 +35,7 @@ def apply_repair(
     `kpack` is a folder, into which the device code then moves, an archive for each target.
     Raises `Error`, and leaves `output` as it was, unless the result passes `check` but for `plan.faults`.
     """
-    progress = progress or (lambda stage, done, total: None)
+    progress = progress or no_progress
     output = None if output is None else os.fspath(output)
     in_place = output is not None and os.path.exists(output) and os.path.samefile(output, plan.path)
     if not plan.changes and kpack is None and (in_place or output is None):

@@ -22,7 +22,7 @@ from hipcc_py.bundler.host.wrappers import HIP_MAGIC, KPACK_MAGIC, POINTER_OFFSE
 from hipcc_py.bundler.offload import kpack
 from hipcc_py.bundler.offload.bundle import FAT_BINARY_ALIGNMENT
 
-from .rewriting import Edits, stored
+from .rewriting import Edits, stored, symbols_in
 
 
 class _Aim(NamedTuple):
@@ -97,12 +97,8 @@ def _repointed(file: elf.Elf, section: elf.Section, contents: memoryview, aims: 
         else:
             places = (at for at in (pointer.offset, pointer.addend_offset) if at is not None)
             patches |= dict.fromkeys(places, WORD.pack(layout.address + aim.offset))
-    for table in (each for each in file.sections if each.type in (elf.SHT_SYMTAB, elf.SHT_DYNSYM)):
-        for symbol, (at, row) in zip(
-            file.symbol_table(table.type), file.rows_with_offsets(table, elf.SYMBOL), strict=False
-        ):
-            if symbol.shndx == section.number:
-                patches[at] = elf.SYMBOL.pack(*row[:4], layout.address + starts[symbol.name], 0)
+    for symbol, at, fields in symbols_in(file, section):
+        patches[at] = elf.SYMBOL.pack(*fields[:4], layout.address + starts[symbol.name], 0)
     return layout.write([contents], patches)
 
 

@@ -14,6 +14,10 @@ Progress = Callable[[str, int, int], None]
 """Is told the stage of the work, and how many of its bytes are done out of how many."""
 
 
+def no_progress(stage: str, done: int, total: int) -> None:
+    """The `Progress` of a caller that shows none."""
+
+
 class RepairError(Error):
     """A repair that is unsafe, or that would not give a file that loads. Nothing has been written."""
 

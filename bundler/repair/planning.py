@@ -15,7 +15,7 @@ from hipcc_py.bundler.files.locate import Binary
 from hipcc_py.bundler.files.place import Place
 from hipcc_py.bundler.gpu.releases import parse_release
 from hipcc_py.bundler.gpu.targets import TargetId
-from hipcc_py.bundler.offload.bundle import Entry
+from hipcc_py.bundler.offload.bundle import HOST_ENTRY, Entry
 
 from .edits import Edit, Replace, Store
 from .entry_edits import plan_entries
@@ -24,7 +24,6 @@ from .options import Progress, RepairError, RepairOptions, parse_kept, require_s
 from .storage import Storage
 
 _FIXED = "device code that is embedded as data, or for OpenMP, cannot be changed"
-_HOST_ID = "host-x86_64-unknown-linux-gnu-"  # no runtime reads it
 
 
 class Change(NamedTuple):
@@ -191,4 +190,4 @@ def _from_archives(place: Place, options: RepairOptions) -> list[Entry]:
         raise RepairError("its device code is in kpack archives. Give --embed with the program or library.")
     if not place.bundle.entries:
         raise RepairError("no kpack archive has its device code. Install the package that holds them.")
-    return [Entry(_HOST_ID, memoryview(b"")), *place.bundle.entries]
+    return [HOST_ENTRY, *place.bundle.entries]

@@ -24,7 +24,7 @@ from hipcc_py.bundler.offload import bundle
 
 from . import tensile
 from .applying import write_verified
-from .options import Progress, RepairError, RepairOptions
+from .options import Progress, RepairError, RepairOptions, no_progress
 from .planning import Planner
 from .verifying import verify
 
@@ -103,10 +103,10 @@ class Pruning:
         self.warnings += (f"{printable(shown)}: {each}" for each in plan.warnings)
         if plan.changes:
             with reporting(shown):
-                write_verified(plan, output, lambda stage, done, total: None)
+                write_verified(plan, output, no_progress)
             self.rewritten[name] = output
         elif plan.served:
-            verify(plan, data, lambda stage, done, total: None)
+            verify(plan, data, no_progress)
         self.faults += (each.with_place for each in plan.faults)
 
     def _update_record(self, name: str, source: str, output: str) -> None:

@@ -119,16 +119,18 @@ def _linked_file(binary: Binary, file: elf.Elf, edits: Edits, scratch: Scratch) 
     return layout.write([contents], patches)
 
 
+def symbols_in(file: elf.Elf, section: elf.Section) -> Iterator[tuple[elf.Symbol, int, tuple[int, ...]]]:
+    """Those that the section defines, each with the offset and the fields of its row in a symbol table."""
+    for table in (each for each in file.sections if each.type in (elf.SHT_SYMTAB, elf.SHT_DYNSYM)):
+        rows = zip(file.symbol_table(table.type), file.rows_with_offsets(table, elf.SYMBOL), strict=False)
+        yield from ((symbol, at, fields) for symbol, (at, fields) in rows if symbol.shndx == section.number)
+
+
 def _moved_symbols(file: elf.Elf, section: elf.Section, row: _Row, address: int) -> Iterator[tuple[int, bytes]]:
     """The changed rows of the symbol tables, by offset in the file."""
-    for table in file.sections:
-        if table.type in (elf.SHT_SYMTAB, elf.SHT_DYNSYM):
-            for symbol, (at, fields) in zip(
-                file.symbol_table(table.type), file.rows_with_offsets(table, elf.SYMBOL), strict=False
-            ):
-                if symbol.shndx == section.number:
-                    span = row.moved(symbol.value - section.addr)
-                    yield at, elf.SYMBOL.pack(*fields[:4], address + span.start, symbol.size and len(span))
+    for symbol, at, fields in symbols_in(file, section):
+        span = row.moved(symbol.value - section.addr)
+        yield at, elf.SYMBOL.pack(*fields[:4], address + span.start, symbol.size and len(span))
 
 
 def _object(binary: Binary, edits: Edits, scratch: Scratch) -> Chunks:

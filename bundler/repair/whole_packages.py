@@ -20,7 +20,7 @@ from hipcc_py.bundler.files.device_code import StrPath
 from hipcc_py.bundler.gpu.releases import parse_release
 from hipcc_py.bundler.gpu.targets import TargetId
 
-from .options import Progress, RepairError, RepairOptions, parse_kept, require_served
+from .options import Progress, RepairError, RepairOptions, no_progress, parse_kept, require_served
 from .pruning import Pruning, matters
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
@@ -52,7 +52,7 @@ def repair_package(
     """
     path, keep = os.fspath(path), [keep] if isinstance(keep, str) else list(keep)
     options = RepairOptions(parse_kept(keep), compress, parse_release(rocm) if rocm else None, None, {}, strip_debug)
-    progress = progress or (lambda stage, done, total: None)
+    progress = progress or no_progress
     package = _Folder(path) if os.path.isdir(path) else _Wheel(path)
     with ExitStack() as stack:
         if output is None:

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from functools import cached_property
 
 from hipcc_py.bundler.base.errors import Error, printable
+from hipcc_py.bundler.base.temporary_folders import has_room
 from hipcc_py.cache.store import Store
 from hipcc_py.console import environment
 from hipcc_py.console.progress import progress
@@ -15,7 +16,6 @@ from .launcher import launched
 from .runner import Runner
 
 _LAUNCHER = "HIPCC_PY_LAUNCHER"
-_LEAST_ROOM = 256 << 20
 
 
 class Executor:
@@ -75,8 +75,7 @@ class Executor:
         try:
             if self.cache:
                 os.makedirs(parent := self.cache.folder_of("work"), exist_ok=True)
-                disk = os.statvfs(parent)
-                if not disk.f_blocks or disk.f_bavail * disk.f_frsize >= _LEAST_ROOM:
+                if has_room(parent):
                     return self._runner.scratch.add_folder_in(parent)
         except (OSError, Error):
             pass

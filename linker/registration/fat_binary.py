@@ -13,11 +13,9 @@ from hipcc_py.bundler.gpu.releases import format_release
 from hipcc_py.bundler.gpu.targets import TargetId
 from hipcc_py.bundler.llvm.bitcode import is_bitcode
 from hipcc_py.bundler.offload import compression
-from hipcc_py.bundler.offload.bundle import Bundle, Entry, entry_id, table_size, write_bundle
+from hipcc_py.bundler.offload.bundle import HOST_ENTRY, Bundle, Entry, entry_id, table_size, write_bundle
 from hipcc_py.linker.interface.errors import LinkError, report
 from hipcc_py.linker.interface.request import Policy
-
-_HOST_ENTRY = Entry("host-x86_64-unknown-linux-gnu-", memoryview(b""))  # the runtime only skips it
 
 
 def entries_for(code: Mapping[TargetId, memoryview]) -> list[Entry]:
@@ -25,7 +23,7 @@ def entries_for(code: Mapping[TargetId, memoryview]) -> list[Entry]:
         Entry(SPIRV_ENTRY_ID if target == SPIRV else entry_id(target, CodeObject(image).version), image)
         for target, image in code.items()
     )
-    return [_HOST_ENTRY, *map(finished, entries)]
+    return [HOST_ENTRY, *map(finished, entries)]
 
 
 def finished(entry: Entry) -> Entry:

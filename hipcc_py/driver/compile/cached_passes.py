@@ -1,9 +1,9 @@
 """Runs the passes of one source with all that the cache offers: precompiled headers, and generated code."""
 
-import os
 from collections.abc import Sequence
 from functools import partial
 
+from hipcc_py.bundler.base.temporary_folders import has_room
 from hipcc_py.cache.store import Store
 from hipcc_py.driver.options import settings
 from hipcc_py.driver.plan.session import Session
@@ -12,8 +12,6 @@ from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 
 from .back_end import BackEnd
 from .preambles.use import Preambles
-
-_LEAST_ROOM = 256 << 20  # the scratch files of one pass must not fill the folder that the others write to
 
 
 class CachedPasses:
@@ -26,7 +24,7 @@ class CachedPasses:
         self._scratch_path, self._checks_itself = runner.scratch_path, settings.checks_itself(session.line)
 
     def run(self, job: Job, spawn: Spawn) -> Outcome:
-        if (room := os.statvfs(self._scratch_path(""))).f_bavail * room.f_frsize < _LEAST_ROOM:
+        if not has_room(self._scratch_path("")):  # one pass must not fill the folder that the others write to
             self._timeline.remark("the cache was not used, as the temporary folder is nearly full")
             return spawn(job)
         front_end = partial(self._preambles.run_pass, spawn=spawn)
