@@ -13,12 +13,13 @@ from hipcc_py.bundler.base.binary import map_file
 from hipcc_py.bundler.base.output import write_chunks
 from hipcc_py.cache.store import Store
 from hipcc_py.jobs.runner import Runner
-from hipcc_py.linker.interface.cache_keys import digest, key_of, tool_identity
+from hipcc_py.linker.interface.cache_keys import digest, key_of, stamp, tool_identity
 from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 from hipcc_py.linker.interface.llvm_options import is_plain_llvm_option
 from hipcc_py.toolchain.clang_traits import ClangTraits
 
-from .preambles.pass_line import Pass
+from .families import LINK, Families
+from .passes.pass_line import Pass
 
 KIND, _NOISY = "objects", "noisy"
 _FRONT_END_ONLY = ("-emit-llvm-bc", "-emit-llvm-uselists", "-disable-llvm-passes")
@@ -34,8 +35,8 @@ _WRITES_OR_READS_MORE = re.compile(r"-(split-dwarf|opt-record|stack-usage|debug-
 
 
 class BackEnd:
-    def __init__(self, store: Store, runner: Runner, traits: ClangTraits) -> None:
-        self._store, self._runner, self._traits = store, runner, traits
+    def __init__(self, store: Store, runner: Runner, traits: ClangTraits, families: Families) -> None:
+        self._store, self._runner, self._traits, self._families = store, runner, traits, families
 
     def run_pass(self, job: Job, front_end: Callable[[Job], Outcome], spawn: Spawn) -> Outcome:
         line, output = Pass(job, "/", self._traits), job.value_of("-o") or ""
@@ -44,11 +45,12 @@ class BackEnd:
             return front_end(job)
         module = self._runner.scratch_path("module.bc")
         argv = [word for each in job.argv for word in (_FRONT_END_ONLY if each == "-emit-obj" else [each])]
-        outcome = front_end(job._replace(argv=argv).with_value("-o", module))
+        first = job._replace(argv=argv).with_value("-o", module)
+        outcome, libraries = self._families.run_front_end(first, front_end, spawn) or (front_end(first), [])
         if outcome.status:
             return outcome
-        command = _back_end_command(line)
-        key = key_of(tool_identity(command[0]), command, digest(map_file(module)))
+        command = _back_end_command(line) + [word for path in libraries for word in (LINK, path)]
+        key = key_of(tool_identity(command[0]), command, list(map(stamp, libraries)), digest(map_file(module)))
         stored = self._store.get(KIND, key)
         self._runner.timeline.count("back ends", reused=stored is not None)
         if stored is not None:

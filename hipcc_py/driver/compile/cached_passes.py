@@ -11,6 +11,7 @@ from hipcc_py.driver.plan.steps import Step
 from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 
 from .back_end import BackEnd
+from .families import Families
 from .preambles.use import Preambles
 
 
@@ -18,8 +19,9 @@ class CachedPasses:
     def __init__(self, steps: Sequence[Step], precompile: str, store: Store, session: Session) -> None:
         runner, toolchain = session.runner, session.toolchain
         siblings = [Job(step.argv) for step in steps if step.is_pass]
-        self._preambles = Preambles(store, runner, toolchain, precompile, siblings)
-        self._back_end = BackEnd(store, runner, toolchain.traits)
+        families = Families(store, runner, siblings)
+        self._preambles = Preambles(store, runner, toolchain, precompile, siblings, families.follows_another)
+        self._back_end = BackEnd(store, runner, toolchain.traits, families)
         self._timeline = runner.timeline
         self._scratch_path, self._checks_itself = runner.scratch_path, settings.checks_itself(session.line)
 

@@ -47,11 +47,11 @@ from hipcc_py.bundler.offload.entry_ids import parse_entry_id
 from hipcc_py.bundler.offload.offload_binary import read_offload_binaries
 from hipcc_py.console import messages
 from hipcc_py.doctor.logs import explain_log
+from hipcc_py.driver.compile.passes.pass_line import Pass
 from hipcc_py.driver.compile.preambles.candidates import find_preambles
 from hipcc_py.driver.compile.preambles.directives import without_comments
 from hipcc_py.driver.compile.preambles.include_graph import IncludeGraph
 from hipcc_py.driver.compile.preambles.losses.lost_errors import functions_to_watch
-from hipcc_py.driver.compile.preambles.pass_line import Pass
 from hipcc_py.driver.options.command_line import CommandLine
 from hipcc_py.driver.plan.reading import read_plan
 from hipcc_py.driver.plan.steps import final_outputs

@@ -14,9 +14,10 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
+from hipcc_py.driver.compile.passes.pass_line import Pass
+from hipcc_py.driver.compile.passes.toolchain_headers import LISTED, STANDARD
+
 from .directives import Directive, guards_whole_file, leading_directives, split_guard
-from .pass_line import Pass
-from .toolchain_headers import LISTED, STANDARD
 
 MAX_PREAMBLES = 64
 _MAX_DEPTH = 4
@@ -48,6 +49,9 @@ class Preamble(NamedTuple):
     skip: int = 0  # how many bytes of the source it stands for
     outer_headers: tuple[OuterHeader, ...] = ()
     is_listed: bool = True  # it holds nothing but macros and the headers of the closed list
+    is_narrow: bool = (
+        False  # it is precompiled without the project's -I and -D, and so serves files that differ in them
+    )
 
     @property
     def text(self) -> bytes:
@@ -55,19 +59,17 @@ class Preamble(NamedTuple):
 
     @property
     def title(self) -> str:
-        return self.lines[-1].name if self.lines else self.forced[-1]
+        return next((line.name for line in reversed(self.lines) if line.text.startswith("#include")), self.forced[-1])
 
     @property
     def folder(self) -> str | None:
         return next((line.beside for line in self.lines if line.beside), None)
 
 
-def find_preambles(each_pass: Pass, listed_only: bool) -> list[Preamble]:
+def find_preambles(each_pass: Pass) -> list[Preamble]:
     preambles: list[Preamble] = []
     for preamble in _walk(each_pass):
         if len(preambles) == MAX_PREAMBLES or len({line.beside for line in preamble.lines} - {None}) > 1:
-            break
-        if listed_only and not preamble.is_listed:
             break
         preambles.append(preamble)
     return preambles

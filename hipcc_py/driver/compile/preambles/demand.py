@@ -5,13 +5,14 @@ as precompiling it would take, with bytes of headers standing in for time.
 """
 
 import os
+from collections.abc import Container
 
 from hipcc_py.cache.store import Store
+from hipcc_py.driver.compile.passes.pass_line import Pass
 from hipcc_py.linker.interface.cache_keys import key_of
 
 from .candidates import Preamble
 from .include_graph import IncludeGraph
-from .pass_line import Pass
 from .precompiled import PrecompiledHeader
 
 _KIND = "demand"
@@ -22,17 +23,27 @@ def is_due(key: str, base: PrecompiledHeader | None, store: Store) -> bool:
     return earned is not None and float(earned) >= 1
 
 
-def note_sighting(key: str, store: Store) -> None:
-    store.put(_KIND, _counter(key, None), b"1")
+def credit(key: str, base: PrecompiledHeader | None, share: float, store: Store) -> None:
+    earned = float(store.get(_KIND, counter := _counter(key, base)) or 0)
+    store.put(_KIND, counter, str(earned + share).encode())
 
 
-def note_parse(key: str, preamble: Preamble, base: PrecompiledHeader, includes: IncludeGraph, store: Store) -> None:
-    """Credit a preamble with the share of its headers that a pass parsed on top of `base`."""
+def parsed_share(
+    preamble: Preamble, base: PrecompiledHeader, includes: IncludeGraph, among: Container[str] | None
+) -> float:
+    """The share of a preamble's headers that a pass parsed on top of `base`. With `among`, only those count."""
     reached = includes.reached_from([line.header for line in preamble.lines if line.header] + list(preamble.forced[1:]))
-    parsed = sum(map(_size, reached - {path.lstrip("/") for path in base.snapshot.files}))
-    if parsed:
-        earned = float(store.get(_KIND, _counter(key, base)) or 0) + parsed / (base.size + parsed)
-        store.put(_KIND, _counter(key, base), str(earned).encode())
+    reached -= {path.lstrip("/") for path in base.snapshot.files}
+    parsed = sum(_size(label) for label in reached if among is None or _path(label) in among)
+    return parsed / (base.size + parsed)
+
+
+def is_shared(key: str, source: str, store: Store) -> bool:
+    """Note that a source starts with a preamble, and tell whether another has."""
+    earlier, path = store.get(_KIND, key), os.fsencode(os.path.abspath(source))
+    if earlier not in (path, b""):
+        store.put(_KIND, key, path if earlier is None else b"")
+    return earlier not in (path, None)
 
 
 def heaviest_include(includes: IncludeGraph, base: PrecompiledHeader, each_pass: Pass) -> str | None:

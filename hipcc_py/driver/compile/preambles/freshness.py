@@ -9,16 +9,18 @@ import os
 import re
 import time
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import NamedTuple
 
+from hipcc_py.driver.compile.passes.pass_line import Pass
 from hipcc_py.linker.interface.cache_keys import Stamp, digest, stamp
 from hipcc_py.toolchain.layouts import listing
 
 from .candidates import Preamble
-from .pass_line import Pass
+from .hoisting.stretches import words_in
 
 _OPERAND = rb'[<"]([\w.+/ -]{1,200})[>"]'
-_DIRECTIVE = rb"(?m)^[ \t]*#[ \t]*(?:include|import|embed|if|elif|define)(?:.*\\\r?\n)*.*"
+_DIRECTIVE = rb"#[ \t]*(?:include|import|embed|if|elif|define)(?:.*\\\r?\n)*.*"
 _CLOCK_TICK_NS = 2_000_000_000  # of the coarsest file systems: a stamp this young may not show the next change
 
 
@@ -26,6 +28,16 @@ class Snapshot(NamedTuple):
     files: dict[str, Stamp | str | None]  # a stamp, or a digest
     names: frozenset[str]  # each part of each path that was searched for
     folders: dict[str, tuple[Stamp | None, frozenset[str]]]  # its stamp, and which of `names` it held
+    identifiers: bytes  # every one in the headers, between spaces
+
+    def mentions(self, identifier: str) -> bool:
+        return b" %b " % os.fsencode(identifier) in self.identifiers
+
+    def sees(self, option: str, value: str) -> bool:
+        """Whether the headers could tell that this macro is defined, or that this folder is searched."""
+        if option == "-D":
+            return self.mentions(value.partition("=")[0])
+        return not self.names.isdisjoint(listing(value))
 
     def still_holds(self) -> bool:
         return all(
@@ -41,9 +53,9 @@ def take_snapshot(headers: Mapping[str, bytes], preamble: Preamble, each_pass: P
     searched = [*filter(None, [preamble.folder]), *each_pass.quote_folders, *each_pass.angle_folders]
     searched += ["."] if len(preamble.forced) > 1 else []
     roots = {*searched, *(os.path.dirname(path) or "." for path in headers)}
-    lines = [line for text in (preamble.text, *headers.values()) for line in re.findall(_DIRECTIVE, text)]
-    lines += map(os.fsencode, each_pass.shared)  # a -D may name a header
-    wanted = set(map(os.fsdecode, re.findall(_OPERAND, b"\n".join(lines))))
+    operands, words = zip(*map(_vocabulary, (preamble.text, *headers.values())), strict=True)
+    flags = os.fsencode("\n".join(each_pass.shared))  # a -D may name a header
+    wanted = set(map(os.fsdecode, set(re.findall(_OPERAND, flags)).union(*operands)))
     # An include may be spelt by a macro, so take what was found too.
     wanted |= {path[len(root) + 1 :] for root in searched for path in headers if path.startswith(f"{root}/")}
     wanted |= set(each_pass.forced)
@@ -55,7 +67,13 @@ def take_snapshot(headers: Mapping[str, bytes], preamble: Preamble, each_pass: P
     files = {
         path: (path in each_pass.toolchain and _settled(stamp(path))) or digest(text) for path, text in headers.items()
     }
-    return Snapshot(dict(files), names, folders)
+    return Snapshot(dict(files), names, folders, b" %b " % b" ".join(set().union(*words)))
+
+
+@cache  # a call's snapshots have most headers in common
+def _vocabulary(text: bytes) -> tuple[list[bytes], set[bytes]]:
+    """The paths that a header's directives name, and all its words."""
+    return re.findall(_OPERAND, b"\n".join(re.findall(_DIRECTIVE, text))), words_in(text)
 
 
 def _descend(root: str, path: str) -> Iterable[str]:

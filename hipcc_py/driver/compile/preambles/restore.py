@@ -7,9 +7,9 @@ from hipcc_py.bundler.base.depfiles import Depfile, read_depfile, write_depfile
 from hipcc_py.bundler.base.output import write_chunks
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.llvm.text_search import may_hold_text
+from hipcc_py.driver.compile.passes.pass_line import Pass
 
 from .candidates import Preamble
-from .pass_line import Pass
 from .precompiled import SOURCE, PrecompiledHeader, absolute
 
 _COUNT = re.compile(rb"(\d+) warnings? generated(.*\n)")

@@ -8,7 +8,7 @@ import random
 
 import pytest
 
-from hipcc_py.driver.compile.preambles.toolchain_headers import LISTED
+from hipcc_py.driver.compile.passes.toolchain_headers import LISTED
 from tests.support.cached_compiles import assert_same_with_cache
 from tests.support.toolchains import on_every_toolchain
 

@@ -1,17 +1,24 @@
 """Splits a `clang -cc1` command into what shapes the parse of its headers and what belongs to one source file."""
 
 import os
+import re
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 
 from hipcc_py.linker.interface.cache_keys import key_of, tool_identity
 from hipcc_py.linker.interface.jobs import Job
 from hipcc_py.toolchain.clang_traits import ClangTraits
+from hipcc_py.toolchain.layouts import listing
 
 from .known_options import PER_FILE, PER_FILE_WITH_VALUE, WITH_VALUE, is_known
-from .toolchain_headers import WRAPPER, ToolchainFolders
+from .toolchain_headers import TOP_NAMES, WRAPPER, ToolchainFolders
 
 _CLANGS_OWN_FOLDERS = ("-internal-isystem", "-internal-externc-isystem")
+_FOLDER_OPTIONS = ("-I", "-iquote", "-isystem")
+# Headers paste names together too, but only reserved ones and those of functions.
+_PROJECT_MACRO = re.compile(r"(?!NDEBUG|HIP_)([A-Z]\w*|[a-z]\w*_EXPORTS)(=.*)?")
 
 
 class Pass:
@@ -80,10 +87,30 @@ class Pass:
         return ToolchainFolders(self._values(_CLANGS_OWN_FOLDERS), self._hip_path)
 
     @cached_property
+    def project_flags(self) -> list[tuple[str, str]]:
+        """The macros and folders that look like a project's own. Whether a header sees one is asked at each use."""
+        pairs = list(pairwise(self.shared))
+        folders = [(option, value) for option, value in pairs if option in _FOLDER_OPTIONS]
+        folders = [pair for pair in folders if TOP_NAMES.isdisjoint(listing(pair[1]))]
+        # A name that stands twice may be redefined, or be part of a macro that stays.
+        uses = Counter(re.findall(r"\w+", " ".join(word for word in self.shared if "/" not in word or "=" in word)))
+        macros = [(option, value) for option, value in pairs if option == "-D" and _PROJECT_MACRO.fullmatch(value)]
+        is_plain = not any(word.startswith(("-U", "-D")) and word != "-D" for word in self.shared)
+        return folders + [pair for pair in macros if is_plain and uses[pair[1].partition("=")[0]] == 1]
+
+    @cached_property
+    def narrowed(self) -> "Pass":
+        """The pass without the project's flags."""
+        argv, flags = self.job.argv, set(self.project_flags)
+        places = {place + step for place, pair in enumerate(pairwise(argv)) if pair in flags for step in (0, 1)}
+        kept = [word for place, word in enumerate(argv) if place not in places]
+        return Pass(self.job._replace(argv=kept), self._hip_path, self.traits)
+
+    @cached_property
     def key(self) -> str:
         place = "" if all(map(os.path.isabs, self.quote_folders + self.angle_folders)) else os.getcwd()
         return key_of(tool_identity(self.shared[0]), self.shared, self._hip_path, place)
 
     def _values(self, options: Sequence[str]) -> list[str]:
-        pairs = list(zip(self.shared, self.shared[1:], strict=False))
+        pairs = list(pairwise(self.shared))
         return list(dict.fromkeys(value for option in options for word, value in pairs if word == option))

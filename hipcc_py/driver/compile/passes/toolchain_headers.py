@@ -15,6 +15,7 @@ _HIP = "runtime runtime_api fp16 bf16 bfloat16 complex vector_types math_constan
 
 STANDARD = frozenset((*(f"{name}.h" for name in _C), *(f"c{name}" for name in _C), *_CXX))
 LISTED = STANDARD | {f"hip/hip_{name}.h" for name in _HIP}
+TOP_NAMES = STANDARD | {"hip", "bits", "sys"}  # a folder that holds one of these takes part in the search for them
 
 
 class ToolchainFolders:
@@ -23,8 +24,14 @@ class ToolchainFolders:
     def __init__(self, clangs_own: Iterable[str], hip_path: str) -> None:
         folders = [*(each for each in clangs_own if not each.endswith("/local/include")), f"{hip_path}/include/hip"]
         self._prefixes = tuple(os.path.join(os.path.realpath(folder), "") for folder in folders)
+        self._holds: dict[str, bool] = {}
 
-    def __contains__(self, header: str) -> bool:
+    def __contains__(self, header: object) -> bool:
         """A link that stands in one of the folders counts: Debian's kernel headers are such."""
-        places = (header, os.path.dirname(header))
-        return any(f"{os.path.realpath(place)}/".startswith(self._prefixes) for place in places)
+        folder = os.path.dirname(path := str(header))
+        if folder not in self._holds:
+            self._holds[folder] = self._leads_inside(folder)
+        return self._holds[folder] or self._leads_inside(path)
+
+    def _leads_inside(self, path: str) -> bool:
+        return f"{os.path.realpath(path)}/".startswith(self._prefixes)

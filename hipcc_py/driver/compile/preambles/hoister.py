@@ -1,0 +1,139 @@
+"""Lets a pass read first, precompiled, the listed headers that its project's headers include further down.
+
+    // common.h                                   what the pass reads
+    struct Tensor { ... };                        #include <mutex>            precompiled
+    #include <mutex>                              #include <hip/hip_fp16.h>   precompiled
+    int rank(const Tensor &);                     the source, from its first line: the two includes now do nothing
+    #include <hip/hip_fp16.h>
+
+No text of the project is precompiled. Checking that the order does not matter costs several passes, so it is done once
+two sources have started with the same preamble.
+"""
+
+import os
+import threading
+from collections.abc import Sequence
+from functools import partial
+
+from hipcc_py.bundler.base.errors import Error
+from hipcc_py.cache.store import Store
+from hipcc_py.driver.compile.passes.pass_line import Pass
+from hipcc_py.jobs.runner import Runner
+from hipcc_py.linker.interface.cache_keys import key_of
+from hipcc_py.linker.interface.jobs import Spawn
+
+from . import demand
+from .candidates import Preamble
+from .library import Choice, Library, fits, variants
+from .precompiled import KIND, Hoisting, key_for, load_hoisting
+from .trials import Declined, Trials
+
+
+class Hoister:
+    def __init__(self, library: Library, store: Store, runner: Runner, siblings: Sequence[Pass]) -> None:
+        self._library, self._store, self._runner = library, store, runner
+        # Only the host's pass shows the templates that the host's functions ask for.
+        self._hosts = [each for each in siblings if not each.is_for_device]
+        self._loaded: dict[str, Hoisting | None] = {}
+        self._lock = threading.Lock()
+
+    def choose(self, found: Sequence[Preamble], each_pass: Pass, spawn: Spawn) -> tuple[Choice | None, float]:
+        """The hoisted headers, or else the hope that the next sources get them, and so need no others."""
+        if not (self._hosts and each_pass.traits.hoists_faithfully) or self._is_given_up(each_pass):
+            return None, 0
+        listed = [each for each in found if each.is_listed][-1]
+        best, longer = self._known(found, listed, each_pass, spawn)
+        if best:
+            due = [key for key in longer if demand.is_due(key, best.header, self._store)]
+        else:
+            due = [key for key, each in longer.items() if self._is_shared(each, each_pass)]
+        if not due:
+            return best and best._replace(longer=longer), 0.5 if longer and self._is_first_compile(each_pass) else 0
+        hoistings = self._examined(longer[due[0]], listed, each_pass, spawn)
+        return self._choice(longer[due[0]], hoistings, each_pass, spawn) or best, 0 if all(hoistings) else 1
+
+    def give_up(self, each_pass: Pass) -> None:
+        """For this source alone."""
+        self._store.put(KIND, _source_key("not hoisted", each_pass), b"")
+
+    def _is_given_up(self, each_pass: Pass) -> bool:
+        return self._store.get(KIND, _source_key("not hoisted", each_pass)) is not None
+
+    def _is_shared(self, preamble: Preamble, each_pass: Pass) -> bool:
+        return demand.is_shared(self._key(preamble, self._hosts[0]), each_pass.source, self._store)
+
+    def _is_first_compile(self, each_pass: Pass) -> bool:
+        key = _source_key("compiled", each_pass)
+        return self._store.get(KIND, key) is None and self._store.put(KIND, key, b"")
+
+    def _known(
+        self, found: Sequence[Preamble], listed: Preamble, each_pass: Pass, spawn: Spawn
+    ) -> tuple[Choice | None, dict[str, Preamble]]:
+        """What the longest examined preamble gives, and the longer ones that may give more."""
+        longer: dict[str, Preamble] = {}
+        for preamble in (each for each in reversed(found) if not each.is_listed):
+            if hoisting := self._load(key := self._key(preamble, each_pass)):
+                choice = self._choice(preamble, self._examined(preamble, listed, each_pass, spawn), each_pass, spawn)
+                return choice, longer if hoisting.may_grow else {}
+            longer[key] = preamble
+        return None, longer
+
+    def _choice(
+        self, preamble: Preamble, hoistings: Sequence[Hoisting | None], each_pass: Pass, spawn: Spawn
+    ) -> Choice | None:
+        own, host = hoistings
+        if own is None or host is None:
+            return None
+        if refusal := own.refusal or host.refusal or (own.own_text != host.own_text and "each side has other text"):
+            self._runner.timeline.remark(f"what {preamble.title} includes is not precompiled, as {refusal}")
+            return None
+        if not fits(own.snapshot, preamble, each_pass) or not (choice := self._precompiled(own, each_pass, spawn)):
+            return None
+        expected = [each.path for each in preamble.outer_headers] + [each.header for each in preamble.lines]
+        return choice._replace(expected=list(filter(None, expected)), moved=own.instantiations + host.instantiations)
+
+    def _examined(self, preamble: Preamble, listed: Preamble, each_pass: Pass, spawn: Spawn) -> list[Hoisting | None]:
+        """For this pass and the host's; None while another call is at it, unless we have done a share and so wait."""
+        passes, has_worked = [each_pass, self._hosts[0]], False
+        keys = [self._key(preamble, each) for each in passes]
+        for key, each in zip(keys, passes, strict=True):
+            if self._load(key):
+                continue
+            with self._store.claim(key) as is_ours:
+                if is_ours and not self._load(key):
+                    from .hoisting_check import examine
+
+                    clang, has_worked = Trials(preamble, each, spawn, self._runner.scratch_path), True
+                    hoisting = examine(clang, listed, self._store, partial(self._file_of, each, spawn))
+                    if not hoisting.save(key, self._store):
+                        raise Error("the cache cannot be written")
+        for key in keys if has_worked else ():
+            self._store.wait_for_claim(key)
+        return list(map(self._load, keys))
+
+    def _file_of(self, each_pass: Pass, spawn: Spawn, hoisting: Hoisting) -> str:
+        if (choice := self._precompiled(hoisting, each_pass, spawn)) is None:
+            raise Declined("those headers cannot be precompiled")
+        return self._store.path(KIND, choice.header.file_name)
+
+    def _precompiled(self, hoisting: Hoisting, each_pass: Pass, spawn: Spawn) -> Choice | None:
+        library = self._library
+        for preamble in reversed(variants(hoisting.preamble(each_pass))):
+            key = key_for(preamble, each_pass, self._store)
+            if (header := library.make(preamble, each_pass, spawn) or library.awaited(key)) is None:
+                raise Error("another call is precompiling them")
+            if choice := library.if_it_serves(header, preamble, each_pass, spawn):
+                return choice
+        return None
+
+    def _key(self, preamble: Preamble, each_pass: Pass) -> str:
+        return key_of("hoisting", key_for(preamble, each_pass, self._store))
+
+    def _load(self, key: str) -> Hoisting | None:
+        with self._lock:
+            self._loaded[key] = self._loaded.get(key) or load_hoisting(key, self._store)
+            return self._loaded[key]
+
+
+def _source_key(subject: str, each_pass: Pass) -> str:
+    return key_of(subject, each_pass.key, os.path.abspath(each_pass.source))
