@@ -1,4 +1,4 @@
-"""Generates a link's code, here or through a launcher, and records the time."""
+"""Generates code in parts, here or through a launcher, and records the time."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -21,8 +21,10 @@ _LAUNCHER = "HIPCC_PY_LAUNCHER"
 class Executor:
     """The linker's `Executor`."""
 
-    def __init__(self, runner: Runner, cache: Store | None, split: str, warn: Callable[[str], None]) -> None:
-        self.cache, self.split = cache, split
+    def __init__(
+        self, runner: Runner, cache: Store | None, split: str, warn: Callable[[str], None], shows_progress: bool = True
+    ) -> None:
+        self.cache, self.split, self._shows_progress = cache, split, shows_progress
         self._runner, self._warn = runner, warn
         self._launcher = environment.words(_LAUNCHER)
 
@@ -55,6 +57,8 @@ class Executor:
         return outcomes
 
     def _run(self, jobs: Sequence[Job], elsewhere: bool) -> list[Outcome]:
+        if not self._shows_progress:
+            return self._runner.run(jobs, elsewhere)
         with progress("Generating device code", len(jobs)) as meter:
 
             def counted(job: Job) -> Job:

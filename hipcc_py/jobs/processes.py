@@ -38,6 +38,11 @@ class Processes:
             captures = [stack.enter_context(open(os.memfd_create("output"), "rb", buffering=0)) for _ in range(2)]
             actions: list[tuple[object, ...]] = [(os.POSIX_SPAWN_OPEN, 0, job.stdin or os.devnull, os.O_RDONLY, 0)]
             actions += [(os.POSIX_SPAWN_DUP2, file.fileno(), number) for number, file in enumerate(captures, 1)]
+            if job.ends_at_diagnostic:
+                reader, writer = os.pipe()
+                os.close(reader)  # so writing brings SIGPIPE
+                stack.callback(os.close, writer)
+                actions.append((os.POSIX_SPAWN_DUP2, writer, 2))
             environment = {**_HUGE_PAGES, **os.environ, "TMPDIR": self._temporary_folder, **dict(job.environment)}
             with self._lock:
                 if self._stopped_by:

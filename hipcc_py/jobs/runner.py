@@ -33,7 +33,9 @@ class Runner:
         return self.scratch.path(name)
 
     def run(self, jobs: Sequence[Job], elsewhere: bool = False) -> list[Outcome]:
-        """Run independent jobs, and show nothing."""
+        """Run independent jobs, and show nothing. A running job may ask for this too."""
+        if self._scheduler.is_running:
+            return self._scheduler.share(jobs, elsewhere)
         outcomes: list[Outcome] = []
         self._scheduler.run(jobs, lambda _, outcome: outcomes.append(outcome), elsewhere)
         return outcomes

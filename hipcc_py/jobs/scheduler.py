@@ -1,12 +1,15 @@
 """Runs a graph of jobs in parallel, with results in the order of the plan."""
 
 import heapq
+import itertools
 import os
 import select
 import signal
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, partial
 
 from hipcc_py.console import environment, signals
 from hipcc_py.linker.interface.jobs import Job, Outcome
@@ -31,6 +34,8 @@ class Scheduler:
         self._jobserver = make if isinstance(make, jobserver.Jobserver) else None
         self._allowed_by_make = make if isinstance(make, int) else None
         self._neighbours = Neighbours()
+        self._offered: deque[Callable[[], None]] = deque()  # by running jobs, for idle slots to help with
+        self.is_running = False
 
     @cached_property
     def _machine_slots(self) -> int:
@@ -59,19 +64,54 @@ class Scheduler:
 
         graph = _Graph(jobs)
         workers = _Workers(self._processes)
+        helpers = itertools.count(len(jobs))
         try:
+            self.is_running = True
             while graph.ready or workers.busy:
-                while graph.ready and has_room() and take_token():
-                    if (number := graph.next_to_start()) is not None:
-                        workers.start(number, jobs[number])
+                while (graph.ready or self._offered) and has_room() and take_token():
+                    if not graph.ready:
+                        with suppress(IndexError):
+                            workers.start(next(helpers), self._offered.popleft())
+                    elif (number := graph.next_to_start()) is not None:
+                        workers.start(number, partial(self._perform, jobs[number]))
                 self._keep_tokens_for(0 if elsewhere else workers.busy)
                 for number, outcome in workers.wait(server if graph.ready and has_room() else None):
-                    graph.finish(number, outcome)
+                    if number < len(jobs):
+                        graph.finish(number, outcome)
                 for job, outcome in graph.reportable():
                     report(job, outcome)
         finally:
             workers.close()
             self._keep_tokens_for(0)
+            self.is_running = False
+
+    def share(self, jobs: Sequence[Job], elsewhere: bool) -> list[Outcome]:
+        """For a job that is running: do these in its slot, with the help of any slot that is or becomes idle."""
+        outcomes: dict[int, Outcome] = {}
+        finished = threading.Semaphore(0)
+
+        def do(number: int) -> None:
+            try:
+                outcomes[number] = self._perform(jobs[number])
+            finally:
+                finished.release()
+
+        def work() -> None:
+            with suppress(IndexError):
+                while True:
+                    queue.popleft()()
+
+        queue = deque[Callable[[], None]]() if elsewhere else self._offered
+        queue.extend(partial(do, number) for number in range(len(jobs)))
+        for _ in range(1, min(len(jobs), self._asked_for or _LAUNCHED_AT_ONCE)) if elsewhere else ():
+            threading.Thread(target=work, daemon=True).start()
+        work()
+        for _ in jobs:
+            finished.acquire()
+        return [outcomes.get(number, Outcome(1)) for number in range(len(jobs))]
+
+    def _perform(self, job: Job) -> Outcome:
+        return job.perform(job, self._processes.spawn) if job.perform else self._processes.spawn(job)
 
     def _take_idle_core(self, busy: int) -> bool:
         """The job is announced first, so that two calls cannot both take the last core."""
@@ -141,11 +181,10 @@ class _Workers:
     def busy(self) -> int:
         return len(self._threads)
 
-    def start(self, number: int, job: Job) -> None:
+    def start(self, number: int, task: Callable[[], Outcome | None]) -> None:
         def work() -> None:
-            spawn = self._processes.spawn
             try:
-                self._results.append((number, job.perform(job, spawn) if job.perform else spawn(job)))
+                self._results.append((number, task() or Outcome()))
             except BaseException as error:
                 self._results.append((number, error))
             os.write(self._rope, b".")

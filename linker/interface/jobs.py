@@ -32,6 +32,7 @@ class Job(NamedTuple):
     stdin: str | None = None
     environment: Sequence[tuple[str, str]] = ()
     label: str = ""  # what it does, for the report on time
+    ends_at_diagnostic: bool = False  # nobody will read one, so the job may as well fail there and then
     perform: Callable[["Job", Spawn], Outcome] | None = None
     """Does the job in place of a plain run of `argv`, with or without the help of other programs."""
 

@@ -6,17 +6,19 @@ lines and pragmas that a diagnostic needs, so if a back end has anything to say,
 
 import os
 import re
-from collections.abc import Callable
+import signal
+from collections.abc import Sequence
 from itertools import pairwise
+from typing import Protocol
 
 from hipcc_py.bundler.base.binary import map_file
 from hipcc_py.bundler.base.output import write_chunks
 from hipcc_py.cache.store import Store
-from hipcc_py.jobs.runner import Runner
+from hipcc_py.driver.plan.session import Session
+from hipcc_py.driver.plan.steps import Kind, Step
 from hipcc_py.linker.interface.cache_keys import digest, key_of, stamp, tool_identity
 from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 from hipcc_py.linker.interface.llvm_options import is_plain_llvm_option
-from hipcc_py.toolchain.clang_traits import ClangTraits
 
 from .families import LINK, Families
 from .passes.pass_line import Pass
@@ -32,17 +34,33 @@ _READ_BY_FRONT_END = (
     "-foffload-include-binary",
 )
 _WRITES_OR_READS_MORE = re.compile(r"-(split-dwarf|opt-record|stack-usage|debug-info-kind|dwarf-debug|record-command)")
+_MOST_SEARCHED = 20
+_HEAVY = 384 << 10  # bytes of bitcode, from which a back end takes several seconds
+
+
+class FrontEnd(Protocol):
+    def __call__(self, job: Job, *, with_headers: bool = True) -> Outcome: ...
 
 
 class BackEnd:
-    def __init__(self, store: Store, runner: Runner, traits: ClangTraits, families: Families) -> None:
-        self._store, self._runner, self._traits, self._families = store, runner, traits, families
+    """`tools` is the folder of the programs that cut a heavy pass into parts, if that may be done."""
 
-    def run_pass(self, job: Job, front_end: Callable[[Job], Outcome], spawn: Spawn) -> Outcome:
+    def __init__(
+        self, store: Store, session: Session, families: Families, steps: Sequence[Step], tools: str | None
+    ) -> None:
+        self._store, self._session, self._families = store, session, families
+        self._runner, self._traits = session.runner, session.toolchain.traits
+        # With more targets there are more jobs anyway.
+        self._heavy = _HEAVY * sum(step.kind is Kind.DEVICE_PASS for step in steps)
+        self._tools = tools
+
+    def run_pass(self, job: Job, front_end: FrontEnd, spawn: Spawn) -> Outcome:
         line, output = Pass(job, "/", self._traits), job.value_of("-o") or ""
         source = key_of(line.key, os.path.abspath(line.source))
-        if not self._can_split(line) or self._store.get(_NOISY, source) is not None:
+        if not self._can_split(line):
             return front_end(job)
+        if self._store.get(_NOISY, source) is not None or _silences_optimiser(line):
+            return front_end(job, with_headers=self._families.is_worth_precompiling(job, spawn))
         module = self._runner.scratch_path("module.bc")
         argv = [word for each in job.argv for word in (_FRONT_END_ONLY if each == "-emit-obj" else [each])]
         first = job._replace(argv=argv).with_value("-o", module)
@@ -50,36 +68,56 @@ class BackEnd:
         if outcome.status:
             return outcome
         command = _back_end_command(line) + [word for path in libraries for word in (LINK, path)]
-        key = key_of(tool_identity(command[0]), command, list(map(stamp, libraries)), digest(map_file(module)))
+        in_parts = bool(self._tools) and line.is_for_device and os.path.getsize(module) >= self._heavy
+        key = key_of(
+            tool_identity(command[0]), command, list(map(stamp, libraries)), digest(map_file(module)), in_parts
+        )
         stored = self._store.get(KIND, key)
         self._runner.timeline.count("back ends", reused=stored is not None)
         if stored is not None:
             write_chunks(output, [stored])
             return outcome
         label = job.label.replace("compile", "generate code")
-        generated = spawn(Job([*command, "-o", output, "-x", "ir", module], label=label))
+        whole = Job([*command, "-o", output, "-x", "ir", module], label=label, ends_at_diagnostic=True)
+        generated = self._in_parts(whole, spawn) if in_parts else spawn(whole)
         if generated == Outcome():
             self._store.put(KIND, key, map_file(output))
             return outcome
-        if generated.status < 0 and not generated.stderr:
+        if generated.status in (-signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT):
             return generated  # killed, and not by its own fault
         self._runner.timeline.remark("the back end has diagnostics, so its code is not cached")
-        outcome = front_end(job)
+        outcome = front_end(job, with_headers=self._families.is_worth_precompiling(job, spawn))
         if not outcome.status:
             self._store.put(_NOISY, source, b"")
         return outcome
+
+    def _in_parts(self, whole: Job, spawn: Spawn) -> Outcome:
+        from .in_parts import generate_in_parts
+
+        return generate_in_parts(whole, self._tools or "", self._session, spawn)
 
     def _can_split(self, line: Pass) -> bool:
         if not ("-emit-obj" in line.own and self._traits.splits_passes_faithfully):
             return False
         options = (value for word, value in pairwise(line.shared) if word == "-mllvm")
         is_plain = not any(map(_WRITES_OR_READS_MORE.match, line.job.argv)) and all(map(is_plain_llvm_option, options))
-        # A source that silences the optimiser's warnings by a pragma has some, and the back end would give them.
-        return (
-            is_plain
-            and not line.obstacle(allow_debug=False)
-            and not re.search(rb"-Wpass-failed", map_file(line.source))
-        )
+        return is_plain and not line.obstacle(allow_debug=False)
+
+
+def _silences_optimiser(line: Pass) -> bool:
+    """Code that turns the optimiser's warnings off by a pragma has some, and a back end would give them.
+
+    This is a guess, from the source and the headers beside it. A wrong one costs only time.
+    """
+    paths = [line.source]
+    for path in paths:
+        if re.search(rb"-Wpass-failed", text := map_file(path)):
+            return True
+        names = map(os.fsdecode, re.findall(rb'#include "([\w./+-]+)"', text))
+        beside = (os.path.normpath(os.path.join(os.path.dirname(path), name)) for name in names)
+        paths += [each for each in dict.fromkeys(beside) if each not in paths and os.path.isfile(each)]
+        del paths[_MOST_SEARCHED:]
+    return False
 
 
 def _back_end_command(line: Pass) -> list[str]:

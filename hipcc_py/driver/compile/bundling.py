@@ -25,7 +25,7 @@ def take_over_bundling(steps: list[Step], source: str, session: Session) -> list
         write = partial(_write, source, step.has("-compress", "--compress"), session)
         if session.dry_run or step.outputs == ["-"]:
             result.append(step)
-        elif step.kind is Kind.BUNDLE and step.has("-bundle-align=4096"):
+        elif is_fat_binary(step):
             result.append(step._replace(perform=partial(_bundle, classic.entry_ids(step), write)))
         elif step.kind is Kind.DEVICE_LINK and new_driver.is_wrapped(step):
             parts = [step]  # under -save-temps, the wrapper names its files after its output
@@ -36,6 +36,11 @@ def take_over_bundling(steps: list[Step], source: str, session: Session) -> list
         else:
             result.append(step)
     return result
+
+
+def is_fat_binary(step: Step) -> bool:
+    """Whether a step bundles code objects, as the classic driver does without `-fgpu-rdc`."""
+    return step.kind is Kind.BUNDLE and step.has("-bundle-align=4096") and step.outputs != ["-"]
 
 
 def with_every_pass_printed(steps: list[Step], session: Session) -> list[Step]:

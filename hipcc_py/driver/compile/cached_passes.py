@@ -1,5 +1,6 @@
 """Runs the passes of one source with all that the cache offers: precompiled headers, and generated code."""
 
+import os
 from collections.abc import Sequence
 from functools import partial
 
@@ -16,12 +17,13 @@ from .preambles.use import Preambles
 
 
 class CachedPasses:
-    def __init__(self, steps: Sequence[Step], precompile: str, store: Store, session: Session) -> None:
+    def __init__(self, steps: Sequence[Step], precompile: str, tools: str | None, session: Session) -> None:
+        store, precompile = (session.cache, precompile) if session.cache else (Store(os.devnull, limit=0), "off")
         runner, toolchain = session.runner, session.toolchain
         siblings = [Job(step.argv) for step in steps if step.is_pass]
-        families = Families(store, runner, siblings)
+        families = Families(store, runner, siblings if session.cache else [])
         self._preambles = Preambles(store, runner, toolchain, precompile, siblings, families.follows_another)
-        self._back_end = BackEnd(store, runner, toolchain.traits, families)
+        self._back_end = BackEnd(store, session, families, steps, tools)
         self._timeline = runner.timeline
         self._scratch_path, self._checks_itself = runner.scratch_path, settings.checks_itself(session.line)
 

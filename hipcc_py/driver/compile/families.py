@@ -25,7 +25,7 @@ _CPU, LINK = "-target-cpu", "-mlink-builtin-bitcode"
 _ACTIONS = ("-emit-obj", "-emit-llvm-bc")
 _PROBE = b"__attribute__((global)) void kernel() {} __attribute__((device)) void function() {}"
 _ASKS_FOR_PROCESSOR = (b"__builtin_amdgcn_processor_is", b"__builtin_amdgcn_is_invocable")  # clang answers these itself
-_PATIENCE = 3  # sources in a row whose targets all differ, after which a folder's are no longer compared
+_PATIENCE = 3  # how many of a folder's sources may fail to share a front end before we expect that of the rest
 
 _Result = TypeVar("_Result")
 
@@ -95,6 +95,14 @@ class Families:
     def follows_another(self, job: Job, spawn: Spawn) -> bool:
         family = self._family(job, spawn)
         return bool(family) and self._leader(job, family, spawn) != job.value_of(_CPU)
+
+    def is_worth_precompiling(self, job: Job, spawn: Spawn) -> bool:
+        """Asked of a pass that must run whole. A target that mostly follows another has little use for own headers."""
+        if self._family(job, spawn)[:1] in ([], [own := job.value_of(_CPU)]):
+            return True
+        count = int(self._store.get(_KIND, key := key_of(own, self._score_key(job))) or 0) + 1
+        self._store.put(_KIND, key, b"%d" % count)
+        return count > _PATIENCE
 
     def _family(self, job: Job, spawn: Spawn) -> list[str]:
         """The processors whose commands and features are this pass's; none if it is alone."""

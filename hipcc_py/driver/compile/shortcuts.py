@@ -17,6 +17,8 @@ from hipcc_py.driver.plan.session import Session
 from hipcc_py.driver.plan.steps import Kind, Step, Use, own_step
 from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 
+from .bundling import is_fat_binary
+
 _PLACEHOLDER = b"fat binary"
 # With these, the host's code depends on the fat binary's size or holds a second copy of it.
 _SEES_FAT_BINARY = ("-fsanitize", "-fembed-bitcode", "-ffat-lto-objects", "-mcmodel", "-ftime-trace")
@@ -30,14 +32,27 @@ def take_shortcuts(steps: list[Step], session: Session) -> list[Step]:
         return steps
     steps = [_bundled_here(step, session) for step in steps]
     steps = [each for step in steps for each in _host_pass_at_once(step, steps, session)]
-    if session.cache is None or not any(step.is_pass for step in steps):
+    # Without a cache, only a heavy device pass has a shortcut. It must take it, so that its object is the same.
+    tools = _tools_for_parts(steps, session)
+    kinds = [Kind.DEVICE_PASS, Kind.HOST_PASS] if session.cache else [Kind.DEVICE_PASS] if tools else []
+    if not any(step.kind in kinds for step in steps):
         return steps
     from .cached_passes import CachedPasses
 
     if precompile == "toolchain" and cmake_headers.named_header(session.line):
         precompile = cmake_headers.HEADER
-    passes = CachedPasses(steps, precompile, session.cache, session)
-    return [step._replace(perform=passes.run) if step.is_pass else step for step in steps]
+    passes = CachedPasses(steps, precompile, tools, session)
+    return [step._replace(perform=passes.run) if step.kind in kinds else step for step in steps]
+
+
+def _tools_for_parts(steps: list[Step], session: Session) -> str | None:
+    """Their folder, if code may be generated in parts. We must write the bundle, as that merges the parts' metadata."""
+    device = next((step for step in steps if step.kind is Kind.DEVICE_PASS and step.has("-emit-obj")), None)
+    if device is None or not any(map(is_fat_binary, steps)) or settings.split(session.line) == "whole":
+        return None
+    folder = os.path.dirname(os.path.realpath(device.argv[0]))
+    has_tools = all(os.access(f"{folder}/{name}", os.X_OK) for name in ("llvm-dis", "llvm-extract", "opt", "lld"))
+    return folder if has_tools and session.toolchain.traits.splits_passes_faithfully else None
 
 
 def _including(header: str, step: Step) -> Step:
