@@ -15,6 +15,7 @@ Chunks = Sequence[bytes | memoryview]  # a file's contents in pieces, so that la
 _STEP = 16 << 20
 _LONG_RUN = 4 << 20
 _SHORT_STRING = 256  # takes no more than the record that names it, so it need not be counted
+_WORDS_ONLY = bytes(byte if chr(byte).isalnum() or byte == ord("_") or byte > 127 else 32 for byte in range(256))
 
 
 def map_file(path: str) -> memoryview:
@@ -107,3 +108,8 @@ def align_up(value: int, alignment: int) -> int:
 
 def size_of(chunks: Chunks) -> int:
     return sum(map(len, chunks))
+
+
+def words_in(text: bytes) -> set[bytes]:
+    """All that could be an identifier of C."""
+    return set(text.translate(_WORDS_ONLY).split())

@@ -16,8 +16,9 @@ from hipcc_py.toolchain.layouts import listing
 from .timeline import Timeline
 
 _LONGEST_COMMAND = 100_000  # Linux guarantees 128 KiB, with the environment
-# LLVM spends a tenth of its time in page faults. glibc from 2.35 on can ask for larger pages; others ignore this.
-_HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+# Fewer page faults save LLVM a twentieth of its time. Only glibc from 2.35 on can ask for larger pages.
+_HEAP = ("hugetlb=1", f"top_pad={16 << 20}", f"mmap_threshold={32 << 20}", f"trim_threshold={256 << 20}")
+_HUGE_PAGES = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{each}" for each in _HEAP)}
 
 
 class Processes:

@@ -10,10 +10,9 @@ from itertools import pairwise
 from hipcc_py.linker.interface.cache_keys import key_of, tool_identity
 from hipcc_py.linker.interface.jobs import Job
 from hipcc_py.toolchain.clang_traits import ClangTraits
-from hipcc_py.toolchain.layouts import listing
 
 from .known_options import PER_FILE, PER_FILE_WITH_VALUE, WITH_VALUE, is_known
-from .toolchain_headers import TOP_NAMES, WRAPPER, ToolchainFolders
+from .toolchain_headers import WRAPPER, ToolchainFolders, is_searched_for_toolchain
 
 _CLANGS_OWN_FOLDERS = ("-internal-isystem", "-internal-externc-isystem")
 _FOLDER_OPTIONS = ("-I", "-iquote", "-isystem")
@@ -91,7 +90,7 @@ class Pass:
         """The macros and folders that look like a project's own. Whether a header sees one is asked at each use."""
         pairs = list(pairwise(self.shared))
         folders = [(option, value) for option, value in pairs if option in _FOLDER_OPTIONS]
-        folders = [pair for pair in folders if TOP_NAMES.isdisjoint(listing(pair[1]))]
+        folders = [pair for pair in folders if not is_searched_for_toolchain(pair[1])]
         # A name that stands twice may be redefined, or be part of a macro that stays.
         uses = Counter(re.findall(r"\w+", " ".join(word for word in self.shared if "/" not in word or "=" in word)))
         macros = [(option, value) for option, value in pairs if option == "-D" and _PROJECT_MACRO.fullmatch(value)]

@@ -15,7 +15,11 @@ _HIP = "runtime runtime_api fp16 bf16 bfloat16 complex vector_types math_constan
 
 STANDARD = frozenset((*(f"{name}.h" for name in _C), *(f"c{name}" for name in _C), *_CXX))
 LISTED = STANDARD | {f"hip/hip_{name}.h" for name in _HIP}
-TOP_NAMES = STANDARD | {"hip", "bits", "sys"}  # a folder that holds one of these takes part in the search for them
+_LANDMARKS = ("hip/hip_runtime.h", "hip/hip_version.h", "include/cuda_wrappers", "cmath", "math.h", "bits")
+
+
+def is_searched_for_toolchain(folder: str) -> bool:
+    return any(os.path.exists(f"{folder}/{path}") for path in _LANDMARKS)
 
 
 class ToolchainFolders:

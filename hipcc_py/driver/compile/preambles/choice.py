@@ -1,6 +1,8 @@
 """Chooses the precompiled header for a pass, and makes one when that is due."""
 
 from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from hipcc_py.cache.store import Store
 from hipcc_py.driver.compile.passes.pass_line import Pass
@@ -9,22 +11,30 @@ from hipcc_py.linker.interface.jobs import Spawn
 
 from . import demand
 from .candidates import Preamble, find_preambles, forced_preambles
-from .hoister import Hoister
 from .library import Choice, IsSpared, Library, variants
 from .precompiled import key_for
+
+if TYPE_CHECKING:
+    from .hoister import Hoister
 
 
 class Chooser:
     def __init__(self, store: Store, runner: Runner, mode: str, siblings: Sequence[Pass], is_spared: IsSpared) -> None:
         self._store, self._mode = store, mode
         self._library = Library(store, runner, mode, siblings, is_spared)
-        self.hoister = Hoister(self._library, store, runner, siblings)
+        self._runner, self._siblings = runner, siblings
+
+    @cached_property
+    def hoister(self) -> "Hoister":
+        from .hoister import Hoister
+
+        return Hoister(self._library, self._store, self._runner, self._siblings)
 
     def choose(self, each_pass: Pass, spawn: Spawn) -> Choice | None:
         if self._mode not in ("toolchain", "auto"):
             return self._library.named(each_pass, spawn) or self._longest(forced_preambles(each_pass), each_pass, spawn)
         found = find_preambles(each_pass)
-        if self._mode == "auto":
+        if self._mode == "auto" or found[-1].is_listed:
             return self._longest(found, each_pass, spawn)
         hoisted, hope = self.hoister.choose(found, each_pass, spawn)
         return hoisted or self._longest([each for each in found if each.is_listed], each_pass, spawn, 1 - hope)
@@ -42,8 +52,11 @@ class Chooser:
         base = best.header if best else None
         # A project's own headers change often, so the first one leaves them out.
         wanted = [key for key in unbuilt if weight and (base or preambles[key].is_listed)]
+        if any(map(store.is_claimed, wanted)):
+            wanted = []  # a shorter one would be of no use once that is there
         if due := next((key for key in wanted if demand.is_due(key, base, store)), None):
-            demand.reset(due, base, store)
+            for key in wanted[wanted.index(due) :]:
+                demand.reset(key, base, store)
             header = library.make(preambles[due], each_pass, spawn)
             if made := library.if_it_serves(header, preambles[due], each_pass, spawn):
                 best, unbuilt = made, unbuilt[: unbuilt.index(due)]

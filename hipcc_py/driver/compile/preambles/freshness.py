@@ -12,12 +12,12 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import NamedTuple
 
+from hipcc_py.bundler.base.binary import words_in
 from hipcc_py.driver.compile.passes.pass_line import Pass
 from hipcc_py.linker.interface.cache_keys import Stamp, digest, stamp
 from hipcc_py.toolchain.layouts import listing
 
 from .candidates import Preamble
-from .hoisting.stretches import words_in
 
 _OPERAND = rb'[<"]([\w.+/ -]{1,200})[>"]'
 _DIRECTIVE = rb"#[ \t]*(?:include|import|embed|if|elif|define)(?:.*\\\r?\n)*.*"
@@ -26,7 +26,8 @@ _CLOCK_TICK_NS = 2_000_000_000  # of the coarsest file systems: a stamp this you
 
 class Snapshot(NamedTuple):
     files: dict[str, Stamp | str | None]  # a stamp, or a digest
-    names: frozenset[str]  # each part of each path that was searched for
+    searched: tuple[str, ...]  # the paths that were searched for
+    names: frozenset[str]  # each part of each of those
     folders: dict[str, tuple[Stamp | None, frozenset[str]]]  # its stamp, and which of `names` it held
     identifiers: bytes  # every one in the headers, between spaces
 
@@ -37,7 +38,8 @@ class Snapshot(NamedTuple):
         """Whether the headers could tell that this macro is defined, or that this folder is searched."""
         if option == "-D":
             return self.mentions(value.partition("=")[0])
-        return not self.names.isdisjoint(listing(value))
+        starts = {*listing(value), ".", ".."}
+        return any(os.path.isfile(f"{value}/{path}") for path in self.searched if path.partition("/")[0] in starts)
 
     def still_holds(self) -> bool:
         return all(
@@ -67,7 +69,7 @@ def take_snapshot(headers: Mapping[str, bytes], preamble: Preamble, each_pass: P
     files = {
         path: (path in each_pass.toolchain and _settled(stamp(path))) or digest(text) for path, text in headers.items()
     }
-    return Snapshot(dict(files), names, folders, b" %b " % b" ".join(set().union(*words)))
+    return Snapshot(dict(files), tuple(wanted), names, folders, b" %b " % b" ".join(set().union(*words)))
 
 
 @cache  # a call's snapshots have most headers in common

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from itertools import takewhile
 
-from hipcc_py.bundler.base.binary import encode
+from hipcc_py.bundler.base.binary import encode, words_in
 from hipcc_py.bundler.base.demangle import demangle
 from hipcc_py.bundler.base.errors import Error
 from hipcc_py.bundler.llvm.ir_text import Function, Variable
@@ -29,7 +29,6 @@ from .hoisting.stretches import (
     is_self_contained,
     macros_after,
     read_stretches,
-    words_in,
 )
 from .precompiled import Hoisting
 from .trials import Declined, Trials, contents_of

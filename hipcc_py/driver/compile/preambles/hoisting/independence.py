@@ -9,7 +9,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from .stretches import Stretch, compilable, words_in
+from hipcc_py.bundler.base.binary import words_in
+
+from .stretches import Stretch, compilable
 
 _NAMESPACE = b"__hipcc_py_"
 DUMP = ("-ast-dump", f"-ast-dump-filter={_NAMESPACE.decode()}", "-ferror-limit", "0")

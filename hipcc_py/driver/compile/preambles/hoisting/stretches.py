@@ -5,7 +5,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-_WORDS_ONLY = bytes(byte if chr(byte).isalnum() or byte == ord("_") or byte > 127 else 32 for byte in range(256))
+from hipcc_py.bundler.base.binary import words_in
+
 # Each starts with plain text, for which the search is many times faster than for `^`.
 _CHANGE_OF_FILE = re.compile(rb'\n# \d+ "(.*)" ([12])\b')
 _DIRECTIVE = re.compile(rb"\n#(?: \d|define |undef ).*")
@@ -73,7 +74,3 @@ def compilable(texts: Iterable[bytes]) -> bytes:
     """Pieces of preprocessed text, which clang reads in any order: with their places, but not how they were reached."""
     text = re.sub(rb"\n#(?:define|undef) .*", b"\n", b"\n".join(texts))
     return _CHANGE_OF_FILE.sub(lambda marker: marker[0][:-2], text)
-
-
-def words_in(text: bytes) -> set[bytes]:
-    return set(text.translate(_WORDS_ONLY).split())
