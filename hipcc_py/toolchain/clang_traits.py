@@ -39,6 +39,8 @@ class ClangTraits:
     bundles_four_field_triples = _Versions(17)
     # Precompiling the toolchain's headers changes nothing but the time (test_differential.py).
     precompiles_faithfully = _Versions(15, NEWEST_TESTED)
+    # So does precompiling rocPRIM, hipCUB and rocThrust, which only ROCm 7's clang is tested with.
+    precompiles_libraries = _Versions(20, 22)
     # So does reading them before the project's text, and the syntax tree is dumped as we read it (test_hoisting.py).
     hoists_faithfully = _Versions(19, NEWEST_TESTED)
     # -fkeep-inline-functions generates every function. -femit-all-decls now gives their held-back errors instead.

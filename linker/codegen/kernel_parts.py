@@ -10,7 +10,7 @@ from typing import NamedTuple
 from .outline import Outline, Trait
 from .symbol_graph import Unsplittable
 
-_PART_SIZE = 20_000  # in instructions, which take about two seconds
+PART_SIZE = 20_000  # in instructions, which take about two seconds
 _MOST_PARTS = 16
 _CODE = Trait.KERNEL | Trait.FUNCTION
 
@@ -29,7 +29,7 @@ def plan_parts(outline: Outline) -> list[Part]:
     movable = {name: reach for name, reach in reaches.items() if all(_may_move(outline, each) for each in reach)}
     shares = [_reach(outline, [*(name for name in public if name not in movable), *outline.kept]) - movable.keys()]
     total = sum(each.size for each in definitions.values())
-    shares += [set() for _ in range(1, min(total // _PART_SIZE, len(movable), _MOST_PARTS))]
+    shares += [set() for _ in range(1, min(total // PART_SIZE, len(movable), _MOST_PARTS))]
     loads = sorted((sum(definitions[name].size for name in share), number) for number, share in enumerate(shares))
     for name in sorted(movable, key=lambda name: -definitions[name].size):
         load, number = loads[0]

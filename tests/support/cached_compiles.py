@@ -7,13 +7,19 @@ from typing import NamedTuple
 
 from tests.support.sandbox import HIPCC_PY
 from tests.support.splitting import reuse
+from tests.support.toolchains import REPOSITORY
+
+# Clang forces a header of this name on every HIP file. A tiny one in its place makes each pass quick.
+WRAPPER = "system/__clang_hip_runtime_wrapper.h"
+QUICK = "-nogpuinc -nobuiltininc -Xclang -internal-isystem -Xclang system -include __clang_hip_runtime_wrapper.h -Wall"
 
 # A header is precompiled only once that has come to pay. This command does it at first sight.
 _AT_ONCE = """
 import sys
 from hipcc_py.main import main
-from hipcc_py.driver.compile.preambles import demand
-demand.is_due = lambda *_: True
+from hipcc_py.driver.compile.preambles import demand, hoisting_check
+demand.is_due = demand.is_shared = lambda *_: True
+hoisting_check.LEAST_GAIN = 1
 sys.exit(main())
 """
 
@@ -25,6 +31,18 @@ class Result(NamedTuple):
     depfile: bytes | None
 
 
+def use_tiny_toolchain(box, more=""):
+    """For `QUICK`, with a cache of its own."""
+    box.write(WRAPPER, (REPOSITORY / "tests/support/tiny_hip.h").read_text() + more)
+    box.variables["HIPCC_PY_CACHE"] = str(box.folder.parent / "cache")
+
+
+def precompiled(box, text):
+    """How many precompiled headers hold this name."""
+    images = (box.folder.parent / "cache/v1/preambles").glob("*.pch")
+    return sum(text.encode() in path.read_bytes() for path in images)
+
+
 def compile_once(box, flags, source, env=None, eagerly=False):
     """The result, and how many passes used a precompiled header."""
     for name in ("a.o", "a.d"):
@@ -33,13 +51,20 @@ def compile_once(box, flags, source, env=None, eagerly=False):
     run = box.run([*command, *shlex.split(flags), "-c", source, "-o", "a.o", "--hipcc-time"], env, check=False)
     diagnostics, *report = re.split(r"hipcc-py: [\d.]+ s in all", run.stderr)
     print(*report)  # for when a test fails
+    (box.folder.parent / "report").write_text("".join(report))
     outputs = [(box / name).read_bytes() if (box / name).exists() else None for name in ("a.o", "a.d")]
     return Result(run.returncode, diagnostics, *outputs), reuse("".join(report), "passes")[0]
 
 
+def last_report(box):
+    """What --hipcc-time said of the last compile."""
+    return (box.folder.parent / "report").read_text()
+
+
 def assert_same_with_cache(box, flags, times=1, source="a.hip", eagerly=False):
     """Compiles `times` times with the cache. Returns the result, and the last one's reuse."""
-    expected, _ = compile_once(box, flags, source, {"HIPCC_PY_CACHE": "off", "HIPCC_PY_JOBS": "1"})
+    plainly = f"{flags} --hipcc-link=whole"
+    expected, _ = compile_once(box, plainly, source, {"HIPCC_PY_CACHE": "off", "HIPCC_PY_JOBS": "1"})
     for _ in range(times):
         result, reused = compile_once(box, flags, source, eagerly=eagerly)
         assert result.diagnostics == expected.diagnostics

@@ -35,7 +35,7 @@ _READ_BY_FRONT_END = (
 )
 _WRITES_OR_READS_MORE = re.compile(r"-(split-dwarf|opt-record|stack-usage|debug-info-kind|dwarf-debug|record-command)")
 _MOST_SEARCHED = 20
-_HEAVY = 384 << 10  # bytes of bitcode, from which a back end takes several seconds
+HEAVY = 384 << 10  # bytes of bitcode, from which a back end takes several seconds
 
 
 class FrontEnd(Protocol):
@@ -51,7 +51,7 @@ class BackEnd:
         self._store, self._session, self._families = store, session, families
         self._runner, self._traits = session.runner, session.toolchain.traits
         # With more targets there are more jobs anyway.
-        self._heavy = _HEAVY * sum(step.kind is Kind.DEVICE_PASS for step in steps)
+        self._heavy = HEAVY * sum(step.kind is Kind.DEVICE_PASS for step in steps)
         self._tools = tools
 
     def run_pass(self, job: Job, front_end: FrontEnd, spawn: Spawn) -> Outcome:

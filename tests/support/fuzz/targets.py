@@ -41,6 +41,7 @@ from hipcc_py.bundler.llvm.definitions import read_definitions
 from hipcc_py.bundler.llvm.ir_text import IrModule
 from hipcc_py.bundler.llvm.module_target import read_target
 from hipcc_py.bundler.llvm.precompiled_header import eager_declarations
+from hipcc_py.bundler.llvm.retargeting import retargeted
 from hipcc_py.bundler.offload import bundle, kpack
 from hipcc_py.bundler.offload.compression import decompress
 from hipcc_py.bundler.offload.entry_ids import parse_entry_id
@@ -223,9 +224,13 @@ def _prefix_marker(data: memoryview) -> object:
     return read_marker("prefix")
 
 
+def _retargeted(data: memoryview) -> object:
+    return retargeted(data, "gfx90a", "gfx90c")
+
+
 def _preambles(data: memoryview) -> object:
     each_pass = Pass(Job(["clang", "-I", ".", "-x", "hip", INPUT]), "/usr", ClangTraits(22))
-    return without_comments(bytes(data)), find_preambles(each_pass, listed_only=False)
+    return without_comments(bytes(data)), find_preambles(each_pass)
 
 
 def _places(data: memoryview) -> object:
@@ -235,7 +240,7 @@ def _places(data: memoryview) -> object:
 TARGETS = {
     "elf": Target("*.o *.co *.exe", [_elf]),
     "archives": Target("*.a *.thin", [lambda data: archive.read_archive(data, INPUT)]),
-    "bitcode": Target("*.bc", [bitcode.split_files, bitcode.read_module, read_target, canonical]),
+    "bitcode": Target("*.bc", [bitcode.split_files, bitcode.read_module, read_target, canonical, _retargeted]),
     "precompiled-headers": Target("*.pch", [eager_declarations]),
     "bundles": Target("*.hipfb *.ii rdc.o lto.o", [bundle_files.unpack, lambda data: list(bundle.read_bundles(data))]),
     "compression": Target("*.ccob", [decompress]),

@@ -12,9 +12,16 @@ _CXX = (
     "string string_view thread tuple type_traits unordered_map unordered_set utility variant vector"
 ).split()
 _HIP = "runtime runtime_api fp16 bf16 bfloat16 complex vector_types math_constants cooperative_groups".split()
+_THRUST = (
+    "copy count device_ptr device_vector execution_policy extrema fill for_each functional gather generate host_vector "
+    "inner_product reduce remove scan sequence sort transform transform_reduce tuple unique iterator/constant_iterator "
+    "iterator/counting_iterator iterator/transform_iterator iterator/zip_iterator"
+).split()
 
 STANDARD = frozenset((*(f"{name}.h" for name in _C), *(f"c{name}" for name in _C), *_CXX))
 LISTED = STANDARD | {f"hip/hip_{name}.h" for name in _HIP}
+# These change with every release, so each precompiled header of theirs is also compared with a plain parse.
+LIBRARIES = frozenset(("rocprim/rocprim.hpp", "hipcub/hipcub.hpp", *(f"thrust/{name}.h" for name in _THRUST)))
 _LANDMARKS = ("hip/hip_runtime.h", "hip/hip_version.h", "include/cuda_wrappers", "cmath", "math.h", "bits")
 
 
@@ -23,10 +30,11 @@ def is_searched_for_toolchain(folder: str) -> bool:
 
 
 class ToolchainFolders:
-    """Where clang, the C and C++ libraries and HIP keep their headers."""
+    """Where clang, the C and C++ libraries, HIP and its libraries keep their headers."""
 
     def __init__(self, clangs_own: Iterable[str], hip_path: str) -> None:
-        folders = [*(each for each in clangs_own if not each.endswith("/local/include")), f"{hip_path}/include/hip"]
+        folders = [each for each in clangs_own if not each.endswith("/local/include")]
+        folders += [f"{hip_path}/include/{name}" for name in ("hip", "rocprim", "hipcub", "thrust")]
         self._prefixes = tuple(os.path.join(os.path.realpath(folder), "") for folder in folders)
         self._holds: dict[str, bool] = {}
 

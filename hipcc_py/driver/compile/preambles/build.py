@@ -86,4 +86,10 @@ def _examined(header: PrecompiledHeader, image: bytes, clang: Trials) -> tuple[P
         raise Declined(f"{path} is not included as a system header")
     if each_pass.is_for_device and not (image := in_source_order(image, ir_from)):
         raise Declined("HIP's helper functions would come out in another order")
+    if preamble.has_library:
+        plain = IrModule(output_of(clang.run(TO_IR, after=probe.PROBE)[0]))
+        for difference in probe.library_differences(
+            plain, every_function, ir_from(image, probe.PROBE), each_pass.is_for_device
+        ):
+            raise Declined(difference)
     return header, image

@@ -15,7 +15,7 @@ from functools import cache
 from typing import NamedTuple
 
 from hipcc_py.driver.compile.passes.pass_line import Pass
-from hipcc_py.driver.compile.passes.toolchain_headers import LISTED, STANDARD
+from hipcc_py.driver.compile.passes.toolchain_headers import LIBRARIES, LISTED, STANDARD
 
 from .directives import Directive, guards_whole_file, leading_directives, split_guard
 
@@ -56,6 +56,10 @@ class Preamble(NamedTuple):
     @property
     def text(self) -> bytes:
         return os.fsencode("".join(f"{line.text}\n" for line in self.lines))
+
+    @property
+    def has_library(self) -> bool:
+        return self.is_listed and any(line.name in LIBRARIES for line in self.lines)
 
     @property
     def title(self) -> str:
@@ -138,7 +142,8 @@ def _search(name: str, each_pass: Pass) -> list[str]:
 
 
 def _is_listed(line: Line, each_pass: Pass) -> bool:
-    return line.name in LISTED and line.text.endswith(">") and (line.header or "") in each_pass.toolchain
+    is_named = line.name in LISTED or (line.name in LIBRARIES and each_pass.traits.precompiles_libraries)
+    return is_named and line.text.endswith(">") and (line.header or "") in each_pass.toolchain
 
 
 def _may_repeat(line: Line, each_pass: Pass) -> bool:

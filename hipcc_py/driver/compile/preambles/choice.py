@@ -34,10 +34,12 @@ class Chooser:
         if self._mode not in ("toolchain", "auto"):
             return self._library.named(each_pass, spawn) or self._longest(forced_preambles(each_pass), each_pass, spawn)
         found = find_preambles(each_pass)
-        if self._mode == "auto" or found[-1].is_listed:
+        if self._mode == "auto":
             return self._longest(found, each_pass, spawn)
-        hoisted, hope = self.hoister.choose(found, each_pass, spawn)
-        return hoisted or self._longest([each for each in found if each.is_listed], each_pass, spawn, 1 - hope)
+        listed = [each for each in found if each.is_listed]
+        may_hoist = listed != found and not listed[-1].has_library
+        hoisted, hope = self.hoister.choose(found, each_pass, spawn) if may_hoist else (None, 0)
+        return hoisted or self._longest(listed, each_pass, spawn, 1 - hope)
 
     def _longest(self, found: Sequence[Preamble], each_pass: Pass, spawn: Spawn, weight: float = 1) -> Choice | None:
         """The longest that fits, after making a longer one if that is due. This sighting counts for `weight`."""
@@ -50,8 +52,9 @@ class Chooser:
             elif best := library.if_it_serves(header, preamble, each_pass, spawn):
                 break
         base = best.header if best else None
-        # A project's own headers change often, so the first one leaves them out.
-        wanted = [key for key in unbuilt if weight and (base or preambles[key].is_listed)]
+        # A project's own headers change often and a library is dear, so the first one leaves them out.
+        light = {key for key, each in preambles.items() if each.is_listed and not each.has_library}
+        wanted = [key for key in unbuilt if weight and (base or key in light)]
         if any(map(store.is_claimed, wanted)):
             wanted = []  # a shorter one would be of no use once that is there
         if due := next((key for key in wanted if demand.is_due(key, base, store)), None):

@@ -35,7 +35,7 @@ def parsed_share(
     reached = includes.reached_from([line.header for line in preamble.lines if line.header] + list(preamble.forced[1:]))
     reached -= {path.lstrip("/") for path in base.snapshot.files}
     parsed = sum(_size(label) for label in reached if among is None or _path(label) in among)
-    return parsed / (base.size + parsed)
+    return parsed / (base.size + parsed) / (2 if preamble.has_library else 1)  # its examination takes twice as long
 
 
 def is_shared(key: str, source: str, store: Store) -> bool:

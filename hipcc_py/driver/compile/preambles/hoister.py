@@ -28,6 +28,8 @@ from .library import Choice, Library, fits, variants
 from .precompiled import KIND, Hoisting, key_for, load_hoisting
 from .trials import Declined, Trials
 
+_MOST_REFUSALS = 2  # in a row, after which no more preambles are examined under these flags
+
 
 class Hoister:
     def __init__(self, library: Library, store: Store, runner: Runner, siblings: Sequence[Pass]) -> None:
@@ -45,12 +47,14 @@ class Hoister:
         best, longer = self._known(found, listed, each_pass, spawn)
         if best:
             due = [key for key in longer if demand.is_due(key, best.header, self._store)]
+        elif self._refusals() >= _MOST_REFUSALS:
+            return None, 0
         else:
             due = [key for key, each in longer.items() if self._is_shared(each, each_pass)]
         if not due:
             return best and best._replace(longer=longer), 0.5 if longer and self._is_first_compile(each_pass) else 0
         hoistings = self._examined(longer[due[0]], listed, each_pass, spawn)
-        return self._choice(longer[due[0]], hoistings, each_pass, spawn) or best, 0 if all(hoistings) else 1
+        return self._choice(longer[due[0]], hoistings, each_pass, spawn) or best, 0 if _is_settled(hoistings) else 1
 
     def give_up(self, each_pass: Pass) -> None:
         """For this source alone."""
@@ -66,13 +70,17 @@ class Hoister:
         key = _source_key("compiled", each_pass)
         return self._store.get(KIND, key) is None and self._store.put(KIND, key, b"")
 
+    def _refusals(self) -> int:
+        return int(self._store.get(KIND, key_of("refusals", self._hosts[0].key)) or 0)
+
     def _known(
         self, found: Sequence[Preamble], listed: Preamble, each_pass: Pass, spawn: Spawn
     ) -> tuple[Choice | None, dict[str, Preamble]]:
         """What the longest examined preamble gives, and the longer ones that may give more."""
         longer: dict[str, Preamble] = {}
         for preamble in (each for each in reversed(found) if not each.is_listed):
-            if hoisting := self._load(key := self._key(preamble, each_pass)):
+            key = self._key(preamble, each_pass)
+            if hoisting := self._load(key) or self._load(self._key(preamble, self._hosts[0])):
                 choice = self._choice(preamble, self._examined(preamble, listed, each_pass, spawn), each_pass, spawn)
                 return choice, longer if hoisting.may_grow else {}
             longer[key] = preamble
@@ -81,23 +89,26 @@ class Hoister:
     def _choice(
         self, preamble: Preamble, hoistings: Sequence[Hoisting | None], each_pass: Pass, spawn: Spawn
     ) -> Choice | None:
-        own, host = hoistings
-        if own is None or host is None:
-            return None
-        if refusal := own.refusal or host.refusal or (own.own_text != host.own_text and "each side has other text"):
+        host, own = hoistings
+        refusal = next((each.refusal for each in hoistings if each and each.refusal), "")
+        if own and host and not refusal and own.own_text != host.own_text:
+            refusal = "the host and the device see other text before them"
+        if refusal:
             self._runner.timeline.remark(f"what {preamble.title} includes is not precompiled, as {refusal}")
             return None
-        if not fits(own.snapshot, preamble, each_pass) or not (choice := self._precompiled(own, each_pass, spawn)):
+        if not (own and host and fits(own.snapshot, preamble, each_pass)):
+            return None
+        if not (choice := self._precompiled(own, each_pass, spawn)):
             return None
         expected = [each.path for each in preamble.outer_headers] + [each.header for each in preamble.lines]
         return choice._replace(expected=list(filter(None, expected)), moved=own.instantiations + host.instantiations)
 
     def _examined(self, preamble: Preamble, listed: Preamble, each_pass: Pass, spawn: Spawn) -> list[Hoisting | None]:
-        """For this pass and the host's; None while another call is at it, unless we have done a share and so wait."""
-        passes, has_worked = [each_pass, self._hosts[0]], False
+        """For the host's pass and this one; None while another call is at it. Having done a share, we wait."""
+        passes, has_worked = [self._hosts[0], each_pass], False
         keys = [self._key(preamble, each) for each in passes]
         for key, each in zip(keys, passes, strict=True):
-            if self._load(key):
+            if self._load(key) or _is_settled(list(map(self._load, keys))):
                 continue
             with self._store.claim(key) as is_ours:
                 if is_ours and not self._load(key):
@@ -107,6 +118,8 @@ class Hoister:
                     hoisting = examine(clang, listed, self._store, partial(self._file_of, each, spawn))
                     if not hoisting.save(key, self._store):
                         raise Error("the cache cannot be written")
+                    refusals = self._refusals() + 1 if hoisting.refusal else 0
+                    self._store.put(KIND, key_of("refusals", self._hosts[0].key), b"%d" % refusals)
         for key in keys if has_worked else ():
             self._store.wait_for_claim(key)
         return list(map(self._load, keys))
@@ -133,6 +146,10 @@ class Hoister:
         with self._lock:
             self._loaded[key] = self._loaded.get(key) or load_hoisting(key, self._store)
             return self._loaded[key]
+
+
+def _is_settled(hoistings: Sequence[Hoisting | None]) -> bool:
+    return all(hoistings) or any(each and each.refusal for each in hoistings)
 
 
 def _source_key(subject: str, each_pass: Pass) -> str:

@@ -34,7 +34,7 @@ from .precompiled import Hoisting
 from .trials import Declined, Trials, contents_of
 
 _PREPROCESS = ("-E", "-dD")
-_LEAST_GAIN = 200_000  # bytes of preprocessed headers, which take about a tenth of a second
+LEAST_GAIN = 200_000  # bytes of preprocessed headers, which take about a tenth of a second
 _MOST_OWN_TEXT = 4 << 20
 _VERDICTS = "verdicts"
 
@@ -83,7 +83,7 @@ def _self_contained(stretches: Sequence[Stretch]) -> list[Stretch]:
 
 
 def _worthwhile(stretches: Sequence[Stretch], at_hand: Collection[str]) -> Sequence[Stretch]:
-    if sum(len(each.listed) for each in stretches if each.name not in at_hand) < _LEAST_GAIN:
+    if sum(len(each.listed) for each in stretches if each.name not in at_hand) < LEAST_GAIN:
         raise Declined("too few of them are independent of the project's text")
     return stretches
 

@@ -8,9 +8,9 @@ import random
 
 import pytest
 
-from hipcc_py.driver.compile.passes.toolchain_headers import LISTED
-from tests.support.cached_compiles import assert_same_with_cache
-from tests.support.toolchains import on_every_toolchain
+from hipcc_py.driver.compile.passes.toolchain_headers import LIBRARIES, LISTED
+from tests.support.cached_compiles import assert_same_with_cache, compile_once, last_report
+from tests.support.toolchains import ROCM_7, on_every_toolchain, on_toolchains
 
 SEEDS = range(int(os.environ.get("DIFFERENTIAL_SEEDS", 2)))
 
@@ -47,6 +47,12 @@ ERRORS = (
     "struct Odd {}; void wrong(std::vector<Odd> v) { std::sort(v.begin(), v.end()); }",
     "__global__ void wrong(int *p) { *p = std::string().size(); }",
 )
+USES = """
+    using namespace thrust::placeholders;
+    void twice(int *p) { thrust::transform(thrust::device, p, p + 9, p, _1 * 2); }
+    __global__ void sum(int *p) { *p = hipcub::BlockReduce<int, 64>().Sum(p[threadIdx.x]); }
+    __global__ void shuffle(int *p) { *p = rocprim::warp_shuffle_up(*p, 1); }
+"""
 NEEDED = ["hip/hip_runtime.h", "algorithm", "cassert", "string", "vector"]
 
 
@@ -86,5 +92,25 @@ def test_warm_cache_changes_nothing(box, seed):
     result, reused = assert_same_with_cache(box, flags, source="b.hip", eagerly=True)
     assert (result.status == 0 and reused) or is_fragile, result.diagnostics
 
+    box.write("include/late.h", "#pragma once\nstruct Late { int rank; };\n" + start)
+    box.write("d.hip", '#include "late.h"\n' + declarations(chance, 40))
+    if box.toolchain.major >= 19 and seed % 2 == (box.toolchain is not ROCM_7):  # each seed takes half a minute
+        assert_same_with_cache(box, flags, source="d.hip", eagerly=True)
+        assert "wrapper.h was precompiled" not in last_report(box)
+        assert "is not precompiled" not in last_report(box)
+
     box.write("c.hip", start + chance.choice(ERRORS))
     assert_same_with_cache(box, flags, source="c.hip")
+
+
+@on_toolchains(ROCM_7)
+def test_libraries_change_nothing(box):
+    box.variables["HIPCC_PY_CACHE"] = str(box.folder.parent / "cache")
+    box.write("first.hip", "")
+    box.write("a.hip", includes(["cstring", *NEEDED, *sorted(LIBRARIES)]) + declarations(random.Random(0), 1) + USES)
+    flags = "--offload-arch=gfx942 -O1 -MD -Wall"
+    compile_once(box, flags, "first.hip", eagerly=True)
+    result, reused = assert_same_with_cache(box, flags, eagerly=True)
+    assert (result.status, reused) == (0, 2)
+    assert "thrust/unique.h was precompiled" in last_report(box)
+    assert "not precompiled" not in last_report(box)

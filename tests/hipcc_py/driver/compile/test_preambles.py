@@ -1,18 +1,14 @@
 """With the cache and without it, a compile gives the same object, diagnostics and depfile."""
 
 import os
-import shutil
 
 import pytest
 
+from tests.support.cached_compiles import QUICK, WRAPPER, compile_once, precompiled, use_tiny_toolchain
 from tests.support.cached_compiles import assert_same_with_cache as check
-from tests.support.cached_compiles import compile_once
 from tests.support.sandbox import GFX90A, RDC
-from tests.support.toolchains import CLANG_15, CLANG_19, REPOSITORY, ROCM_7, on_every_toolchain, on_toolchains
+from tests.support.toolchains import CLANG_15, CLANG_19, ROCM_7, on_every_toolchain, on_toolchains
 
-# Clang forces a header of this name on every HIP file. A tiny one in its place makes each pass quick.
-WRAPPER = "system/__clang_hip_runtime_wrapper.h"
-QUICK = "-nogpuinc -nobuiltininc -Xclang -internal-isystem -Xclang system -include __clang_hip_runtime_wrapper.h -Wall"
 FLAGS = f"{QUICK} {GFX90A} -MD -MP -Ifirst -Iinc"
 KERNEL = "KERNEL(k) { *out = VALUE; }"
 
@@ -20,17 +16,9 @@ KERNEL = "KERNEL(k) { *out = VALUE; }"
 @pytest.fixture
 def project(box):
     """One that has its own headers precompiled too."""
-    tiny = REPOSITORY / "tests/support/tiny_hip.h"
-    (box / "system").mkdir()
-    shutil.copy(tiny, box / WRAPPER)
-    box.variables |= {"HIPCC_PY_CACHE": str(box.folder.parent / "cache"), "HIPCC_PY_PRECOMPILE": "auto"}
+    use_tiny_toolchain(box)
+    box.variables["HIPCC_PY_PRECOMPILE"] = "auto"
     return box
-
-
-def precompiled(box, header):
-    """How many precompiled headers hold this one."""
-    images = (box.folder.parent / "cache/v1/preambles").glob("*.pch")
-    return sum(header.encode() in path.read_bytes() for path in images)
 
 
 def padded(text):
@@ -66,6 +54,33 @@ def test_project_header_is_not_precompiled_by_default(project, option):
     project.write("a.hip", f"#include <{'a.h' if 'after' in option else 'vector'}>\n{KERNEL}")
     assert check(project, f"{QUICK} {GFX90A} {option}", times=2, eagerly=True)[1] == 2
     assert not precompiled(project, "of_the_project")
+
+
+@pytest.fixture
+def listed(project):
+    """A source that starts with a listed header, which has been precompiled with no flag of a project."""
+    del project.variables["HIPCC_PY_PRECOMPILE"]
+    project.write(
+        "system/map", "#pragma once\n#include <parts/size.h>\n#ifdef SEEN\nint seen();\n#endif\nint of_map();"
+    )
+    project.write("system/parts/size.h", "enum { SIZE = 1 };")
+    project.write("a.hip", "#include <map>\nKERNEL(k) { *out = SIZE + VALUE; }\n#ifdef SEEN\nauto f = seen;\n#endif")
+    assert check(project, f"{FLAGS} -DVALUE=1", eagerly=True)[1] == 2
+    return project
+
+
+@on_toolchains(CLANG_15, ROCM_7)
+def test_flags_that_the_headers_cannot_see_do_not_end_sharing(listed):
+    listed.write("other/parts/unrelated.h", "")
+    assert check(listed, f"{FLAGS} -DVALUE=2 -Dlib_EXPORTS -Iother -isystem more -iquote other")[1] == 2
+    assert precompiled(listed, "of_map") == 2
+
+
+@pytest.mark.parametrize("flag", ["-DSEEN", "-Ishadow", "-DVALUE=3", "-DPASTED=1 -D_KEPT=PASTED"])
+def test_flag_that_the_headers_can_see_gets_its_own(listed, flag):
+    listed.write("shadow/parts/size.h", "enum { SIZE = 2 };")
+    for eagerly in (False, True, True):
+        assert check(listed, f"{FLAGS} -DVALUE=1 {flag}", eagerly=eagerly)[0].status == 0
 
 
 def test_unknown_option_takes_the_plain_path(project):

@@ -18,13 +18,7 @@ _CLOSURE_TYPE = re.compile(rb'%"?class\.(\S*::)?anon\b')
 
 def counted_lambdas(module: IrModule, ir_with: Callable[[bytes], IrModule]) -> tuple[Lambda, ...] | None:
     """Those of the headers; None if one cannot be imitated. `ir_with` compiles text after the precompiled header."""
-    holders = [
-        re.sub(r"\[abi:\w+\]", "", demangle(each.name))
-        for each in module.variables.values()
-        if _CLOSURE_TYPE.match(each.value)
-        and b"comdat" not in each.value
-        and not each.name.startswith(("_ZZ", "__const"))
-    ]
+    holders = _holders(module)
     # A lambda that nothing calls has no function until its address is taken.
     uses = "".join(f"{{ auto taken = &decltype(::{name})::operator(); }}" for name in holders)
     taking = f'extern "C" __attribute__((host, device)) void __hipcc_py_lambdas() {{ {uses} }}'
@@ -32,6 +26,10 @@ def counted_lambdas(module: IrModule, ir_with: Callable[[bytes], IrModule]) -> t
     matches = [_CLOSURE.match(demangle(symbol)) for symbol in symbols if _is_counted(symbol)]
     found = {(each[1], each[2], int(each[3])) for each in matches if each}
     return tuple(sorted(found)) if all(matches) and len(found) >= len(holders) else None
+
+
+def has_counted_lambdas(module: IrModule) -> bool:
+    return bool(_holders(module)) or any(map(_is_counted, module.functions))
 
 
 def placeholders(lambdas: Iterable[Lambda]) -> bytes:
@@ -43,6 +41,17 @@ def placeholders(lambdas: Iterable[Lambda]) -> bytes:
             variable = f"static auto __hipcc_py_lambda{len(lines)} = []{parameters} {{}};"
             lines.append("".join(f"namespace {name} {{ " for name in names) + variable + " }" * len(names) + "\n")
     return "".join(lines).encode()
+
+
+def _holders(module: IrModule) -> list[str]:
+    """The variables of a namespace that hold a lambda."""
+    return [
+        re.sub(r"\[abi:\w+\]", "", demangle(each.name))
+        for each in module.variables.values()
+        if _CLOSURE_TYPE.match(each.value)
+        and b"comdat" not in each.value
+        and not each.name.startswith(("_ZZ", "__const"))
+    ]
 
 
 def _is_counted(symbol: str) -> bool:

@@ -9,6 +9,7 @@ from hipcc_py.bundler.host.offload_entries import ENTRY_PREFIX
 from hipcc_py.bundler.llvm.ir_text import IrModule
 
 from .initialisers import swapped_initialisers
+from .lambdas import has_counted_lambdas
 
 # It follows the headers, and shows the state in which their pragmas leave the compiler.
 PROBE = b"""
@@ -19,6 +20,7 @@ extern "C" __attribute__((host, device)) float __hipcc_py_probe(float a, float b
 """
 _PROBE = "__hipcc_py_probe"
 _ONLY_IF_USED = {b"internal", b"private", b"linkonce_odr", b"weak", b"available_externally"}
+_NAME_OF_SOURCE = re.compile(rb"\n(; ModuleID|source_filename) = .*|_GLOBAL__sub_I_[\w.]*")
 _NUMBERED = re.compile(rb",? ![\w.]+ !\d+|\n +(#dbg_|call void @llvm\.dbg).*|#\d+")
 
 
@@ -34,6 +36,18 @@ def differences(every_function: IrModule, precompiled: IrModule) -> Iterator[str
     unregistered &= precompiled.variables.keys()  # one that no generated code refers to needs no registration
     for name in sorted(unregistered | (_visible(every_function) - _visible(precompiled))):
         yield f"{demangle(name)} would be lost"
+
+
+def library_differences(
+    plain: IrModule, every_function: IrModule, precompiled: IrModule, is_for_device: bool
+) -> Iterator[str]:
+    """Nobody vouches for a library, so nothing may differ, and nothing may need mending."""
+    if _NAME_OF_SOURCE.sub(b"", plain.text) != _NAME_OF_SOURCE.sub(b"", precompiled.text):
+        yield "its definitions would come out otherwise"
+    if reminder_of_variables(every_function, is_for_device):
+        yield "its host code uses a device variable"
+    if has_counted_lambdas(every_function):
+        yield "it has a lambda outside any function"
 
 
 def reminder_of_variables(module: IrModule, is_for_device: bool) -> bytes:
