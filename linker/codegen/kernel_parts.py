@@ -13,6 +13,7 @@ from .symbol_graph import Unsplittable
 PART_SIZE = 20_000  # in instructions, which take about two seconds
 _MOST_PARTS = 16
 _CODE = Trait.KERNEL | Trait.FUNCTION
+_PRIVATE = Trait.LOCAL | Trait.LDS  # each kernel has its own LDS, whatever the linkage
 
 
 class Part(NamedTuple):
@@ -24,7 +25,7 @@ class Part(NamedTuple):
 def plan_parts(outline: Outline) -> list[Part]:
     _require_independent_kernels(outline)
     definitions = outline.definitions
-    public = [name for name, each in definitions.items() if not each.traits & Trait.LOCAL]
+    public = [name for name, each in definitions.items() if not each.traits & _PRIVATE]
     reaches = {name: _reach(outline, [name]) for name in public if definitions[name].traits & Trait.KERNEL}
     movable = {name: reach for name, reach in reaches.items() if all(_may_move(outline, each) for each in reach)}
     shares = [_reach(outline, [*(name for name in public if name not in movable), *outline.kept]) - movable.keys()]
@@ -59,14 +60,14 @@ def _reach(outline: Outline, roots: list[str]) -> set[str]:
             reached.add(name)
             named = *outline.definitions[name].calls, *outline.definitions[name].addresses
             known = ((each, outline.definitions[each].traits) for each in named if each in outline.definitions)
-            pending += (each for each, traits in known if traits & (Trait.LOCAL | Trait.LDS | _CODE))
+            pending += (each for each, traits in known if traits & (_PRIVATE | _CODE))
     return reached
 
 
 def _may_move(outline: Outline, name: str) -> bool:
     traits = outline.definitions[name].traits
-    is_copied = traits & Trait.LOCAL and traits & (Trait.FUNCTION | Trait.LDS | Trait.MERGEABLE)
-    return bool(is_copied or traits & Trait.KERNEL)
+    is_copied = traits & Trait.LOCAL and traits & (Trait.FUNCTION | Trait.MERGEABLE)
+    return bool(is_copied or traits & (Trait.KERNEL | Trait.LDS))
 
 
 def _part(outline: Outline, share: set[str]) -> Part:
@@ -74,5 +75,5 @@ def _part(outline: Outline, share: set[str]) -> Part:
     return Part(
         [name for name, traits in own.items() if traits & _CODE],
         [name for name, traits in own.items() if not traits & _CODE],
-        [name for name, traits in own.items() if not traits & Trait.LOCAL],
+        [name for name, traits in own.items() if not traits & _PRIVATE],
     )

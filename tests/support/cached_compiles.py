@@ -11,7 +11,10 @@ from tests.support.toolchains import REPOSITORY
 
 # Clang forces a header of this name on every HIP file. A tiny one in its place makes each pass quick.
 WRAPPER = "system/__clang_hip_runtime_wrapper.h"
-QUICK = "-nogpuinc -nobuiltininc -Xclang -internal-isystem -Xclang system -include __clang_hip_runtime_wrapper.h -Wall"
+QUICK = (
+    "-nogpuinc -nobuiltininc -nostdinc++ -Xclang -internal-isystem -Xclang system "
+    "-include __clang_hip_runtime_wrapper.h -Wall"
+)
 
 # A header is precompiled only once that has come to pay. This command does it at first sight.
 _AT_ONCE = """

@@ -38,6 +38,7 @@ class Hoister:
         self._hosts = [each for each in siblings if not each.is_for_device]
         self._loaded: dict[str, Hoisting | None] = {}
         self._lock = threading.Lock()
+        self._has_worked = False
 
     def choose(self, found: Sequence[Preamble], each_pass: Pass, spawn: Spawn) -> tuple[Choice | None, float]:
         """The hoisted headers, or else the hope that the next sources get them, and so need no others."""
@@ -105,22 +106,23 @@ class Hoister:
 
     def _examined(self, preamble: Preamble, listed: Preamble, each_pass: Pass, spawn: Spawn) -> list[Hoisting | None]:
         """For the host's pass and this one; None while another call is at it. Having done a share, we wait."""
-        passes, has_worked = [self._hosts[0], each_pass], False
+        passes = [self._hosts[0], each_pass]
         keys = [self._key(preamble, each) for each in passes]
         for key, each in zip(keys, passes, strict=True):
             if self._load(key) or _is_settled(list(map(self._load, keys))):
                 continue
             with self._store.claim(key) as is_ours:
+                self._has_worked |= is_ours
                 if is_ours and not self._load(key):
                     from .hoisting_check import examine
 
-                    clang, has_worked = Trials(preamble, each, spawn, self._runner.scratch_path), True
+                    clang = Trials(preamble, each, spawn, self._runner.scratch_path)
                     hoisting = examine(clang, listed, self._store, partial(self._file_of, each, spawn))
                     if not hoisting.save(key, self._store):
                         raise Error("the cache cannot be written")
                     refusals = self._refusals() + 1 if hoisting.refusal else 0
                     self._store.put(KIND, key_of("refusals", self._hosts[0].key), b"%d" % refusals)
-        for key in keys if has_worked else ():
+        for key in keys if self._has_worked else ():
             self._store.wait_for_claim(key)
         return list(map(self._load, keys))
 
