@@ -53,7 +53,8 @@ def rdc_link(peer: Tree, ours: Tree, rounds: int) -> Iterator[Row]:
         costs.setdefault("peer", []).append(peer.compile(*link))
         require_same_kernels(peer.folder / "prog", ours.folder / "prog")
     whole = median(costs.pop("peer"))
-    yield from (Row(f"rdc link of 13 units, {work}", whole, median(each)) for work, each in costs.items())
+    for work, each in costs.items():
+        yield Row(f"rdc link of 13 units, {work}", whole, median(each), ours.cached_megabytes())
 
 
 def many_units(peer: Tree, ours: Tree, rounds: int) -> Iterator[Row]:

@@ -31,6 +31,11 @@ class Row(NamedTuple):
     work: str
     peer: Cost
     ours: Cost
+    cached_megabytes: float
+
+    def __str__(self) -> str:
+        costs = " ".join(f"{cost.seconds:7.3f} s {cost.megabytes:4.0f} MB" for cost in (self.peer, self.ours))
+        return f"{self.work:56} {costs} {self.peer.seconds / self.ours.seconds:8.2f}x {self.cached_megabytes:4.0f} MB"
 
 
 @dataclass
@@ -58,6 +63,9 @@ class Tree:
 
     def names(self, pattern: str) -> list[str]:
         return sorted(path.name for path in self.folder.glob(pattern))
+
+    def cached_megabytes(self) -> float:
+        return sum(path.stat().st_size for path in (self.folder / "cache").rglob("*")) / 1e6
 
     def start_afresh(self, *patterns: str) -> None:
         """Empties the cache, and removes the files that match."""
@@ -88,7 +96,7 @@ def race(work: str, peer: Tree, ours: Tree, step: Callable[[Tree], Cost], rounds
     costs = [(step(peer), step(ours)) for _ in range(rounds)]
     if output:
         require_same_kernels(peer.folder / output, ours.folder / output)
-    return Row(work, *map(median, zip(*costs, strict=True)))
+    return Row(work, *map(median, zip(*costs, strict=True)), ours.cached_megabytes())
 
 
 def require_same_kernels(first: Path, second: Path) -> None:

@@ -1,18 +1,17 @@
 """Times `make -j2` of files from ggml, LAMMPS and rocThrust against hipcc 7.2, and checks that the kernels are equal.
 
-Run it as `scripts/current-rocm python -m benchmarks.real_projects`. The sources are Debian's: about 220 MB, once.
+`python -m benchmarks` runs this under `scripts/current-rocm`. The sources are Debian's: about 220 MB, once.
 """
 
 import argparse
 import shutil
-import statistics
 import subprocess
 import tempfile
-from dataclasses import replace
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.harness import DEBIAN_HIPCC, Cost, Tree, require_same_kernels
+from benchmarks.harness import DEBIAN_HIPCC, Cost, Row, Tree, median, require_same_kernels
 from tests.support import fat_binary
 from tests.support.sandbox import HIPCC_PY
 
@@ -24,7 +23,7 @@ sources="$apt -o Dir::Etc::SourceList=$PWD/sources.list -o Dir::Etc::SourceParts
 $apt update
 $sources update
 $sources source --download-only --tar-only ggml lammps rocthrust
-$apt download -t experimental libhipblas-dev libhipblas-common-dev librocblas-dev librocthrust-dev libkokkos-dev
+$apt download -t experimental libhipblas-dev libhipblas-common-dev librocblas-dev libkokkos-dev
 for package in *.deb; do dpkg -x "$package" .; done
 for name in ggml rocthrust; do tar xf ${name}_*.orig.tar.* -C $name --strip-components=1; done
 tar xf lammps_*.orig.tar.* -C lammps src
@@ -54,6 +53,11 @@ _GGML = Workload(
     "-O3 -std=c++17 -DNDEBUG -DGGML_USE_HIP -DGGML_HIP_NO_VMM -Iggml/include -Iggml/src --offload-arch=gfx1100",
     "ggml/src/ggml-cuda/common.cuh",
 )
+_GGML_50 = sorted(
+    f"{_GGML.names} add-id argsort binbcast conv-transpose-1d conv2d-dw conv2d-transpose convert count-equal "
+    "cross-entropy-loss cumsum diag fill gla mean mmid opt-step-adamw opt-step-sgd out-prod pad_reflect_1d roll set "
+    "set-rows softcap solve_tri ssm-conv ssm-scan sum tri tsembd wkv".split()
+)
 _LAMMPS = Workload(
     "lammps/src/KOKKOS/%_kokkos.cpp",
     "fix_nve fix_setforce fix_gravity fix_momentum compute_temp fix_viscous fix_enforce2d region_block",
@@ -68,6 +72,8 @@ WORKLOADS = {
     ),
     "ggml-header-edit": _GGML._replace(names="binbcast convert mmvf norm rope unary", is_edited=True),
     "ggml-one-file": _GGML._replace(names="mmvf", header=""),
+    "ggml-5-files": _GGML._replace(names=" ".join(_GGML_50[::10])),
+    "ggml-50-files": _GGML._replace(names=" ".join(_GGML_50)),
     "lammps": _LAMMPS,
     "lammps-debug": _LAMMPS._replace(flags=f"{_LAMMPS.flags} -O2 -g"),
     "thrust": Workload(
@@ -103,20 +109,26 @@ def build(tree: Tree, work: Workload, sources: Path) -> Cost:
         header.write_text(text)
 
 
-def measure(name: str, rounds: int, sources: Path, scratch: Path) -> None:
+def measure(name: str, rounds: int, sources: Path, scratch: Path) -> Iterator[Row]:
     work = WORKLOADS[name]
-    peer, ours = (Tree(Path(tempfile.mkdtemp(dir=scratch)), [str(each)]) for each in (DEBIAN_HIPCC, HIPCC_PY))
-    settings = {"by default": ours}
+    settings: dict[str, dict[str, str]] = {"hipcc": {}, "by default": {}}
     if work.header and not work.is_edited:
-        settings["header named"] = replace(ours, variables={"HIPCC_PY_PRECOMPILE": work.header})
-    times = statistics.median(build(peer, work, sources).seconds for _ in range(rounds))
-    for setting, tree in settings.items():
-        cost = sorted(build(tree, work, sources) for _ in range(rounds))[rounds // 2]
-        for each in (each for each in peer.names("*.o") if fat_binary.instructions(peer.folder / each)):
+        settings["header named"] = {"HIPCC_PY_PRECOMPILE": work.header}
+    trees = {
+        setting: Tree(Path(tempfile.mkdtemp(dir=scratch)), [str(HIPCC_PY if number else DEBIAN_HIPCC)], variables)
+        for number, (setting, variables) in enumerate(settings.items())
+    }
+    turns = [[build(tree, work, sources) for tree in trees.values()] for _ in range(rounds)]
+    costs = dict(zip(trees, map(median, zip(*turns, strict=True)), strict=True))
+    peer = trees.pop("hipcc")
+    for setting, tree in trees.items():
+        for each in (each for each in peer.names("*.o") if has_kernels(peer.folder / each)):
             require_same_kernels(peer.folder / each, tree.folder / each)
-        cached = sum(each.stat().st_size for each in (tree.folder / "cache").rglob("*")) / 1e6
-        figures = f"hipcc {times:.1f} s, hipcc-py {cost.seconds:.1f} s, {times / cost.seconds:.2f}x"
-        print(f"{name}, {setting}: {figures}; peak {cost.megabytes:.0f} MB, cache {cached:.0f} MB", flush=True)
+        yield Row(f"{name}, {setting}", costs["hipcc"], costs[setting], tree.cached_megabytes())
+
+
+def has_kernels(path: Path) -> bool:
+    return b".hip_fatbin" in path.read_bytes() and bool(fat_binary.instructions(path))
 
 
 def main() -> None:
@@ -128,7 +140,8 @@ def main() -> None:
     download(options.sources)
     with tempfile.TemporaryDirectory() as scratch:
         for name in options.only or WORKLOADS:
-            measure(name, max(1, options.rounds), options.sources, Path(scratch))
+            for row in measure(name, max(1, options.rounds), options.sources, Path(scratch)):
+                print(row, flush=True)
 
 
 if __name__ == "__main__":

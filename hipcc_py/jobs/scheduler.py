@@ -8,7 +8,6 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from functools import cached_property, partial
 
 from hipcc_py.console import environment, signals
@@ -24,6 +23,8 @@ _GRACE_SECONDS = 2
 _POLL_MILLISECONDS = 200  # a signal that comes just before the wait, or to another thread, does not end it
 _LAUNCHED_AT_ONCE = 16
 
+_Task = Callable[[], None]
+
 
 class Scheduler:
     def __init__(self, scratch_path: Callable[[str], str], timeline: Timeline) -> None:
@@ -34,7 +35,7 @@ class Scheduler:
         self._jobserver = make if isinstance(make, jobserver.Jobserver) else None
         self._allowed_by_make = make if isinstance(make, int) else None
         self._neighbours = Neighbours()
-        self._offered: deque[Callable[[], None]] = deque()  # by running jobs, for idle slots to help with
+        self._offered: deque[_Task] = deque()  # by running jobs, for idle slots to help with
         self.is_running = False
 
     @cached_property
@@ -70,8 +71,8 @@ class Scheduler:
             while graph.ready or workers.busy:
                 while (graph.ready or self._offered) and has_room() and take_token():
                     if not graph.ready:
-                        with suppress(IndexError):
-                            workers.start(next(helpers), self._offered.popleft())
+                        if task := _next_in(self._offered):
+                            workers.start(next(helpers), task)
                     elif (number := graph.next_to_start()) is not None:
                         workers.start(number, partial(self._perform, jobs[number]))
                 self._keep_tokens_for(0 if elsewhere else workers.busy)
@@ -97,11 +98,10 @@ class Scheduler:
                 finished.release()
 
         def work() -> None:
-            with suppress(IndexError):
-                while True:
-                    queue.popleft()()
+            while task := _next_in(queue):
+                task()
 
-        queue = deque[Callable[[], None]]() if elsewhere else self._offered
+        queue = deque[_Task]() if elsewhere else self._offered
         queue.extend(partial(do, number) for number in range(len(jobs)))
         for _ in range(1, min(len(jobs), self._asked_for or _LAUNCHED_AT_ONCE)) if elsewhere else ():
             threading.Thread(target=work, daemon=True).start()
@@ -122,6 +122,13 @@ class Scheduler:
         self._neighbours.announce(busy)
         if self._jobserver:
             self._jobserver.keep_only(max(0, busy - 1))
+
+
+def _next_in(queue: deque[_Task]) -> _Task | None:
+    try:
+        return queue.popleft()
+    except IndexError:  # another thread may have taken the last
+        return None
 
 
 class _Graph:

@@ -20,7 +20,7 @@ from hipcc_py.linker.interface.cache_keys import digest, key_of, stamp, tool_ide
 from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 from hipcc_py.linker.interface.llvm_options import is_plain_llvm_option
 
-from .families import LINK, Families
+from .families import LINK, Families, without_own_libraries
 from .passes.pass_line import Pass
 
 KIND, _NOISY = "objects", "noisy"
@@ -34,6 +34,8 @@ _READ_BY_FRONT_END = (
     "-foffload-include-binary",
 )
 _WRITES_OR_READS_MORE = re.compile(r"-(split-dwarf|opt-record|stack-usage|debug-info-kind|dwarf-debug|record-command)")
+_FROM_BACK_END = re.compile(rb"\[-W(pass-failed|frame-larger-than|backend-plugin|attribute-warning|inline-asm)")
+_KILLS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)  # no fault of the program
 _MOST_SEARCHED = 20
 HEAVY = 384 << 10  # bytes of bitcode, from which a back end takes several seconds
 
@@ -55,46 +57,56 @@ class BackEnd:
         self._tools = tools
 
     def run_pass(self, job: Job, front_end: FrontEnd, spawn: Spawn) -> Outcome:
-        line, output = Pass(job, "/", self._traits), job.value_of("-o") or ""
+        def run_whole() -> Outcome:
+            outcome = front_end(job, with_headers=self._families.is_worth_precompiling(job, spawn))
+            if not outcome.status and _FROM_BACK_END.search(outcome.stderr):
+                self._store.put(_NOISY, source, b"")
+            elif not outcome.status:
+                self._store.remove(_NOISY, source)
+            return outcome
+
+        line = Pass(job, "/", self._traits)
         source = key_of(line.key, os.path.abspath(line.source))
         if not self._can_split(line):
             return front_end(job)
-        if self._store.get(_NOISY, source) is not None or _silences_optimiser(line):
-            return front_end(job, with_headers=self._families.is_worth_precompiling(job, spawn))
-        module = self._runner.scratch_path("module.bc")
+        if _silences_optimiser(line):
+            return run_whole()
+        # One that has become quiet may now be in parts, and its object must not depend on what we remember.
+        outcome = run_whole() if self._store.get(_NOISY, source) is not None else None
+        if outcome and (outcome.status or _FROM_BACK_END.search(outcome.stderr)):
+            return outcome
+        if (split := self._run_split(line, front_end, spawn)) is None:
+            self._runner.timeline.remark("the back end has diagnostics, so its code is not cached")
+        return split or run_whole()
+
+    def _run_split(self, line: Pass, front_end: FrontEnd, spawn: Spawn) -> Outcome | None:
+        """None if the back end has something to say."""
+        job, output, module = line.job, line.job.value_of("-o") or "", self._runner.scratch_path("module.bc")
         argv = [word for each in job.argv for word in (_FRONT_END_ONLY if each == "-emit-obj" else [each])]
-        first = job._replace(argv=argv).with_value("-o", module)
-        outcome, libraries = self._families.run_front_end(first, front_end, spawn) or (front_end(first), [])
+        first, libraries = without_own_libraries(job._replace(argv=argv).with_value("-o", module))
+        outcome = self._families.run_front_end(first, front_end, spawn) or front_end(first)
         if outcome.status:
             return outcome
+
         command = _back_end_command(line) + [word for path in libraries for word in (LINK, path)]
-        in_parts = bool(self._tools) and line.is_for_device and os.path.getsize(module) >= self._heavy
-        key = key_of(
-            tool_identity(command[0]), command, list(map(stamp, libraries)), digest(map_file(module)), in_parts
-        )
+        tools = self._tools if line.is_for_device and os.path.getsize(module) >= self._heavy else None
+        key = key_of(tool_identity(command[0]), command, list(map(stamp, libraries)), digest(map_file(module)), tools)
         stored = self._store.get(KIND, key)
         self._runner.timeline.count("back ends", reused=stored is not None)
         if stored is not None:
             write_chunks(output, [stored])
             return outcome
+
         label = job.label.replace("compile", "generate code")
-        whole = Job([*command, "-o", output, "-x", "ir", module], label=label, ends_at_diagnostic=True)
-        generated = self._in_parts(whole, spawn) if in_parts else spawn(whole)
+        second = Job([*command, "-o", output, "-x", "ir", module], label=label, ends_at_diagnostic=True)
+        if tools:
+            from .in_parts import generate_in_parts
+
+        generated = generate_in_parts(second, tools, self._session, spawn) if tools else spawn(second)
         if generated == Outcome():
             self._store.put(KIND, key, map_file(output))
             return outcome
-        if generated.status in (-signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT):
-            return generated  # killed, and not by its own fault
-        self._runner.timeline.remark("the back end has diagnostics, so its code is not cached")
-        outcome = front_end(job, with_headers=self._families.is_worth_precompiling(job, spawn))
-        if not outcome.status:
-            self._store.put(_NOISY, source, b"")
-        return outcome
-
-    def _in_parts(self, whole: Job, spawn: Spawn) -> Outcome:
-        from .in_parts import generate_in_parts
-
-        return generate_in_parts(whole, self._tools or "", self._session, spawn)
+        return generated if -generated.status in _KILLS else None
 
     def _can_split(self, line: Pass) -> bool:
         if not ("-emit-obj" in line.own and self._traits.splits_passes_faithfully):

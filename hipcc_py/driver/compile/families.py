@@ -49,11 +49,6 @@ class _Preprocessed(NamedTuple):
     depfile: str
 
 
-class SharedFrontEnd(NamedTuple):
-    outcome: Outcome
-    libraries: list[str]  # those that the back end has to link
-
-
 class Families:
     """`passes` are those of one source. Their files do not matter."""
 
@@ -63,8 +58,8 @@ class Families:
         self._features, self._preprocessed = _Once[str](), _Once[_Preprocessed]()
         self._modules = _Once[tuple[Outcome, str]]()
 
-    def run_front_end(self, job: Job, run: Callable[[Job], Outcome], spawn: Spawn) -> SharedFrontEnd | None:
-        """None if the pass has to run its own."""
+    def run_front_end(self, job: Job, run: Callable[[Job], Outcome], spawn: Spawn) -> Outcome | None:
+        """None if the pass has to run its own. It must be `without_own_libraries`."""
         if not (family := self._family(job, spawn)):
             return None
         own, leader = job.value_of(_CPU) or "", self._leader(job, family, spawn)
@@ -72,16 +67,15 @@ class Families:
             self._keep_score(
                 job, any(self._leader(job.with_value(_CPU, each), family, spawn) != each for each in family)
             )
-        common, libraries = _without_own_libraries(job)
         outcome, module = self._modules.get(
-            _command_key(job) + leader, partial(self._generate, common.with_value(_CPU, leader), run)
+            _command_key(job) + leader, partial(self._generate, job.with_value(_CPU, leader), run)
         )
         if leader != own:
             outcome = outcome._replace(stderr=outcome.stderr.replace(_for(leader), _for(own)))
             if outcome.status or encode(leader) in outcome.stderr:
                 return None
         if outcome.status:
-            return SharedFrontEnd(outcome, libraries)
+            return outcome
         try:
             data = map_file(module)
             write_chunks(job.value_of("-o") or "", [data if leader == own else retargeted(data, leader, own)])
@@ -90,7 +84,7 @@ class Families:
         if depfile := job.value_of("-dependency-file"):
             write_chunks(depfile, [map_file(self._preprocess(job, spawn).depfile)])
         self._timeline.count("front ends", reused=leader != own)
-        return SharedFrontEnd(outcome, libraries)
+        return outcome
 
     def follows_another(self, job: Job, spawn: Spawn) -> bool:
         family = self._family(job, spawn)
@@ -170,12 +164,12 @@ class Families:
 def _command_key(job: Job) -> str:
     """What is equal for the passes of a family: the command without its files, and the processor's generation."""
     processor = job.value_of(_CPU) or ""
-    common = _without_own_libraries(job)[0].with_value(_CPU, processor[:-2]).with_value("-o", "")
+    common = without_own_libraries(job)[0].with_value(_CPU, processor[:-2]).with_value("-o", "")
     own = ("-emit-", "-disable-llvm-passes", "-fcolor-diagnostics")
     return key_of([word for word in common.with_value("-dependency-file", "").argv if not word.startswith(own)])
 
 
-def _without_own_libraries(job: Job) -> tuple[Job, list[str]]:
+def without_own_libraries(job: Job) -> tuple[Job, list[str]]:
     """The processor's library and those after it hold only constants, which a back end links as a front end would."""
     places = [place for place, word in enumerate(job.argv) if word == LINK]
     names = [os.path.basename(job.argv[place + 1]) for place in places]

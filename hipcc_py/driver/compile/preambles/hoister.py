@@ -45,17 +45,18 @@ class Hoister:
         if not (self._hosts and each_pass.traits.hoists_faithfully) or self._is_given_up(each_pass):
             return None, 0
         listed = [each for each in found if each.is_listed][-1]
-        best, longer = self._known(found, listed, each_pass, spawn)
+        known, longer = self._longest_known(found, each_pass)
+        best, hope = self._try(known, listed, each_pass, spawn) if known else (None, 0)
         if best:
-            due = [key for key in longer if demand.is_due(key, best.header, self._store)]
-        elif self._refusals() >= _MOST_REFUSALS:
-            return None, 0
+            due = [each for key, each in longer.items() if demand.is_due(key, best.header, self._store)]
+        elif hope or self._refusals() >= _MOST_REFUSALS:
+            return None, hope
         else:
-            due = [key for key, each in longer.items() if self._is_shared(each, each_pass)]
+            due = [each for each in longer.values() if self._is_shared(each, each_pass)]
         if not due:
             return best and best._replace(longer=longer), 0.5 if longer and self._is_first_compile(each_pass) else 0
-        hoistings = self._examined(longer[due[0]], listed, each_pass, spawn)
-        return self._choice(longer[due[0]], hoistings, each_pass, spawn) or best, 0 if _is_settled(hoistings) else 1
+        better, hope = self._try(due[0], listed, each_pass, spawn)
+        return better or best, hope
 
     def give_up(self, each_pass: Pass) -> None:
         """For this source alone."""
@@ -74,18 +75,19 @@ class Hoister:
     def _refusals(self) -> int:
         return int(self._store.get(KIND, key_of("refusals", self._hosts[0].key)) or 0)
 
-    def _known(
-        self, found: Sequence[Preamble], listed: Preamble, each_pass: Pass, spawn: Spawn
-    ) -> tuple[Choice | None, dict[str, Preamble]]:
-        """What the longest examined preamble gives, and the longer ones that may give more."""
+    def _longest_known(self, found: Sequence[Preamble], each_pass: Pass) -> tuple[Preamble | None, dict[str, Preamble]]:
+        """The longest preamble that has been examined, and the longer ones that may give more."""
         longer: dict[str, Preamble] = {}
         for preamble in (each for each in reversed(found) if not each.is_listed):
             key = self._key(preamble, each_pass)
             if hoisting := self._load(key) or self._load(self._key(preamble, self._hosts[0])):
-                choice = self._choice(preamble, self._examined(preamble, listed, each_pass, spawn), each_pass, spawn)
-                return choice, longer if hoisting.may_grow else {}
+                return preamble, longer if hoisting.may_grow else {}
             longer[key] = preamble
         return None, longer
+
+    def _try(self, preamble: Preamble, listed: Preamble, each_pass: Pass, spawn: Spawn) -> tuple[Choice | None, float]:
+        hoistings = self._examined(preamble, listed, each_pass, spawn)
+        return self._choice(preamble, hoistings, each_pass, spawn), 0 if _is_settled(hoistings) else 1
 
     def _choice(
         self, preamble: Preamble, hoistings: Sequence[Hoisting | None], each_pass: Pass, spawn: Spawn

@@ -55,6 +55,8 @@ class Preambles:
         each_pass = self._read(job)
         choice, outcome, suspects = None, None, set[str]()
         try:
+            if not with_headers:
+                raise _Unfit("this target seldom needs a front end of its own")
             if obstacle := each_pass.obstacle(allow_debug=self._is_vouched_for):
                 raise _Unfit(obstacle)
             if choice := self._chooser.choose(each_pass, spawn):
