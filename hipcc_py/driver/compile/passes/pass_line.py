@@ -92,10 +92,11 @@ class Pass:
         folders = [(option, value) for option, value in pairs if option in _FOLDER_OPTIONS]
         folders = [pair for pair in folders if not is_searched_for_toolchain(pair[1])]
         # A name that stands twice may be redefined, or be part of a macro that stays.
-        uses = Counter(re.findall(r"\w+", " ".join(word for word in self.shared if "/" not in word or "=" in word)))
+        settings = [value for option, value in pairs if option in ("-D", "-U")]
+        settings += [word[2:] for word in self.shared if word.startswith(("-D", "-U"))]
+        uses = Counter(re.findall(r"\w+", " ".join(settings)))
         macros = [(option, value) for option, value in pairs if option == "-D" and _PROJECT_MACRO.fullmatch(value)]
-        is_plain = not any(word.startswith(("-U", "-D")) and word != "-D" for word in self.shared)
-        return folders + [pair for pair in macros if is_plain and uses[pair[1].partition("=")[0]] == 1]
+        return folders + [pair for pair in macros if uses[pair[1].partition("=")[0]] == 1]
 
     @cached_property
     def narrowed(self) -> "Pass":

@@ -46,11 +46,7 @@ class Preambles:
         self._chooser = Chooser(store, runner, mode, list(map(self._read, siblings)), is_spared)
 
     def run_pass(self, job: Job, spawn: Spawn, with_headers: bool = True) -> Outcome:
-        if (
-            self._mode == "off"
-            or not with_headers
-            or not (self._is_vouched_for or self._toolchain.traits.precompiles_faithfully)
-        ):
+        if self._mode == "off" or not (self._is_vouched_for or self._toolchain.traits.precompiles_faithfully):
             return spawn(job)
         each_pass = self._read(job)
         choice, outcome, suspects = None, None, set[str]()
