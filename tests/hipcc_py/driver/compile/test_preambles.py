@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.support.cached_compiles import QUICK, WRAPPER, compile_once, precompiled, use_tiny_toolchain
+from tests.support.cached_compiles import QUICK, WRAPPER, compile_once, last_report, precompiled, use_tiny_toolchain
 from tests.support.cached_compiles import assert_same_with_cache as check
 from tests.support.sandbox import GFX90A, RDC
 from tests.support.toolchains import CLANG_15, CLANG_19, ROCM_7, on_every_toolchain, on_toolchains
@@ -119,7 +119,8 @@ def test_change_around_a_precompiled_header_is_noticed(project, name, text):
 
 def test_changed_flag_and_new_compiler_are_noticed(project):
     warm_up(project, "#ifndef VALUE\n#define VALUE __clang_major__\n#endif")
-    assert check(project, f"{FLAGS} -DVALUE=3")[1] == 0
+    check(project, f"{FLAGS} -DVALUE=3")
+    assert "a.h was precompiled" not in last_report(project)
     project.variables |= CLANG_19.build_variables
     assert check(project, FLAGS)[1] == 0
 
