@@ -6,16 +6,19 @@ as precompiling it would take, with bytes of headers standing in for time.
 
 import os
 from collections.abc import Container
+from functools import cache
 
 from hipcc_py.cache.store import Store
 from hipcc_py.driver.compile.passes.pass_line import Pass
 from hipcc_py.linker.interface.cache_keys import key_of
+from hipcc_py.toolchain.layouts import listing
 
 from .candidates import Preamble
 from .include_graph import IncludeGraph
 from .precompiled import PrecompiledHeader
 
 _KIND = "demand"
+_SOURCES_THAT_PAY = 8  # hoisting costs what it saves this many
 
 
 def is_due(key: str, base: PrecompiledHeader | None, store: Store) -> bool:
@@ -39,11 +42,19 @@ def parsed_share(
 
 
 def is_shared(key: str, source: str, store: Store) -> bool:
-    """Note that a source starts with a preamble, and tell whether another has."""
-    earlier, path = store.get(_KIND, key), os.fsencode(os.path.abspath(source))
-    if earlier not in (path, b""):
-        store.put(_KIND, key, path if earlier is None else b"")
-    return earlier not in (path, None)
+    """Note that a source starts with a preamble, and tell whether enough have for hoisting to be likely to pay."""
+    sources, path = (store.get(_KIND, key) or b"").split(b"\0")[1:], os.fsencode(os.path.abspath(source))
+    if path not in sources and len(sources) < _SOURCES_THAT_PAY:
+        sources.append(path)
+        store.put(_KIND, key, b"\0".join([b"", *sources]))
+    return len(sources) >= (2 if has_many_neighbours(source) else _SOURCES_THAT_PAY)
+
+
+@cache
+def has_many_neighbours(source: str) -> bool:
+    """A build does not say how many sources it has, but their folder gives a hint."""
+    suffix = os.path.splitext(source)[1]
+    return sum(name.endswith(suffix) for name in listing(os.path.dirname(source) or ".")) >= 2 * _SOURCES_THAT_PAY
 
 
 def heaviest_include(includes: IncludeGraph, base: PrecompiledHeader, each_pass: Pass) -> str | None:

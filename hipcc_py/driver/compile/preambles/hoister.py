@@ -6,8 +6,8 @@
     int rank(const Tensor &);                     the source, from its first line: the two includes now do nothing
     #include <hip/hip_fp16.h>
 
-No text of the project is precompiled. Checking that the order does not matter costs several passes, so it is done once
-two sources have started with the same preamble.
+No text of the project is precompiled. Checking that the order does not matter costs several passes, so it waits until
+several sources have started with the same preamble.
 """
 
 import os
@@ -54,7 +54,8 @@ class Hoister:
         else:
             due = [each for each in longer.values() if self._is_shared(each, each_pass)]
         if not due:
-            return best and best._replace(longer=longer), 0.5 if longer and self._is_first_compile(each_pass) else 0
+            is_near = longer and demand.has_many_neighbours(each_pass.source) and self._is_first_compile(each_pass)
+            return best and best._replace(longer=longer), 0.5 if is_near else 0
         better, hope = self._try(due[0], listed, each_pass, spawn)
         return better or best, hope
 

@@ -84,11 +84,14 @@ def test_independent_header_is_precompiled_without_the_projects_text(box):
 
 
 @on_toolchains(ROCM_7)
-def test_second_source_pays_and_an_edit_is_noticed(box):
+def test_second_source_of_many_pays_and_an_edit_is_noticed(box):
     write(box, OWN, "int pick(int);" + "".join(f"int padding{number}(int, int, int);\n" for number in range(8000)))
     box.write("b.hip", (box / "a.hip").read_text())
-    compile_once(box, FLAGS, "a.hip")
-    assert not precompiled(box, "of_map")
+    for source in ("a.hip", "b.hip"):
+        compile_once(box, FLAGS, source)
+    assert not precompiled(box, "of_map"), "a small project would lose by it"
+    for number in range(20):
+        box.write(f"more{number}.hip", "")
     assert_same_with_cache(box, FLAGS, source="b.hip")
     assert precompiled(box, "of_map") == 2
     box.write("own.h", "#pragma once\nint f() { return pick(1); }\n#include <map>")
