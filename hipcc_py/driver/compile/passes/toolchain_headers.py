@@ -12,6 +12,10 @@ _CXX = (
     "string string_view thread tuple type_traits unordered_map unordered_set utility variant vector"
 ).split()
 _HIP = "runtime runtime_api fp16 bf16 bfloat16 complex vector_types math_constants cooperative_groups".split()
+_PRIM = (
+    "rocprim block/block_load block/block_radix_sort block/block_reduce block/block_scan block/block_store "
+    "device/device_merge_sort device/device_radix_sort device/device_reduce device/device_scan device/device_select"
+).split()
 _THRUST = (
     "copy count device_ptr device_vector execution_policy extrema fill for_each functional gather generate host_vector "
     "inner_product reduce remove scan sequence sort transform transform_reduce tuple unique iterator/constant_iterator "
@@ -21,7 +25,7 @@ _THRUST = (
 STANDARD = frozenset((*(f"{name}.h" for name in _C), *(f"c{name}" for name in _C), *_CXX))
 LISTED = STANDARD | {f"hip/hip_{name}.h" for name in _HIP}
 # These change with every release, so each precompiled header of theirs is also compared with a plain parse.
-LIBRARIES = frozenset(("rocprim/rocprim.hpp", "hipcub/hipcub.hpp", *(f"thrust/{name}.h" for name in _THRUST)))
+LIBRARIES = {"hipcub/hipcub.hpp", *(f"rocprim/{name}.hpp" for name in _PRIM), *(f"thrust/{name}.h" for name in _THRUST)}
 _LANDMARKS = ("hip/hip_runtime.h", "hip/hip_version.h", "include/cuda_wrappers", "cmath", "math.h", "bits")
 
 
