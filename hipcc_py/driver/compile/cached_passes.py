@@ -1,4 +1,4 @@
-"""Runs the passes of one source with all that the cache offers: precompiled headers, and generated code."""
+"""Runs the passes of one source with their shortcuts: precompiled headers, shared front ends, and back ends apart."""
 
 import os
 from collections.abc import Sequence
@@ -18,6 +18,7 @@ from .preambles.use import Preambles
 
 class CachedPasses:
     def __init__(self, steps: Sequence[Step], precompile: str, tools: str | None, session: Session) -> None:
+        # With no cache, a store that keeps nothing serves.
         store, precompile = (session.cache, precompile) if session.cache else (Store(os.devnull, limit=0), "off")
         runner, toolchain = session.runner, session.toolchain
         siblings = [Job(step.argv) for step in steps if step.is_pass]

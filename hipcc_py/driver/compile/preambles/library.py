@@ -28,6 +28,10 @@ class Choice(NamedTuple):
     longer: Mapping[str, Preamble] = {}  # what the pass parses that could be precompiled too, by key
     moved: Sequence[str] = ()  # symbols that only a pass without hoisting puts in their place
 
+    @property
+    def watched(self) -> tuple[str, ...]:
+        return *self.header.watched, *self.moved
+
 
 class Library:
     """`mode` is "toolchain", "auto", or the header that the passes include last. `siblings` are all passes."""

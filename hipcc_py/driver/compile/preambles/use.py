@@ -1,5 +1,6 @@
 """Runs a pass with the best precompiled header that there is, so that nothing but its time shows the difference."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from hipcc_py.bundler.base.binary import encode, map_file
@@ -74,7 +75,6 @@ class Preambles:
 
     def _run_with(self, choice: Choice, each_pass: Pass, spawn: Spawn) -> Outcome:
         job, header, preamble, dot = each_pass.job, choice.header, choice.preamble, self._scratch_path("includes.dot")
-        watched = (*header.watched, *choice.moved)
         argv = [*each_pass.shared, *each_pass.own, "-include-pch", self._store.path(KIND, header.file_name)]
         if reminder := header.reminder + choice.lambdas:
             write_chunks(path := self._scratch_path(f"uses-{SOURCE}"), [b"#pragma clang system_header\n", reminder])
@@ -82,7 +82,7 @@ class Preambles:
         argv += [word for path in each_pass.forced[len(preamble.forced) :] for word in ("-include", path)]
         argv += [f"-preamble-bytes={preamble.skip},1"] if preamble.skip else []
         argv += [
-            *lost_errors.watching(() if each_pass.is_front_end_only else watched),
+            *lost_errors.watching(() if each_pass.is_front_end_only else choice.watched),
             "-dependency-dot",
             dot,
             *job.argv[-3:],
@@ -90,18 +90,7 @@ class Preambles:
         outcome = spawn(job._replace(argv=argv))
         if outcome.status < 0 and not outcome.stderr:
             return outcome  # killed, and not by its own fault
-        generated = lost_errors.generated(outcome.stderr)
-        if each_pass.is_front_end_only and not outcome.status:
-            generated = bitcode.names_among(map_file(job.value_of("-o") or ""), watched)
-        moved = generated.intersection(choice.moved)
-        if choice.moved and not (each_pass.is_front_end_only or outcome.status):  # a variable is not printed
-            output = bytes(map_file(job.value_of("-o") or ""))
-            moved.update(name for name in choice.moved if encode(name) in output)
-        if moved:
-            self._chooser.hoister.give_up(each_pass)
-            raise _Unfit(f"{min(moved)} could come out in another place")
-        if generated:
-            raise _Unfit(f"{min(generated)} may hold an error that clang does not save", generated)
+        self._refuse_watched(choice, each_pass, outcome)
         if outcome.status:
             raise _Unfit("the pass failed")
 
@@ -127,6 +116,20 @@ class Preambles:
             if share := demand.parsed_share(longer, header, includes, among):
                 demand.credit(key, header, share, self._store)
         return outcome._replace(stderr=stderr)
+
+    def _refuse_watched(self, choice: Choice, each_pass: Pass, outcome: Outcome) -> None:
+        generated, moved = lost_errors.generated(outcome.stderr), set[str]()
+        if not outcome.status:
+            output = map_file(each_pass.job.value_of("-o") or "")
+            if each_pass.is_front_end_only:
+                generated = bitcode.names_among(output, choice.watched)
+            else:  # variables are not printed
+                moved = {name for name in choice.moved if re.search(re.escape(encode(name)), output)}
+        if moved := moved | generated.intersection(choice.moved):
+            self._chooser.hoister.give_up(each_pass)
+            raise _Unfit(f"{min(moved)} could come out in another place")
+        if generated:
+            raise _Unfit(f"{min(generated)} may hold an error that clang does not save", generated)
 
     def _suggest_header(self, includes: IncludeGraph, header: PrecompiledHeader, each_pass: Pass) -> None:
         if not each_pass.is_for_device and (best := demand.heaviest_include(includes, header, each_pass)):
