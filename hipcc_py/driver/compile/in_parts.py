@@ -64,7 +64,13 @@ def _cut(part: Part, module: str, optimised: str, tools: str, _: Job, spawn: Spa
     names = [*(f"--func={name}" for name in part.functions), *(f"--glob={name}" for name in part.variables)]
     write_chunks(public := f"{module}.public", [encode(f"{name}\n") for name in part.public])
     extract = [f"{tools}/llvm-extract", _KEEP_USES, *names, optimised, "-o", extracted := f"{module}.extracted"]
-    internalize = [f"{tools}/opt", _KEEP_USES, "-passes=internalize", f"-internalize-public-api-file={public}"]
+    internalize = [
+        f"{tools}/opt",
+        _KEEP_USES,
+        "--disable-verify",
+        "-passes=internalize",
+        f"-internalize-public-api-file={public}",
+    ]
     outcome = spawn(Job(extract, label="cut out a part"))
     return outcome if outcome.status else spawn(Job([*internalize, extracted, "-o", module], label="cut out a part"))
 

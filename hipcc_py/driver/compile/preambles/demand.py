@@ -41,13 +41,13 @@ def parsed_share(
     return parsed / (base.size + parsed) / (2 if preamble.has_library else 1)  # its examination takes twice as long
 
 
-def is_shared(key: str, source: str, store: Store) -> bool:
+def is_shared(key: str, source: str, expects_many: bool, store: Store) -> bool:
     """Note that a source starts with a preamble, and tell whether enough have for hoisting to be likely to pay."""
     sources, path = (store.get(_KIND, key) or b"").split(b"\0")[1:], os.fsencode(os.path.abspath(source))
     if path not in sources and len(sources) < _SOURCES_THAT_PAY:
         sources.append(path)
         store.put(_KIND, key, b"\0".join([b"", *sources]))
-    return len(sources) >= (2 if has_many_neighbours(source) else _SOURCES_THAT_PAY)
+    return len(sources) >= (2 if expects_many else _SOURCES_THAT_PAY)
 
 
 @cache

@@ -54,7 +54,7 @@ class Hoister:
         else:
             due = [each for each in longer.values() if self._is_shared(each, each_pass)]
         if not due:
-            is_near = longer and demand.has_many_neighbours(each_pass.source) and self._is_first_compile(each_pass)
+            is_near = longer and self._expects_many(each_pass) and self._is_first_compile(each_pass)
             return best and best._replace(longer=longer), 0.5 if is_near else 0
         better, hope = self._try(due[0], listed, each_pass, spawn)
         return better or best, hope
@@ -67,14 +67,24 @@ class Hoister:
         return self._store.get(KIND, _source_key("not hoisted", each_pass)) is not None
 
     def _is_shared(self, preamble: Preamble, each_pass: Pass) -> bool:
-        return demand.is_shared(self._key(preamble, self._hosts[0]), each_pass.source, self._store)
+        key = self._key(preamble, self._hosts[0])
+        return demand.is_shared(key, each_pass.source, self._expects_many(each_pass), self._store)
+
+    def _expects_many(self, each_pass: Pass) -> bool:
+        """A large folder speaks for its first shared preamble alone: the others are those of its odd files."""
+        is_first = self._store.get(KIND, self._refusals_key) != b"0"  # as a success leaves it
+        return is_first and demand.has_many_neighbours(each_pass.source)
 
     def _is_first_compile(self, each_pass: Pass) -> bool:
         key = _source_key("compiled", each_pass)
         return self._store.get(KIND, key) is None and self._store.put(KIND, key, b"")
 
+    @property
+    def _refusals_key(self) -> str:
+        return key_of("refusals", self._hosts[0].key)
+
     def _refusals(self) -> int:
-        return int(self._store.get(KIND, key_of("refusals", self._hosts[0].key)) or 0)
+        return int(self._store.get(KIND, self._refusals_key) or 0)
 
     def _longest_known(self, found: Sequence[Preamble], each_pass: Pass) -> tuple[Preamble | None, dict[str, Preamble]]:
         """The longest preamble that has been examined, and the longer ones that may give more."""
@@ -124,7 +134,7 @@ class Hoister:
                     if not hoisting.save(key, self._store):
                         raise Error("the cache cannot be written")
                     refusals = self._refusals() + 1 if hoisting.refusal else 0
-                    self._store.put(KIND, key_of("refusals", self._hosts[0].key), b"%d" % refusals)
+                    self._store.put(KIND, self._refusals_key, b"%d" % refusals)
         for key in keys if self._has_worked else ():
             self._store.wait_for_claim(key)
         return list(map(self._load, keys))
