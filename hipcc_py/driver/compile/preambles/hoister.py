@@ -38,7 +38,7 @@ class Hoister:
         self._hosts = [each for each in siblings if not each.is_for_device]
         self._loaded: dict[str, Hoisting | None] = {}
         self._lock = threading.Lock()
-        self._has_worked = False
+        self._examined_here: set[str] = set()
 
     def choose(self, found: Sequence[Preamble], each_pass: Pass, spawn: Spawn) -> tuple[Choice | None, float]:
         """The hoisted headers, or else the hope that the next sources get them, and so need no others."""
@@ -54,8 +54,7 @@ class Hoister:
         else:
             due = [each for each in longer.values() if self._is_shared(each, each_pass)]
         if not due:
-            is_near = longer and self._expects_many(each_pass) and self._is_first_compile(each_pass)
-            return best and best._replace(longer=longer), 0.5 if is_near else 0
+            return (best._replace(longer=longer), 0) if best else (None, self._hope(each_pass) if longer else 0)
         better, hope = self._try(due[0], listed, each_pass, spawn)
         return better or best, hope
 
@@ -72,12 +71,18 @@ class Hoister:
 
     def _expects_many(self, each_pass: Pass) -> bool:
         """A large folder speaks for its first shared preamble alone: the others are those of its odd files."""
-        is_first = self._store.get(KIND, self._refusals_key) != b"0"  # as a success leaves it
-        return is_first and demand.has_many_neighbours(each_pass.source)
+        return not self._has_hoisted() and demand.has_many_neighbours(each_pass.source)
 
-    def _is_first_compile(self, each_pass: Pass) -> bool:
+    def _hope(self, each_pass: Pass) -> float:
+        """How likely it is that few sources will be left without hoisting."""
         key = _source_key("compiled", each_pass)
-        return self._store.get(KIND, key) is None and self._store.put(KIND, key, b"")
+        if self._store.get(KIND, key) is not None or not demand.has_many_neighbours(each_pass.source):
+            return 0
+        self._store.put(KIND, key, b"")
+        return 0.75 if self._has_hoisted() else 0.5
+
+    def _has_hoisted(self) -> bool:
+        return self._store.get(KIND, self._refusals_key) == b"0"
 
     @property
     def _refusals_key(self) -> str:
@@ -118,14 +123,14 @@ class Hoister:
         return choice._replace(expected=list(filter(None, expected)), moved=own.instantiations + host.instantiations)
 
     def _examined(self, preamble: Preamble, listed: Preamble, each_pass: Pass, spawn: Spawn) -> list[Hoisting | None]:
-        """For the host's pass and this one; None while another call is at it. Having done a share, we wait."""
+        """For the host's pass and this; None while another call is at it. Having done a share, we wait a little."""
         passes = [self._hosts[0], each_pass]
         keys = [self._key(preamble, each) for each in passes]
         for key, each in zip(keys, passes, strict=True):
             if self._load(key) or _is_settled(list(map(self._load, keys))):
                 continue
             with self._store.claim(key) as is_ours:
-                self._has_worked |= is_ours
+                self._examined_here.update([key] * is_ours)
                 if is_ours and not self._load(key):
                     from .hoisting_check import examine
 
@@ -135,8 +140,8 @@ class Hoister:
                         raise Error("the cache cannot be written")
                     refusals = self._refusals() + 1 if hoisting.refusal else 0
                     self._store.put(KIND, self._refusals_key, b"%d" % refusals)
-        for key in keys if self._has_worked else ():
-            self._store.wait_for_claim(key)
+        for key in keys if self._examined_here else ():
+            self._store.wait_for_claim(key, briefly=key not in self._examined_here)
         return list(map(self._load, keys))
 
     def _file_of(self, each_pass: Pass, spawn: Spawn, hoisting: Hoisting) -> str:
