@@ -138,8 +138,9 @@ class Hoister:
                     hoisting = examine(clang, listed, self._store, partial(self._file_of, each, spawn))
                     if not hoisting.save(key, self._store):
                         raise Error("the cache cannot be written")
-                    refusals = self._refusals() + 1 if hoisting.refusal else 0
-                    self._store.put(KIND, self._refusals_key, b"%d" % refusals)
+                    if not each.is_for_device:  # so that a preamble counts once
+                        refusals = self._refusals() + 1 if hoisting.refusal else 0
+                        self._store.put(KIND, self._refusals_key, b"%d" % refusals)
         for key in keys if self._examined_here else ():
             self._store.wait_for_claim(key, briefly=key not in self._examined_here)
         return list(map(self._load, keys))

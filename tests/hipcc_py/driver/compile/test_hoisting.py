@@ -43,6 +43,7 @@ DEPENDENT = {
         "struct Any { Any(dim3); }; int operator+(Any, int); inline int f() { return dim3() + 1; }",
         "int g() { return f(); }",
     ),
+    "name-like-a-flag": ("int used(int);", "int used(long); inline int f() { return used(1); }", "auto g = f;"),
     "using-directive": (
         "namespace own { int pick(int); } using namespace own;",
         "inline int f() { return pick(1); }",

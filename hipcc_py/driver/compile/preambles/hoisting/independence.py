@@ -26,6 +26,7 @@ _PLAIN = frozenset(
     b"Typedef TypeAlias TypeAliasTemplate CXXRecord ClassTemplate Function FunctionTemplate Var VarTemplate "
     b"Enum EnumConstant Namespace LinkageSpec StaticAssert Empty".split()
 )
+_ALWAYS_NAMED = (b"Function", b"FunctionTemplate", b"Var", b"Typedef", b"TypeAlias", b"EnumConstant")
 _NOT_NAMES = frozenset(b"used referenced implicit constexpr struct class union definition C++ nested".split())
 
 
@@ -80,5 +81,6 @@ def _at_file_scope(tree: bytes) -> Iterator[tuple[bytes, set[bytes]]]:
             visible_to = depth + (kind == b"LinkageSpec" or (kind == b"Enum" and not re.search(rb" class \w", rest)))
         elif not rest.startswith(b" parent "):  # as a friend, or a struct that a member is the first to name
             continue
-        name = _NAME.search(rest)
-        yield kind, set(name[1].split()) - _NOT_NAMES if name else {b"void"}
+        # The name is the last word before the type. If it cannot be told, we take one that every header has.
+        words = name[1].split() if (name := _NAME.search(rest)) else [b"void"]
+        yield kind, set(words).difference(_NOT_NAMES).union(words[-1:] if kind in _ALWAYS_NAMED else ())
