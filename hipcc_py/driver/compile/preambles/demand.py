@@ -17,7 +17,7 @@ from .candidates import Preamble
 from .include_graph import IncludeGraph
 from .precompiled import PrecompiledHeader
 
-_KIND = "demand"
+_KIND, _SHARED = "demand", b"shared"
 _SOURCES_THAT_PAY = 8  # hoisting costs what it saves this many
 
 
@@ -43,11 +43,13 @@ def parsed_share(
 
 def is_shared(key: str, source: str, expects_many: bool, store: Store) -> bool:
     """Note that a source starts with a preamble, and tell whether enough have for hoisting to be likely to pay."""
-    sources, path = (store.get(_KIND, key) or b"").split(b"\0")[1:], os.fsencode(os.path.abspath(source))
-    if path not in sources and len(sources) < _SOURCES_THAT_PAY:
-        sources.append(path)
-        store.put(_KIND, key, b"\0".join([b"", *sources]))
-    return len(sources) >= (2 if expects_many else _SOURCES_THAT_PAY)
+    noted, path = store.get(_KIND, key) or b"", os.fsencode(os.path.abspath(source))
+    if noted == _SHARED:
+        return True  # also after an edit of the preamble, when the check is cheap
+    sources = {*noted.split(b"\0"), path} - {b""}
+    is_enough = len(sources) >= (2 if expects_many else _SOURCES_THAT_PAY)
+    store.put(_KIND, key, _SHARED if is_enough else b"\0".join(sources))
+    return is_enough
 
 
 @cache
