@@ -38,7 +38,8 @@ class Hoister:
         self._hosts = [each for each in siblings if not each.is_for_device]
         self._loaded: dict[str, Hoisting | None] = {}
         self._lock = threading.Lock()
-        self._examined_here: set[str] = set()
+        self._examining: dict[str, threading.Lock] = {}
+        self._has_worked = False
 
     def choose(self, found: Sequence[Preamble], each_pass: Pass, spawn: Spawn) -> tuple[Choice | None, float]:
         """The hoisted headers, or else the hope that the next sources get them, and so need no others."""
@@ -126,24 +127,31 @@ class Hoister:
         """For the host's pass and this; None while another call is at it. Having done a share, we wait a little."""
         passes = [self._hosts[0], each_pass]
         keys = [self._key(preamble, each) for each in passes]
-        for key, each in zip(keys, passes, strict=True):
-            if self._load(key) or _is_settled(list(map(self._load, keys))):
-                continue
-            with self._store.claim(key) as is_ours:
-                self._examined_here.update([key] * is_ours)
-                if is_ours and not self._load(key):
-                    from .hoisting_check import examine
-
-                    clang = Trials(preamble, each, spawn, self._runner.scratch_path)
-                    hoisting = examine(clang, listed, self._store, partial(self._file_of, each, spawn))
-                    if not hoisting.save(key, self._store):
-                        raise Error("the cache cannot be written")
-                    if not each.is_for_device:  # so that a preamble counts once
-                        refusals = self._refusals() + 1 if hoisting.refusal else 0
-                        self._store.put(KIND, self._refusals_key, b"%d" % refusals)
-        for key in keys if self._examined_here else ():
-            self._store.wait_for_claim(key, briefly=key not in self._examined_here)
+        locks = [self._examining.setdefault(key, threading.Lock()) for key in keys]
+        for key, each, lock in zip(keys, passes, locks, strict=True):
+            if not (self._load(key) or _is_settled(list(map(self._load, keys)))) and lock.acquire(blocking=False):
+                try:
+                    self._examine(key, Trials(preamble, each, spawn, self._runner.scratch_path), listed, spawn)
+                finally:
+                    lock.release()
+        for key, lock in zip(keys, locks, strict=True):
+            with lock:  # another pass of this call is always waited for
+                if self._has_worked:
+                    self._store.wait_for_claim(key, briefly=True)
         return list(map(self._load, keys))
+
+    def _examine(self, key: str, clang: Trials, listed: Preamble, spawn: Spawn) -> None:
+        with self._store.claim(key) as is_ours:
+            if not is_ours or self._load(key):
+                return
+            from .hoisting_check import examine
+
+            self._has_worked = True
+            hoisting = examine(clang, listed, self._store, partial(self._file_of, clang.each_pass, spawn))
+            if not hoisting.save(key, self._store):
+                raise Error("the cache cannot be written")
+            if not clang.each_pass.is_for_device:  # so that a preamble counts once
+                self._store.put(KIND, self._refusals_key, b"%d" % (self._refusals() + 1 if hoisting.refusal else 0))
 
     def _file_of(self, each_pass: Pass, spawn: Spawn, hoisting: Hoisting) -> str:
         if (choice := self._precompiled(hoisting, each_pass, spawn)) is None:
