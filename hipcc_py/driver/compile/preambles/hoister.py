@@ -12,8 +12,10 @@ several sources have started with the same preamble.
 
 import os
 import threading
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 
 from hipcc_py.bundler.base.errors import Error
 from hipcc_py.cache.store import Store
@@ -38,7 +40,7 @@ class Hoister:
         self._hosts = [each for each in siblings if not each.is_for_device]
         self._loaded: dict[str, Hoisting | None] = {}
         self._lock = threading.Lock()
-        self._examining: dict[str, threading.Lock] = {}
+        self._examining = defaultdict[str, threading.Lock](threading.Lock)
         self._has_worked = False
 
     def choose(self, found: Sequence[Preamble], each_pass: Pass, spawn: Spawn) -> tuple[Choice | None, float]:
@@ -127,15 +129,17 @@ class Hoister:
         """For the host's pass and this; None while another call is at it. Having done a share, we wait a little."""
         passes = [self._hosts[0], each_pass]
         keys = [self._key(preamble, each) for each in passes]
-        locks = [self._examining.setdefault(key, threading.Lock()) for key in keys]
-        for key, each, lock in zip(keys, passes, locks, strict=True):
-            if not (self._load(key) or _is_settled(list(map(self._load, keys)))) and lock.acquire(blocking=False):
+        for each in chain(passes, self._library.siblings_while_claimed(keys, spawn)):
+            if _is_settled(list(map(self._load, keys))):
+                break
+            key = self._key(preamble, each)
+            if not self._load(key) and (lock := self._examining[key]).acquire(blocking=False):
                 try:
                     self._examine(key, Trials(preamble, each, spawn, self._runner.scratch_path), listed, spawn)
                 finally:
                     lock.release()
-        for key, lock in zip(keys, locks, strict=True):
-            with lock:  # another pass of this call is always waited for
+        for key in keys:
+            with self._examining[key]:  # another pass of this call is always waited for
                 if self._has_worked:
                     self._store.wait_for_claim(key, briefly=True)
         return list(map(self._load, keys))

@@ -2,7 +2,8 @@
 
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from hipcc_py.cache.store import Store
@@ -70,12 +71,14 @@ class Library:
         preamble = forced_preambles(each_pass)[-1]
         key = key_for(preamble, each_pass, self._store)
         header = self.make(preamble, each_pass, spawn)
-        for other in self._siblings:  # rather than wait idly
-            if header or not self._store.is_claimed(key):
-                break
-            if not self._is_spared(other.job, spawn):
-                self.make(forced_preambles(other)[-1], other, spawn)
+        for other in () if header else self.siblings_while_claimed([key], spawn):
+            self.make(forced_preambles(other)[-1], other, spawn)
         return self.if_it_serves(header or self.awaited(key), preamble, each_pass, spawn)
+
+    def siblings_while_claimed(self, keys: Sequence[str], spawn: Spawn) -> Iterator[Pass]:
+        """The passes to work for rather than wait idly, as long as another call is making one of these entries."""
+        waiting = takewhile(lambda _: any(map(self._store.is_claimed, keys)), self._siblings)
+        return (other for other in waiting if not self._is_spared(other.job, spawn))
 
     def if_it_serves(
         self, header: PrecompiledHeader | None, preamble: Preamble, each_pass: Pass, spawn: Spawn
