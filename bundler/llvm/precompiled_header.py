@@ -1,21 +1,20 @@
-"""Reorders the declarations that every user of one of clang's precompiled headers must emit.
-
-Clang writes the list in the order of its name table, and emits from it in that order, where a plain compile follows
-the source. The file is a bitstream, and reordering the numbers of a record moves nothing around it.
-"""
+"""Edits one of clang's precompiled headers. The file is a bitstream, and no edit moves anything around it."""
 
 from collections.abc import Sequence
 from itertools import islice
 
+from hipcc_py.bundler.base.binary import encode
 from hipcc_py.bundler.base.errors import FormatError
 
 from .bit_patching import replacements, vbr6
 from .bitstream import Record, read_block, top_blocks
 
 _AST_BLOCK, _EAGERLY_DESERIALIZED_DECLS = 8, 6
+_OPTIONS_END = 1 << 16  # the options come first
 
 
 def eager_declarations(image: memoryview) -> list[int]:
+    """What every user must emit. Clang does so in this order, which is its name table's and not the source's."""
     for block, _ in top_blocks(image):
         for item in read_block(block) if block.id == _AST_BLOCK else ():
             if isinstance(item, Record) and item.code == _EAGERLY_DESERIALIZED_DECLS:
@@ -30,3 +29,12 @@ def reordered(image: bytes, old: Sequence[int], new: Sequence[int]) -> bytes:
     if len(patched) != 1:
         raise FormatError("the precompiled header's list of declarations cannot be found")
     return patched[0]
+
+
+def retargeted(image: memoryview, old: str, new: str) -> list[bytes | memoryview]:
+    """The file in chunks, as if made for a processor with an equally long name. Its macros stay the old one's."""
+    before, after = (vbr6([len(each), *encode(each)]) for each in (old, new))
+    patched = list(islice(replacements(bytes(image[:_OPTIONS_END]), before, after), 2))
+    if len(patched) != 1:
+        raise FormatError("the precompiled header's processor cannot be found")
+    return [patched[0], image[_OPTIONS_END:]]

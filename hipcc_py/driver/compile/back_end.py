@@ -41,7 +41,7 @@ HEAVY = 384 << 10  # bytes of bitcode, from which a back end takes several secon
 
 
 class FrontEnd(Protocol):
-    def __call__(self, job: Job, *, with_headers: bool = True) -> Outcome: ...
+    def __call__(self, job: Job, *, leader: str = "") -> Outcome: ...
 
 
 class BackEnd:
@@ -58,7 +58,7 @@ class BackEnd:
 
     def run_pass(self, job: Job, front_end: FrontEnd, spawn: Spawn) -> Outcome:
         def run_whole() -> Outcome:
-            outcome = front_end(job, with_headers=self._families.is_worth_precompiling(job, spawn))
+            outcome = front_end(job, leader=self._families.leader_of(job, spawn))
             if not outcome.status and _FROM_BACK_END.search(outcome.stderr):
                 self._store.put(_NOISY, source, b"")
             elif not outcome.status:

@@ -20,11 +20,13 @@ from hipcc_py.jobs.runner import Runner
 from hipcc_py.linker.interface.cache_keys import digest, key_of, tool_identity
 from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 
+from .passes.pass_line import CPU
+from .passes.token_streams import reworded, stands_for_any_processor
+
 _KIND = "families"
-_CPU, LINK = "-target-cpu", "-mlink-builtin-bitcode"
+LINK = "-mlink-builtin-bitcode"
 _ACTIONS = ("-emit-obj", "-emit-llvm-bc")
 _PROBE = b"__attribute__((global)) void kernel() {} __attribute__((device)) void function() {}"
-_ASKS_FOR_PROCESSOR = (b"__builtin_amdgcn_processor_is", b"__builtin_amdgcn_is_invocable")  # clang answers these itself
 _PATIENCE = 3  # how many of a folder's sources may fail to share a front end before we expect that of the rest
 
 _Result = TypeVar("_Result")
@@ -60,20 +62,16 @@ class Families:
 
     def run_front_end(self, job: Job, run: Callable[[Job], Outcome], spawn: Spawn) -> Outcome | None:
         """None if the pass has to run its own. It must be `without_own_libraries`."""
-        if not (family := self._family(job, spawn)):
+        if not self._family(job, spawn):
             return None
-        own, leader = job.value_of(_CPU) or "", self._leader(job, family, spawn)
-        if own == family[-1]:
-            self._keep_score(
-                job, any(self._leader(job.with_value(_CPU, each), family, spawn) != each for each in family)
-            )
+        own, leader = job.value_of(CPU) or "", self.leader_of(job, spawn)
         outcome, module = self._modules.get(
-            _command_key(job) + leader, partial(self._generate, job.with_value(_CPU, leader), run)
+            _command_key(job) + leader, partial(self._generate, job.with_value(CPU, leader), run)
         )
         if leader != own:
-            outcome = outcome._replace(stderr=outcome.stderr.replace(_for(leader), _for(own)))
-            if outcome.status or encode(leader) in outcome.stderr:
+            if outcome.status or (stderr := reworded(outcome.stderr, leader, own)) is None:
                 return None
+            outcome = outcome._replace(stderr=stderr)
         if outcome.status:
             return outcome
         try:
@@ -88,25 +86,25 @@ class Families:
 
     def follows_another(self, job: Job, spawn: Spawn) -> bool:
         family = self._family(job, spawn)
-        return bool(family) and self._leader(job, family, spawn) != job.value_of(_CPU)
+        return bool(family) and self._leader(job, family, spawn) != job.value_of(CPU)
 
-    def is_worth_precompiling(self, job: Job, spawn: Spawn) -> bool:
-        """Asked of a pass that must run whole. A target that mostly follows another has little use for own headers."""
-        if self._family(job, spawn)[:1] in ([], [own := job.value_of(_CPU)]):
-            return True
-        count = int(self._store.get(_KIND, key := key_of(own, self._score_key(job))) or 0) + 1
-        self._store.put(_KIND, key, b"%d" % count)
-        return count > _PATIENCE
+    def leader_of(self, job: Job, spawn: Spawn) -> str:
+        """The first processor whose front end does as this pass's, which may be its own."""
+        own, family = job.value_of(CPU) or "", self._family(job, spawn)
+        if own in family[-1:]:
+            leaders = [self._leader(job.with_value(CPU, each), family, spawn) for each in family]
+            self._keep_score(job, has_paid=leaders != family)
+        return self._leader(job, family, spawn) if family else own
 
     def _family(self, job: Job, spawn: Spawn) -> list[str]:
         """The processors whose commands and features are this pass's; none if it is alone."""
-        own = job.value_of(_CPU) or ""
+        own = job.value_of(CPU) or ""
         key = _command_key(job)
-        family = [each.value_of(_CPU) or "" for each in self._passes if _command_key(each) == key]
+        family = [each.value_of(CPU) or "" for each in self._passes if _command_key(each) == key]
         if len(set(family)) < 2 or own not in family or self._score(job) >= _PATIENCE:
             return []
         features = {
-            each: self._features.get(key + each, partial(self._probe, job.with_value(_CPU, each), spawn))
+            each: self._features.get(key + each, partial(self._probe, job.with_value(CPU, each), spawn))
             for each in family
         }
         family = [each for each in features if features[each] == features[own]]
@@ -114,7 +112,7 @@ class Families:
 
     def _leader(self, job: Job, family: Sequence[str], spawn: Spawn) -> str:
         tokens = self._preprocess(job, spawn).tokens
-        return next(each for each in family if self._preprocess(job.with_value(_CPU, each), spawn).tokens == tokens)
+        return next(each for each in family if self._preprocess(job.with_value(CPU, each), spawn).tokens == tokens)
 
     def _preprocess(self, job: Job, spawn: Spawn) -> _Preprocessed:
         def run() -> _Preprocessed:
@@ -122,18 +120,19 @@ class Families:
             argv = ["-E" if word in _ACTIONS else word for word in job.argv]
             command = job._replace(argv=argv, label="compare the targets' tokens")
             outcome = spawn(command.with_value("-o", "-").with_value("-dependency-file", depfile))
-            is_own = outcome.status or any(word in outcome.stdout for word in (encode(processor), *_ASKS_FOR_PROCESSOR))
-            said = outcome.stderr.replace(_for(processor), b"")
-            return _Preprocessed(processor if is_own else digest(outcome.stdout) + digest(said), depfile)
+            said = reworded(outcome.stderr, processor, "any")
+            if outcome.status or said is None or not stands_for_any_processor(outcome.stdout, processor):
+                return _Preprocessed(processor, depfile)
+            return _Preprocessed(digest(outcome.stdout) + digest(said), depfile)
 
-        processor = job.value_of(_CPU) or ""
+        processor = job.value_of(CPU) or ""
         return self._preprocessed.get(_command_key(job) + processor, run)
 
     def _probe(self, job: Job, spawn: Spawn) -> str:
         """What clang says of a processor in the IR of an empty kernel, apart from its name."""
-        processor = job.value_of(_CPU) or ""
+        processor = job.value_of(CPU) or ""
         options = [
-            word for pair in pairwise(job.argv) if pair[0] in ("-triple", "-target-feature", _CPU) for word in pair
+            word for pair in pairwise(job.argv) if pair[0] in ("-triple", "-target-feature", CPU) for word in pair
         ]
         if (known := self._store.get(_KIND, key := key_of(tool_identity(job.argv[0]), options))) is None:
             write_chunks(source := self._scratch_path("probe.hip"), [_PROBE])
@@ -147,7 +146,7 @@ class Families:
     def _generate(self, job: Job, run: Callable[[Job], Outcome]) -> tuple[Outcome, str]:
         module = self._scratch_path("family.bc")
         job = job.with_value("-o", module).with_value("-dependency-file", self._scratch_path("unused.d"))
-        return run(job._replace(label=f"compile for {job.value_of(_CPU)}")), module
+        return run(job._replace(label=f"compile for {job.value_of(CPU)}")), module
 
     def _score(self, job: Job) -> int:
         return int(self._store.get(_KIND, self._score_key(job)) or 0)
@@ -157,14 +156,14 @@ class Families:
             self._store.put(_KIND, self._score_key(job), b"%d" % score)
 
     def _score_key(self, job: Job) -> str:
-        processors = [each.value_of(_CPU) for each in self._passes]
-        return key_of(processors, (job.value_of(_CPU) or "")[:-2], os.path.dirname(os.path.abspath(job.argv[-1])))
+        processors = [each.value_of(CPU) for each in self._passes]
+        return key_of(processors, (job.value_of(CPU) or "")[:-2], os.path.dirname(os.path.abspath(job.argv[-1])))
 
 
 def _command_key(job: Job) -> str:
     """What is equal for the passes of a family: the command without its files, and the processor's generation."""
-    processor = job.value_of(_CPU) or ""
-    common = without_own_libraries(job)[0].with_value(_CPU, processor[:-2]).with_value("-o", "")
+    processor = job.value_of(CPU) or ""
+    common = without_own_libraries(job)[0].with_value(CPU, processor[:-2]).with_value("-o", "")
     own = ("-emit-", "-disable-llvm-passes", "-fcolor-diagnostics")
     return key_of([word for word in common.with_value("-dependency-file", "").argv if not word.startswith(own)])
 
@@ -177,7 +176,3 @@ def without_own_libraries(job: Job) -> tuple[Job, list[str]]:
     late = places[first:] if all(name.startswith("oclc_") for name in names[first:]) else []
     kept = [word for place, word in enumerate(job.argv) if place not in late and place - 1 not in late]
     return job._replace(argv=kept), [job.argv[place + 1] for place in late]
-
-
-def _for(processor: str) -> bytes:
-    return encode(f" when compiling for {processor}.")

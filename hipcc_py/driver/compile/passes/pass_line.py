@@ -14,6 +14,7 @@ from hipcc_py.toolchain.clang_traits import ClangTraits
 from .known_options import PER_FILE, PER_FILE_WITH_VALUE, WITH_VALUE, is_known
 from .toolchain_headers import WRAPPER, ToolchainFolders, is_searched_for_toolchain
 
+CPU = "-target-cpu"
 _CLANGS_OWN_FOLDERS = ("-internal-isystem", "-internal-externc-isystem")
 _FOLDER_OPTIONS = ("-I", "-iquote", "-isystem")
 # Headers paste names together too, but only reserved ones and those of functions.
@@ -61,6 +62,10 @@ class Pass:
     @property
     def is_for_device(self) -> bool:
         return "-fcuda-is-device" in self.shared
+
+    @property
+    def processor(self) -> str:
+        return self.job.value_of(CPU) or ""
 
     @property
     def is_front_end_only(self) -> bool:

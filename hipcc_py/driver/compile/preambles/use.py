@@ -8,7 +8,8 @@ from hipcc_py.bundler.base.errors import Error
 from hipcc_py.bundler.base.output import write_chunks
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.cache.store import Store
-from hipcc_py.driver.compile.passes.pass_line import Pass
+from hipcc_py.driver.compile.passes.pass_line import CPU, Pass
+from hipcc_py.driver.compile.passes.token_streams import reworded
 from hipcc_py.jobs.runner import Runner
 from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 from hipcc_py.toolchain.installation import Toolchain
@@ -46,18 +47,18 @@ class Preambles:
         self._is_vouched_for = mode != "toolchain"
         self._chooser = Chooser(store, runner, mode, list(map(self._read, siblings)), is_spared)
 
-    def run_pass(self, job: Job, spawn: Spawn, with_headers: bool = True) -> Outcome:
+    def run_pass(self, job: Job, spawn: Spawn, leader: str = "") -> Outcome:
+        """`leader` is a processor with the same tokens and features, whose precompiled header therefore serves."""
         if self._mode == "off" or not (self._is_vouched_for or self._toolchain.traits.precompiles_faithfully):
             return spawn(job)
         each_pass = self._read(job)
         choice, outcome, suspects = None, None, set[str]()
         try:
-            if not with_headers:
-                raise _Unfit("this target seldom needs a front end of its own")
             if obstacle := each_pass.obstacle(allow_debug=self._is_vouched_for):
                 raise _Unfit(obstacle)
-            if choice := self._chooser.choose(each_pass, spawn):
-                outcome = self._run_with(choice, each_pass, spawn)
+            model = self._read(job.with_value(CPU, leader)) if leader else each_pass
+            if choice := self._chooser.choose(model, spawn):
+                outcome = self._run_with(choice, each_pass, model.processor, spawn)
         except (_Unfit, OSError, Error) as reason:  # the plain pass meets any real trouble too, and explains it
             self._timeline.remark(f"headers were parsed anew, as {reason}")
             suspects = reason.suspects if isinstance(reason, _Unfit) else set()
@@ -73,9 +74,9 @@ class Preambles:
     def _read(self, job: Job) -> Pass:
         return Pass(job, self._toolchain.hip_path, self._toolchain.traits)
 
-    def _run_with(self, choice: Choice, each_pass: Pass, spawn: Spawn) -> Outcome:
+    def _run_with(self, choice: Choice, each_pass: Pass, made_for: str, spawn: Spawn) -> Outcome:
         job, header, preamble, dot = each_pass.job, choice.header, choice.preamble, self._scratch_path("includes.dot")
-        argv = [*each_pass.shared, *each_pass.own, "-include-pch", self._store.path(KIND, header.file_name)]
+        argv = [*each_pass.shared, *each_pass.own, "-include-pch", self._image(header, made_for, each_pass)]
         if reminder := header.reminder + choice.lambdas:
             write_chunks(path := self._scratch_path(f"uses-{SOURCE}"), [b"#pragma clang system_header\n", reminder])
             argv += ["-include", path]
@@ -97,6 +98,8 @@ class Preambles:
         with open(dot, errors="surrogateescape") as graph, open(job.value_of("-o") or "", "rb") as file:
             includes, output = IncludeGraph(graph.read()), file.read()
         stderr = restore.restore_diagnostics(outcome.stderr, preamble, header, each_pass)
+        if stderr and made_for != each_pass.processor:
+            stderr = reworded(stderr, made_for, each_pass.processor)
         if stderr is None:
             raise _Unfit("a diagnostic would be worded otherwise")
         if not all(map(includes.has, choice.expected)):
@@ -116,6 +119,17 @@ class Preambles:
             if share := demand.parsed_share(longer, header, includes, among):
                 demand.credit(key, header, share, self._store)
         return outcome._replace(stderr=stderr)
+
+    def _image(self, header: PrecompiledHeader, made_for: str, each_pass: Pass) -> str:
+        path = self._store.path(KIND, header.file_name)
+        if made_for == each_pass.processor:
+            return path
+        from hipcc_py.bundler.llvm.precompiled_header import retargeted
+
+        write_chunks(
+            copy := self._scratch_path("family.pch"), retargeted(map_file(path), made_for, each_pass.processor)
+        )
+        return copy
 
     def _refuse_watched(self, choice: Choice, each_pass: Pass, outcome: Outcome) -> None:
         generated, moved = lost_errors.generated(outcome.stderr), set[str]()
