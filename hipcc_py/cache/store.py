@@ -134,8 +134,8 @@ class Store:
             return machine == os.uname().nodename and is_running(int(process))
         return False
 
-    def wait_for_claim(self, key: str, briefly: bool = False) -> None:
-        deadline = time.monotonic() + (1 if briefly else _PATIENCE_SECONDS)
+    def wait_for_claim(self, key: str) -> None:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
         while self.is_claimed(key) and time.monotonic() < deadline:
             time.sleep(0.05)
 

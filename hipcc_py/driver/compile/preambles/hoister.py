@@ -41,7 +41,6 @@ class Hoister:
         self._loaded: dict[str, Hoisting | None] = {}
         self._lock = threading.Lock()
         self._examining = defaultdict[str, threading.Lock](threading.Lock)
-        self._has_worked = False
 
     def choose(self, found: Sequence[Preamble], each_pass: Pass, spawn: Spawn) -> tuple[Choice | None, float]:
         """The hoisted headers, or else the hope that the next sources get them, and so need no others."""
@@ -126,7 +125,7 @@ class Hoister:
         return choice._replace(expected=list(filter(None, expected)), moved=own.instantiations + host.instantiations)
 
     def _examined(self, preamble: Preamble, listed: Preamble, each_pass: Pass, spawn: Spawn) -> list[Hoisting | None]:
-        """For the host's pass and this; None while another call is at it. Having done a share, we wait a little."""
+        """For the host's pass and this; None while another call is at it."""
         passes = [self._hosts[0], each_pass]
         keys = [self._key(preamble, each) for each in passes]
         for each in chain(passes, self._library.siblings_while_claimed(keys, spawn)):
@@ -139,9 +138,8 @@ class Hoister:
                 finally:
                     lock.release()
         for key in keys:
-            with self._examining[key]:  # another pass of this call is always waited for
-                if self._has_worked:
-                    self._store.wait_for_claim(key, briefly=True)
+            with self._examining[key]:
+                pass  # only another pass of this call is waited for
         return list(map(self._load, keys))
 
     def _examine(self, key: str, clang: Trials, listed: Preamble, spawn: Spawn) -> None:
@@ -150,7 +148,6 @@ class Hoister:
                 return
             from .hoisting_check import examine
 
-            self._has_worked = True
             hoisting = examine(clang, listed, self._store, partial(self._file_of, clang.each_pass, spawn))
             if not hoisting.save(key, self._store):
                 raise Error("the cache cannot be written")
