@@ -1,8 +1,6 @@
 """Chooses the precompiled header for a pass, and makes one when that is due."""
 
 from collections.abc import Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING
 
 from hipcc_py.cache.store import Store
 from hipcc_py.driver.compile.passes.pass_line import Pass
@@ -11,24 +9,16 @@ from hipcc_py.linker.interface.jobs import Spawn
 
 from . import demand
 from .candidates import Preamble, find_preambles, forced_preambles
+from .hoister import Hoister
 from .library import Choice, IsSpared, Library, variants
 from .precompiled import key_for
-
-if TYPE_CHECKING:
-    from .hoister import Hoister
 
 
 class Chooser:
     def __init__(self, store: Store, runner: Runner, mode: str, siblings: Sequence[Pass], is_spared: IsSpared) -> None:
         self._store, self._mode = store, mode
         self._library = Library(store, runner, mode, siblings, is_spared)
-        self._runner, self._siblings = runner, siblings
-
-    @cached_property
-    def hoister(self) -> "Hoister":
-        from .hoister import Hoister
-
-        return Hoister(self._library, self._store, self._runner, self._siblings)
+        self.hoister = Hoister(self._library, store, runner, siblings)
 
     def choose(self, each_pass: Pass, spawn: Spawn) -> Choice | None:
         if self._mode not in ("toolchain", "auto"):

@@ -10,7 +10,7 @@ from tests.support.cached_compiles import (
     precompiled,
     use_tiny_toolchain,
 )
-from tests.support.sandbox import GFX90A
+from tests.support.sandbox import GFX90A, HIPCC_PY
 from tests.support.toolchains import CLANG_19, CLANG_23, CLANG_24, ROCM_7, on_toolchains
 
 FLAGS = f"{QUICK} {GFX90A} -std=c++17 -MD -Wshadow -Wundef"
@@ -98,6 +98,22 @@ def test_second_source_of_many_pays_and_an_edit_is_noticed(box):
     box.write("own.h", "#pragma once\nint f() { return pick(1); }\n#include <map>")
     assert_same_with_cache(box, FLAGS)
     assert "what own.h includes is not precompiled" in last_report(box)
+
+
+@on_toolchains(ROCM_7)
+def test_parallel_calls_share_the_examination(box):
+    write(box, OWN, "".join(f"int padding{number}(int, int, int);\n" for number in range(8000)))
+    names = [f"s{number}" for number in range(16)]
+    for name in names:
+        box.write(f"{name}.hip", (box / "a.hip").read_text())
+    box.write("Makefile", f"all: {'.o '.join(names)}.o\n%.o: %.hip ; {HIPCC_PY} {FLAGS} -c $< -o $@\n")
+
+    def objects(variables):
+        box.run(["make", "-Bj4"], variables)
+        return [(box / f"{name}.o").read_bytes() for name in names]
+
+    assert objects({}) == objects({"HIPCC_PY_CACHE": "off"})
+    assert precompiled(box, "of_map") == 2
 
 
 @on_toolchains(ROCM_7)
