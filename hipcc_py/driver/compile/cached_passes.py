@@ -22,7 +22,8 @@ class CachedPasses:
         store, precompile = (session.cache, precompile) if session.cache else (Store(os.devnull, limit=0), "off")
         runner, toolchain = session.runner, session.toolchain
         siblings = [Job(step.argv) for step in steps if step.is_pass]
-        families = Families(store, runner, siblings if session.cache else [])
+        may_share = session.cache and toolchain.traits.splits_passes_faithfully
+        families = Families(store, runner, siblings if may_share else [])
         self._preambles = Preambles(store, runner, toolchain, precompile, siblings, families.follows_another)
         self._back_end = BackEnd(store, session, families, steps, tools)
         self._timeline = runner.timeline
