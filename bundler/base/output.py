@@ -49,7 +49,7 @@ def staged_files(parent: str, last: str = "") -> Iterator[str]:
     """Yield a hidden folder in `parent`. If the block ends well, its files move up, the one named `last` last."""
     shown = os.path.join(parent, last) if last else parent
     with reporting(shown):
-        temporary = TemporaryFolder(_hidden_folders(parent, last))
+        temporary = TemporaryFolder(hidden_folders(parent, last))
     try:
         yield (folder := temporary.path)
         with reporting(shown):
@@ -60,7 +60,7 @@ def staged_files(parent: str, last: str = "") -> Iterator[str]:
         error.args = tuple(report.replace(hidden, "") if isinstance(report, str) else report for report in error.args)
         raise
     finally:
-        others = (each for each in _hidden_folders(parent, last) if each != folder)
+        others = (each for each in hidden_folders(parent, last) if each != folder)
         for other in itertools.takewhile(os.path.lexists, others):
             remove_if_abandoned(other)
         temporary.remove()
@@ -121,7 +121,7 @@ def reporting(path: str) -> Iterator[None]:
         raise Error(f"{printable(path)}: cannot write it: {error.strerror}; {cure}") from None
 
 
-def _hidden_folders(parent: str, name: str) -> Iterator[str]:
+def hidden_folders(parent: str, name: str) -> Iterator[str]:
     """The same names every time: some linkers record the whole path, and a killed run's folder must be found again."""
     stem = re.sub(r"[^\w.+-]", "_", name[:50])  # to LLVM's tools, a % there is a pattern
     checksum = zlib.crc32(os.fsencode(name))

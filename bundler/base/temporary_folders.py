@@ -3,6 +3,7 @@
 The owner holds a lock on the folder, and so do the programs that it starts. One that can be locked is abandoned.
 """
 
+import errno
 import fcntl
 import os
 from collections.abc import Iterable
@@ -53,16 +54,29 @@ def _locked(folder: str, is_new: bool) -> int:
 
 
 def remove_tree(folder: str) -> None:
-    """`shutil.rmtree` for a folder of our own, without the 10 ms that importing shutil takes."""
-    empty_folder(folder)
-    with suppress(OSError):
+    """Remove a folder of our own. `shutil.rmtree` would empty what is mounted inside, and takes 10 ms to import."""
+    try:
         os.rmdir(folder)
+    except OSError as error:
+        if error.errno == errno.ENOTEMPTY:  # a mount point is EBUSY instead
+            empty_folder(folder)
+            with suppress(OSError):
+                os.rmdir(folder)
 
 
 def empty_folder(folder: str) -> None:
-    with suppress(OSError):
-        for entry in list(os.scandir(folder)):
-            (remove_tree if entry.is_dir(follow_symlinks=False) else os.unlink)(entry.path)
+    try:
+        if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):  # the copy of a read-only folder
+            os.chmod(folder, 0o700)
+        entries = list(os.scandir(folder))
+    except OSError:
+        return
+    for entry in entries:
+        with suppress(OSError):
+            if entry.is_dir(follow_symlinks=False):
+                remove_tree(entry.path)
+            else:
+                os.unlink(entry.path)
 
 
 def has_room(folder: str) -> bool:

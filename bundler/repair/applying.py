@@ -1,14 +1,14 @@
 """Carries out a plan: write a copy, verify it, and only then give it its name."""
 
 import os
-import stat
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import BinaryIO
 
 from hipcc_py.bundler.base.binary import Chunks, map_file
 from hipcc_py.bundler.base.errors import reading
+from hipcc_py.bundler.base.file_attributes import take_after
 from hipcc_py.bundler.base.output import pour_chunks, reporting, staged
 from hipcc_py.bundler.elf import archive
 from hipcc_py.bundler.elf.archive_rewriter import write_changed_archive
@@ -29,7 +29,7 @@ def apply_repair(
     *,
     kpack: str | os.PathLike[str] | None = None,
 ) -> int:
-    """Write the repaired file, with the mode of the original, and return its size.
+    """Write the repaired file, with the owner, mode and attributes of the original, and return its size.
 
     `output` may be the file itself. With None, the result is made and verified but not kept.
     `kpack` is a folder, into which the device code then moves, an archive for each target.
@@ -45,13 +45,13 @@ def apply_repair(
     destination = os.path.realpath(output) if output and in_place and os.path.islink(output) else output
     with _scratch_for(destination) as path, reporting(destination or path):
         write_verified(plan, path, progress)
+        take_after(path, plan.path, replaces=in_place)  # it may refuse, so no archive is written before it
         if kpack is not None:
             whole = Binary(map_file(path), plan.path)
             os.unlink(path)
             with reading(plan.path), open(path, "w+b") as file:
                 move_out(whole, file, destination or path, os.fspath(kpack) if destination else f"{path}.kpack")
-        with open(path, "rb") as written:
-            _take_after(written.fileno(), os.stat(plan.path), in_place)
+            take_after(path, plan.path, replaces=in_place)
         return os.path.getsize(path)
 
 
@@ -60,17 +60,6 @@ def write_verified(plan: RepairPlan, path: str, progress: Progress) -> None:
     with open(path, "w+b") as file:
         _write(plan, file, os.path.dirname(path), progress)
     verify(plan, map_file(path), progress, path)
-
-
-def _take_after(descriptor: int, original: os.stat_result, in_place: bool) -> None:
-    if in_place:
-        os.fsync(descriptor)  # there is no other copy
-        with suppress(OSError):  # only root may give a file away
-            os.fchown(descriptor, original.st_uid, original.st_gid)
-    new, mode = os.fstat(descriptor), stat.S_IMODE(original.st_mode)
-    if (new.st_uid, new.st_gid) != (original.st_uid, original.st_gid):
-        mode &= ~(stat.S_ISUID | stat.S_ISGID)  # they would now lend another's rights
-    os.fchmod(descriptor, mode)
 
 
 @contextmanager

@@ -3,9 +3,10 @@
 import csv
 import hashlib
 import io
+import itertools
 import os
 from base64 import urlsafe_b64encode
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -32,7 +33,21 @@ _MAX_THREADS = 8  # each holds a bundle in memory
 
 
 def matters(name: str, head: memoryview) -> bool:
-    return is_known(head) or tensile.is_index(name, head) or name.endswith(".dist-info/RECORD")
+    return is_known(head) or tensile.is_index(name, head) or is_record(name)
+
+
+def is_record(name: str) -> bool:
+    return name.endswith(".dist-info/RECORD")
+
+
+class NumberedFiles:
+    """Paths in a scratch folder. With numbers, no name from a package ever becomes a path."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder, self._numbers = folder, itertools.count()
+
+    def new_path(self) -> str:
+        return os.path.join(self._folder, str(next(self._numbers)))
 
 
 @dataclass
@@ -41,7 +56,7 @@ class Pruning:
 
     package: str
     options: RepairOptions
-    scratch: str  # a folder
+    scratch_for: Callable[[str], str]  # where to write the new version of a file
     rewritten: dict[str, str] = field(default_factory=dict)  # and where each new version is
     dropped: set[str] = field(default_factory=set)
     served: set[TargetId] = field(default_factory=set)
@@ -55,24 +70,21 @@ class Pruning:
         names, done, total = sorted(sizes, key=lambda name: -sizes[name]), 0, sum(sizes.values())
         pool = ThreadPoolExecutor(min(_MAX_THREADS, len(os.sched_getaffinity(0))))
         try:
-            outputs = (os.path.join(self.scratch, f"new-{number}") for number in range(len(names)))
-            for name, _ in zip(
-                names, pool.map(self._treat, names, (sources[each] for each in names), outputs), strict=True
-            ):
+            for name, _ in zip(names, pool.map(self._treat, names, (sources[each] for each in names)), strict=True):
                 progress("Pruning", done := done + sizes[name], total)
         finally:
             pool.shutdown(cancel_futures=True)
         indexes = {name: path for name, path in sources.items() if tensile.is_index(name, map_file(path))}
         self.dropped.update(tensile.orphaned(indexes, self._loose - self.dropped, self.dropped))
-        for number, name in enumerate(each for each in sources if each.endswith(".dist-info/RECORD")):
-            self._update_record(name, sources[name], os.path.join(self.scratch, f"record-{number}"))
+        for name in filter(is_record, sources):
+            self._update_record(name, sources[name])
 
-    def _treat(self, name: str, source: str, output: str) -> None:
+    def _treat(self, name: str, source: str) -> None:
         data, shown = map_file(source), os.path.join(self.package, name)
         try:
             with reading(shown):
                 if not self._is_settled(name, Binary(data, shown)):
-                    self._rewrite(name, data, shown, output)
+                    self._rewrite(name, data, shown)
         except (RepairError, FormatError) as error:
             self.faults.append(f"{error}\n  The file is left as it was.")
         release_pages(data)
@@ -95,13 +107,14 @@ class Pruning:
         is_editable = elf.is_elf(data) or bundle.is_bundle(data) or archive.is_archive(data)
         return not is_editable or archive.is_thin(data) or any(each.magic == KPACK_MAGIC for each in binary.wrappers)
 
-    def _rewrite(self, name: str, data: memoryview, shown: str, output: str) -> None:
+    def _rewrite(self, name: str, data: memoryview, shown: str) -> None:
         # Few loose files can be compressed, and their loaders may not expect it.
         options = self.options._replace(compress=None) if name in self._loose else self.options
         plan = Planner(options).plan(data, shown)
         self.served.update(plan.served)
         self.warnings += (f"{printable(shown)}: {each}" for each in plan.warnings)
         if plan.changes:
+            output = self.scratch_for(name)
             with reporting(shown):
                 write_verified(plan, output, no_progress)
             self.rewritten[name] = output
@@ -109,7 +122,7 @@ class Pruning:
             verify(plan, data, no_progress)
         self.faults += (each.with_place for each in plan.faults)
 
-    def _update_record(self, name: str, source: str, output: str) -> None:
+    def _update_record(self, name: str, source: str) -> None:
         top, text = os.path.dirname(os.path.dirname(name)), io.StringIO()
         try:
             rows = [row for row in csv.reader(decode(bytes(map_file(source))).splitlines()) if row]
@@ -122,6 +135,7 @@ class Pruning:
                 for row, file in zip(rows, files, strict=True)
                 if file not in self.dropped
             )
+            output = self.scratch_for(name)
             write_chunks(output, [encode(text.getvalue())])
             self.rewritten[name] = output
 
