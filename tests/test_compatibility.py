@@ -94,3 +94,13 @@ def test_prefix_works_after_an_upgrade_and_can_be_laid_out_again(box, old):
         assert box.launch("prog").kernels == ["k"]
         box.run(f"cmake -B {build} --toolchain {box / 'rocm/share/hipcc-py/toolchain.cmake'}")
         box.hipcc("prefix rocm")
+
+
+def test_cache_of_release_1_is_cleared(box, old):
+    variables = {"HIPCC_PY_CACHE": str(box / "cache")}
+    for name, text in SOURCES.items():
+        box.write(f"{name}.hip", text)
+    box.run(f"{old} {TINY} {RDC} main.hip kern.hip dev.hip -o prog", variables)
+    assert list(box.folder.glob("cache/v1/*/*"))
+    box.hipcc("cache clear", variables)
+    assert not list(box.folder.glob("cache/v1/*/*"))

@@ -1,6 +1,7 @@
 """Keeps entries in the cache folder, which many processes share.
 
 Entries appear by renaming and carry a checksum. No method raises: a damaged, full or unwritable cache just misses.
+The folder may hold the user's files too. `own_files.py` says how an entry must be named, and nothing else is touched.
 """
 
 import fcntl
@@ -17,13 +18,14 @@ from typing import NamedTuple
 from hipcc_py.console import environment
 from hipcc_py.console.signals import is_running
 
+from .own_files import checksum, own_files
 from .own_version import own_version
 
 FORMAT = "v1"  # of the folders. Each entry's name starts with the version that wrote it, and no other reads it.
 DEFAULT_LIMIT = 5 << 30
 LARGEST_ENTRY = 1 << 30
 
-_LEDGER, _LEDGER_ROWS, _LEDGER_SIZE = "ledger", 5000, 100_000
+_LEDGER, _LEDGER_ROWS, _LEDGER_SIZE = "hipcc-py.ledger", 5000, 100_000
 _PATIENCE_SECONDS = 120
 _BLOCK = 4096  # what the smallest file takes up
 
@@ -65,14 +67,14 @@ class Store:
 
     def get(self, kind: str, key: str) -> bytes | None:
         stored = self.read_file(kind, key)
-        return stored[4:] if stored and stored[:4] == _checksum(key, memoryview(stored)[4:]) else None
+        return stored[4:] if stored and stored[:4] == checksum(key, memoryview(stored)[4:]) else None
 
     def put(self, kind: str, key: str, data: bytes | memoryview) -> bool:
-        return self.write_file(kind, key, _checksum(key, data) + data)
+        return self.write_file(kind, key, checksum(key, data) + data)
 
     def read_file(self, kind: str, name: str) -> bytes | None:
         """A file as it is, for those that other programs read too. The caller judges whether it is sound."""
-        with suppress(OSError, MemoryError), open(self.path(kind, name), "rb", opener=_open_if_plausible) as file:
+        with suppress(OSError, MemoryError), open(self.path(kind, name), "rb", opener=_open_plain_file) as file:
             with suppress(OSError):
                 os.utime(file.fileno())
             return file.read()
@@ -80,7 +82,7 @@ class Store:
 
     def checksum_of_file(self, kind: str, name: str, start: int) -> int | None:
         """The CRC-32 of a large file, which is mapped and not copied."""
-        with suppress(OSError, ValueError), open(self.path(kind, name), "rb", opener=_open_if_plausible) as file:
+        with suppress(OSError, ValueError), open(self.path(kind, name), "rb", opener=_open_plain_file) as file:
             with suppress(OSError):
                 os.utime(file.fileno())
             with mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE | mmap.MAP_POPULATE, mmap.PROT_READ) as contents:
@@ -89,11 +91,11 @@ class Store:
 
     def write_file(self, kind: str, name: str, data: bytes) -> bool:
         temporary = self.path(kind, f"{name}.{os.urandom(6).hex()}.tmp")
-        if len(data) > min(self.limit, LARGEST_ENTRY):
+        if len(data) > min(self.limit, LARGEST_ENTRY) or _is_foreign(self.path(kind, name)):
             return False
         try:
             os.makedirs(os.path.dirname(temporary), exist_ok=True)
-            with open(temporary, "wb") as file:
+            with open(temporary, "xb") as file:
                 file.write(data)
             os.replace(temporary, self.path(kind, name))
         except OSError:
@@ -105,8 +107,9 @@ class Store:
         return True
 
     def remove(self, kind: str, name: str) -> None:
-        with suppress(OSError):
-            os.unlink(self.path(kind, name))
+        if not _is_foreign(path := self.path(kind, name)):
+            with suppress(OSError):
+                os.unlink(path)
 
     @contextmanager
     def claim(self, key: str) -> Iterator[bool]:
@@ -114,7 +117,7 @@ class Store:
         descriptor, is_ours = None, True
         try:
             os.makedirs(self.folder_of("locks"), exist_ok=True)
-            descriptor = os.open(self.path("locks", key), os.O_RDWR | os.O_CREAT, 0o666)
+            descriptor = _open_plain_file(self.path("locks", key), os.O_RDWR | os.O_CREAT)
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             os.write(descriptor, os.fsencode(f"{os.uname().nodename} {os.getpid()} "))
         except OSError as error:
@@ -129,7 +132,7 @@ class Store:
 
     def is_claimed(self, key: str) -> bool:
         """Whether a process of this machine is at work on an entry. One that is suspended or gone is not."""
-        with suppress(OSError, ValueError), open(self.path("locks", key)) as file:
+        with suppress(OSError, ValueError), open(self.path("locks", key), opener=_open_plain_file) as file:
             machine, process = file.read(200).split()[:2]
             return machine == os.uname().nodename and is_running(int(process))
         return False
@@ -140,14 +143,12 @@ class Store:
             time.sleep(0.05)
 
     def usage(self) -> list[Usage]:
-        """Every file, the longest unused first."""
+        """Every file that hipcc-py wrote, the longest unused first."""
         files = []
-        for parent, _, names in os.walk(self._root):
-            kind = os.path.relpath(parent, self._root).partition("/")[0]
-            for name in names if kind != "." else ():
-                with suppress(OSError):
-                    status = os.lstat(path := os.path.join(parent, name))
-                    files.append(Usage(status.st_mtime, max(status.st_size, _BLOCK), kind, path))
+        for kind, path in own_files(self._root):
+            with suppress(OSError):
+                status = os.lstat(path)
+                files.append(Usage(status.st_mtime, max(status.st_size, _BLOCK), kind, path))
         return sorted(files)
 
     def trim(self, size: int) -> None:
@@ -162,28 +163,33 @@ class Store:
                 with suppress(OSError):
                     os.unlink(file.path)
                     total -= file.size
-        with suppress(OSError), open(self.folder_of(_LEDGER), "w", opener=_open_if_plausible) as ledger:
+        with suppress(OSError), open(self.folder_of(_LEDGER), "w", opener=_open_plain_file) as ledger:
             ledger.write(f"{total}\n")
 
     def _account_for(self, size: int) -> None:
         """Keep a running total, so that the folder is seldom walked."""
-        with suppress(OSError), open(self.folder_of(_LEDGER), "ab+", opener=_open_if_plausible) as ledger:
+        sizes = []
+        with suppress(OSError), open(self.folder_of(_LEDGER), "ab+", opener=_open_plain_file) as ledger:
             ledger.write(b"%d\n" % max(size, _BLOCK))
             ledger.seek(0)
             sizes = ledger.read(_LEDGER_SIZE).split()
-            is_sound = 1 < len(sizes) < _LEDGER_ROWS and all(each.isdigit() and len(each) < 19 for each in sizes)
-            if not is_sound or sum(map(int, sizes)) > self.limit:
-                self.trim(self.limit * 9 // 10)
+        is_sound = 1 < len(sizes) < _LEDGER_ROWS and all(each.isdigit() and len(each) < 19 for each in sizes)
+        if not is_sound or sum(map(int, sizes)) > self.limit:
+            self.trim(self.limit * 9 // 10)
 
 
-def _open_if_plausible(path: str, flags: int) -> int:
-    """What we cannot have written is removed unread: it may be a pipe that never answers, or fill the memory."""
+def _is_foreign(path: str) -> bool:
+    """Whether something that we never write, such as a link or a pipe, has this name."""
+    try:
+        return not stat.S_ISREG(os.lstat(path).st_mode)
+    except OSError:
+        return False
+
+
+def _open_plain_file(path: str, flags: int) -> int:
+    """A link would lead to another's file, a pipe may never answer, and a huge file would fill the memory."""
     with suppress(FileNotFoundError):
-        status = os.stat(path)
+        status = os.lstat(path)
         if not stat.S_ISREG(status.st_mode) or status.st_size > LARGEST_ENTRY:
-            os.unlink(path)
-    return os.open(path, flags, 0o666)
-
-
-def _checksum(key: str, data: bytes | memoryview) -> bytes:
-    return zlib.crc32(data, zlib.crc32(key.encode())).to_bytes(4, "little")
+            raise OSError(f"{path} is no entry")
+    return os.open(path, flags | os.O_NOFOLLOW, 0o666)

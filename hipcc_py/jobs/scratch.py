@@ -6,6 +6,7 @@ import zlib
 
 from hipcc_py.bundler.base.errors import Error, printable
 from hipcc_py.bundler.base.temporary_folders import TemporaryFolder, remove_if_abandoned
+from hipcc_py.cache.own_files import is_scratch_folder
 from hipcc_py.console import environment
 from hipcc_py.toolchain.layouts import listing
 
@@ -20,8 +21,9 @@ class Scratch:
     def add_folder_in(self, parent: str) -> str:
         # On a shared disk, one machine may not see another's locks.
         stem, parent = f"hipcc-py-{zlib.crc32(os.fsencode(os.uname().nodename)):08x}-", os.path.abspath(parent)
-        for name in (name for name in listing(parent) if name.startswith(stem)):
-            remove_if_abandoned(os.path.join(parent, name))
+        for name in listing(parent):
+            if name.startswith(stem) and is_scratch_folder(name):
+                remove_if_abandoned(os.path.join(parent, name))
         try:
             paths = (os.path.join(parent, stem + os.urandom(6).hex()) for _ in itertools.count())
             self._folders.append(TemporaryFolder(paths, 0o700))

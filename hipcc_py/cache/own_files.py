@@ -1,0 +1,70 @@
+"""Tells the files that some release of hipcc-py wrote from whatever else is in the cache folder.
+
+An entry is a plain file, KIND/VERSION-KEY. One that clang reads has a name that goes on, and ends in `.pch` or `.h`.
+"""
+
+import os
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+
+# Patterns, which `re` compiles on first use: most compiles need none.
+_VERSION = r"\d+\.\d+\.\d+[\w.+]*-[0-9a-f]{10}-"
+_KEY = r"[0-9a-f]{40}"
+_FOR_CLANG = r"-[\w-]+\.(pch|h)"
+_UNFINISHED = r"\.[0-9a-f]{12}\.tmp"
+_ENTRY = f"{_VERSION}{_KEY}({_FOR_CLANG})?({_UNFINISHED})?"
+_FOR_CLANG_IN_RELEASE_1 = rf"{_KEY}(-[0-9a-f]{{8}}\.pch|\.h)({_UNFINISHED})?"
+_SCRATCH_FOLDER = r"hipcc-py-([0-9a-f]{8}-)?[0-9a-f]{12}"
+
+_KINDS_OF_RELEASE_1 = ("demand", "digests", "links", "outlines", "partitions", "preambles", "vetted")
+_CHECKSUM_SIZE = 4
+
+
+def own_files(root: str) -> Iterator[tuple[str, str]]:
+    """The kind and the path of each."""
+    for kind in _listing(root):
+        for entry in _listing(kind.path):
+            if entry.is_file(follow_symlinks=False) and _is_entry(kind.name, entry):
+                yield kind.name, entry.path
+            elif kind.name == "work" and entry.is_dir(follow_symlinks=False) and is_scratch_folder(entry.name):
+                for parent, _, names in os.walk(entry.path):
+                    yield from ((kind.name, os.path.join(parent, name)) for name in names)
+
+
+def is_scratch_folder(name: str) -> bool:
+    """Whether `jobs/scratch.py` gives such a name to the folder of one run."""
+    return re.fullmatch(_SCRATCH_FOLDER, name) is not None
+
+
+def checksum(key: str, data: bytes | memoryview) -> bytes:
+    """The first bytes of an entry."""
+    return zlib.crc32(data, zlib.crc32(key.encode())).to_bytes(_CHECKSUM_SIZE, "little")
+
+
+def _is_entry(kind: str, file: os.DirEntry[str]) -> bool:
+    if re.fullmatch(_ENTRY, file.name):
+        return True
+    if kind not in _KINDS_OF_RELEASE_1:
+        return False
+    # Release 1 put no version in a name, and a bare key looks like any SHA-1.
+    if re.fullmatch(_KEY, file.name):
+        return _has_checksum(file)
+    return kind == "preambles" and re.fullmatch(_FOR_CLANG_IN_RELEASE_1, file.name) is not None
+
+
+def _has_checksum(file: os.DirEntry[str]) -> bool:
+    with suppress(OSError), open(file.path, "rb") as contents:
+        stated, found = contents.read(_CHECKSUM_SIZE), zlib.crc32(file.name.encode())
+        while piece := contents.read(1 << 20):
+            found = zlib.crc32(piece, found)
+        return stated == found.to_bytes(_CHECKSUM_SIZE, "little")
+    return False
+
+
+def _listing(folder: str) -> list[os.DirEntry[str]]:
+    try:
+        return list(os.scandir(folder))
+    except OSError:
+        return []
