@@ -11,6 +11,10 @@ from . import elf
 
 _MAX_FILE_ALIGNMENT = 4096  # linkers copy sections, so a larger alignment matters in memory alone
 
+_NT_GNU_PROPERTY = 5
+# The property that a linker keeps only if every object has it, and its bits: IBT and SHSTK; BTI, PAC and GCS.
+_PROTECTIONS = {elf.EM_X86_64: (0xC0000002, 0b11), elf.EM_AARCH64: (0xC0000000, 0b111)}
+
 
 class NewSection(NamedTuple):
     name: str
@@ -45,6 +49,17 @@ class _Strings:
         offset = len(self.table)
         self.table += encode(name) + b"\0"
         return offset
+
+
+def notes_for_data(machine: int) -> list[NewSection]:
+    """What a host object without code must say, or the program gets an executable stack and loses its protections."""
+    notes = [NewSection(".note.GNU-stack", [])]
+    if machine in _PROTECTIONS:
+        name, bits = _PROTECTIONS[machine]
+        value = pack("<III4x", name, 4, bits)
+        note = pack("<III4s", 4, len(value), _NT_GNU_PROPERTY, b"GNU") + value
+        notes.append(NewSection(".note.gnu.property", [note], elf.SHF_ALLOC, 8, elf.SHT_NOTE))
+    return notes
 
 
 def write_object(like: elf.Header, sections: Sequence[NewSection], symbols: Sequence[NewSymbol]) -> Chunks:

@@ -8,12 +8,13 @@ from hipcc_py.linker.interface.jobs import Job, JobFailed
 from hipcc_py.linker.interface.protocols import Driver
 
 
-def compile_for_host(name: str, contents: Chunks, driver: Driver) -> str:
+def compile_for_host(name: str, contents: Chunks, driver: Driver, flags: Sequence[str] = ()) -> str:
     """An object made from C or bitcode, as `name` says."""
     source = driver.scratch_path(name)
     write_chunks(source, contents)
     language = "c" if name.endswith(".c") else "ir"
-    return _make([*driver.host_compiler(), "-c", "-O1", "-fPIC", "-w", "-x", language, source], f"{source}.o", driver)
+    command = [*driver.host_compiler(), *flags, "-c", "-O1", "-fPIC", "-w", "-x", language, source]
+    return _make(command, f"{source}.o", driver)
 
 
 def join_objects(host_linker: str, paths: Sequence[str], driver: Driver) -> str:

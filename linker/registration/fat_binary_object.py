@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from hipcc_py.bundler.base.binary import Chunks, encode, size_of
 from hipcc_py.bundler.base.output import write_chunks
 from hipcc_py.bundler.elf import elf
-from hipcc_py.bundler.elf.object_writer import NewSection, NewSymbol, blank_header, write_object
+from hipcc_py.bundler.elf.object_writer import NewSection, NewSymbol, blank_header, notes_for_data, write_object
 from hipcc_py.bundler.host import wrappers
 from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
 from hipcc_py.bundler.offload.bundle import FAT_BINARY_ALIGNMENT
@@ -26,6 +26,8 @@ _HANDLE_SECTION = ".hip_gpubin_handle"
 _WRITABLE = elf.SHF_ALLOC | elf.SHF_WRITE
 _MACHINES = {"x86_64": elf.EM_X86_64, "aarch64": elf.EM_AARCH64, "ppc64le": elf.EM_PPC64}
 _ADDRESS_RELOCATIONS = {elf.EM_X86_64: 1, elf.EM_AARCH64: 257, elf.EM_PPC64: 38}
+# One object without them would switch these off for the program. To other programs, their instructions do nothing.
+_PROTECTION_FLAGS = {elf.EM_X86_64: ["-fcf-protection=full"], elf.EM_AARCH64: ["-mbranch-protection=standard"]}
 
 
 def write_registration(bundle: Chunks, resolution: Resolution, driver: Driver) -> list[str]:
@@ -35,7 +37,8 @@ def write_registration(bundle: Chunks, resolution: Resolution, driver: Driver) -
         paths.append(driver.scratch_path("hip-fatbin.o"))
         write_chunks(paths[0], registration_object(bundle, resolution))
     if bundle and (source := constructor_source(resolution.registering_files, resolution.id)):
-        paths.append(compile_for_host("hip-entries.c", [encode(source)], driver))
+        flags = _PROTECTION_FLAGS.get(_host_header(resolution.files).machine, ())
+        paths.append(compile_for_host("hip-entries.c", [encode(source)], driver, flags))
     return paths
 
 
@@ -51,7 +54,7 @@ def options_for_prelinked(resolution: Resolution) -> list[str]:
 
 def registration_object(bundle: Chunks, resolution: Resolution) -> Chunks:
     header = _host_header(resolution.files)
-    sections = [NewSection(".note.GNU-stack", [])]  # without it, linkers make the stack executable
+    sections = notes_for_data(header.machine)
     symbols: list[NewSymbol] = []
     if bundle:
         symbols += _symbols(resolution)
@@ -71,6 +74,7 @@ def _symbols(resolution: Resolution) -> Iterator[NewSymbol]:
     yield _weak(f"{FAT_BINARY}_{resolution.id}", FAT_BINARY_SECTION)  # the wrapper points to the first symbol
     yield _weak(f"{HANDLE}_{resolution.id}", _HANDLE_SECTION)
     yield from (_weak(LINKED + name, _HANDLE_SECTION) for name in sorted({unit.id for unit in resolution.units}))
+    yield from (_weak(name, _HANDLE_SECTION) for name in resolution.code_marks)
 
     wanted = {name for file in resolution.registering_files for name in file.fat_binary_references}
     for name in sorted(wanted & resolution.missing - {FAT_BINARY}):
