@@ -6,6 +6,7 @@ from hipcc_py.bundler.base.errors import printable
 from hipcc_py.console.errors import UsageError
 from hipcc_py.toolchain.discovery import find_toolchain, toolchain_around
 from hipcc_py.toolchain.installation import Toolchain
+from hipcc_py.toolchain.variables import is_nvidia_platform
 
 from . import queries
 from .compile.compile import compile_to_outputs, compile_to_scratch, plan_compilations
@@ -17,11 +18,16 @@ from .plan.session import Session, open_session
 def drive(words: list[str]) -> int:
     if not words:
         raise UsageError("no input files; try hipcc-py --help")
+    if is_nvidia_platform():
+        from .nvidia import run_nvcc
+
+        return run_nvcc(words)
     line = CommandLine(words)
     if line.has("--help", "-help"):
         return queries.print_help(line)
     toolchain = find_toolchain(line.value("--hip-path="), line.value("--rocm-path="))
     line = line.extended(*defaults.appended_flags(line, toolchain))
+    queries.warn_of_wrong_variables(line, toolchain)
     line = _in_working_directory(line)
     queries.warn_of_unknown_options(line)
     settings.limit_jobs(line)

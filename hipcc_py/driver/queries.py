@@ -7,8 +7,9 @@ from hipcc_py.bundler.base.errors import printable
 from hipcc_py.console import environment, signals
 from hipcc_py.console.errors import ToolchainError, UsageError
 from hipcc_py.console.messages import STDOUT, as_shell_text, warn, write
-from hipcc_py.toolchain.discovery import find_toolchain
-from hipcc_py.toolchain.installation import Toolchain
+from hipcc_py.toolchain.discovery import find_toolchain, missing_runtime
+from hipcc_py.toolchain.installation import CXX_HIPCC_SINCE, Toolchain
+from hipcc_py.toolchain.variables import is_unknown_platform
 
 from .help import HELP
 from .options import defaults
@@ -33,6 +34,17 @@ def warn_of_unknown_options(line: CommandLine) -> None:
             raise UsageError(f"{argument.name} takes its value after an equals sign, as in {argument.name}=VALUE")
         ours = ", ".join(name for name in OPTIONS if name.startswith("--hipcc"))
         warn(f"ignoring the unknown option {printable(argument.name)}; those that start with --hipcc are: {ours}")
+
+
+def warn_of_wrong_variables(line: CommandLine, toolchain: Toolchain) -> None:
+    """Those with which hipcc would go on."""
+    if is_unknown_platform():
+        error = environment.wrong("HIP_PLATFORM", "is neither amd nor nvidia")
+        if toolchain.version.release < CXX_HIPCC_SINCE:
+            raise error
+        warn(f"building for AMD, though {error}")
+    if line.links and toolchain.wrong_runtime and toolchain.runtime_folder:
+        warn(f"using the runtime in {printable(toolchain.runtime_folder)}, as {missing_runtime(toolchain)}")
 
 
 def print_settings(words: list[str], line: CommandLine, toolchain: Toolchain) -> None:

@@ -31,6 +31,10 @@ class ClangTraits:
     has_both_drivers = _Versions(19, 23)
     # HIP takes the new driver unless told otherwise (llvm-project#123359).
     defaults_to_new_driver = _Versions(23)
+    # XRay's flags may follow -Xarch_host. Earlier clangs then ignore them (test_host_flags.py).
+    has_xray_for_host = _Versions(22)
+    # A program whose host alone is profiled aborts at its exit, when it reads the GPU's counters (test_host_flags.py).
+    aborts_without_device_counters = _Versions(23, 23)
     # At -O0, lld keeps functions that were linked away, and crashes in its register usage analysis (test_cases.py).
     lld_crashes_at_level_0 = _Versions(last=21)
     # We write an -fgpu-rdc object as its bundler would (test_like_hipcc.py).

@@ -15,6 +15,9 @@ from .installation import HipVersion, Toolchain, device_library_llvm, read_versi
 from .prefix_marker import is_prefix
 from .variables import Setting, remembered_by_prefix, require_amd_platform, unless_prefix, variable
 
+_DEVICE_LIB_PATH_UNTIL = (7, 0)  # the first HIP whose hipcc may ignore that variable
+_NO_DEVICE_LIBRARIES, _NO_RUNTIME = "holds no device libraries (ocml.bc)", "holds no libamdhip64.so"
+
 
 def find_toolchain(
     hip_path: str | None = None, rocm_path: str | None = None, system_root: str = "/", follow_prefix: bool = True
@@ -27,16 +30,15 @@ def find_toolchain(
     hip = Setting("--hip-path", hip_path) if hip_path else None
     rocm = Setting("--rocm-path", rocm_path) if rocm_path else variable("ROCM_PATH")
     if not (hip or (rocm_path and _hip_in(rocm_path))):
-        hip = variable("HIP_PATH") or variable("HIP_ROCCLR_HOME")
+        hip = variable("HIP_PATH") or _rocclr_home()
     remembered = remembered_by_prefix(hip, rocm) if follow_prefix else {}
     hip, rocm = unless_prefix(hip, remembered.get("HIP_PATH")), unless_prefix(rocm, remembered.get("ROCM_PATH"))
     hip_root = _find_hip(hip or rocm or remembered.get("HIP_PATH"), system_root)
     if remembered and os.path.realpath(hip_root) != os.path.realpath(remembered["HIP_PATH"].value):
         remembered = {}  # the user named another HIP, which the prefix's clang and runtime may not fit
-    rocm, hsa = rocm or remembered.get("ROCM_PATH"), variable("HSA_PATH")
-    for setting in (rocm, hsa):
-        if setting and not os.path.isdir(setting.value):
-            raise setting.wrong("is not a folder")
+    rocm = rocm or remembered.get("ROCM_PATH")
+    if rocm and not os.path.isdir(rocm.value):
+        raise rocm.wrong("is not a folder")
 
     version = read_version(hip_root)
     if version is None:
@@ -45,10 +47,21 @@ def find_toolchain(
     # Before 5.2, AMD kept HIP in a folder of its own inside ROCm.
     rocm_root = os.path.abspath(rocm.value) if rocm else re.sub(r"(?<=.)/hip$", "", hip_root)
     roots = list(dict.fromkeys([rocm_root, hip_root]))
-    libraries = _find_device_libraries(roots, remembered.get("HIP_DEVICE_LIB_PATH"))
+    libraries, wrong_libraries = _find_device_libraries(roots, version, remembered.get("HIP_DEVICE_LIB_PATH"))
     clang = _find_clang(roots, libraries, remembered.get("HIP_CLANG_PATH"))
-    runtime = _find_runtime(roots, remembered.get("HIP_LIB_PATH"))
-    return Toolchain(hip_root, rocm_root, version, clang, libraries, runtime, hsa.value if hsa else None)
+    runtime, wrong_runtime = _find_runtime(roots, remembered.get("HIP_LIB_PATH"))
+    hsa = environment.text("HSA_PATH")
+    return Toolchain(hip_root, rocm_root, version, clang, libraries, runtime, hsa, wrong_libraries, wrong_runtime)
+
+
+def find_headers(system_root: str = "/") -> str:
+    """The root of HIP's headers, which is all that NVIDIA's platform needs of ROCm."""
+    hip, rocm = variable("HIP_PATH"), variable("ROCM_PATH")
+    remembered = remembered_by_prefix(hip, rocm)
+    hip, rocm = unless_prefix(hip, remembered.get("HIP_PATH")), unless_prefix(rocm, remembered.get("ROCM_PATH"))
+    if hip:
+        return hip.value
+    return (rocm and _hip_in(rocm.value)) or _find_hip(remembered.get("HIP_PATH"), system_root)
 
 
 def toolchain_around(clang: str, hip_path: str | None, rocm_path: str | None) -> Toolchain:
@@ -60,13 +73,23 @@ def toolchain_around(clang: str, hip_path: str | None, rocm_path: str | None) ->
 
 
 def missing_device_libraries(toolchain: Toolchain) -> ToolchainError:
+    if toolchain.wrong_device_libraries:
+        return toolchain.wrong_device_libraries.wrong(_NO_DEVICE_LIBRARIES)
     looked = _places([toolchain.rocm_path, toolchain.hip_path], layouts.DEVICE_LIBRARY_FOLDERS)
     return _not_found("ROCm's device libraries (ocml.bc)", looked, "Install them, or set HIP_DEVICE_LIB_PATH.")
 
 
 def missing_runtime(toolchain: Toolchain) -> ToolchainError:
+    if toolchain.wrong_runtime:
+        return toolchain.wrong_runtime.wrong(_NO_RUNTIME)
     looked = _places([toolchain.hip_path, toolchain.rocm_path], layouts.RUNTIME_FOLDERS)
     return _not_found("the HIP runtime (libamdhip64.so)", looked, "Install it, or set HIP_LIB_PATH to its folder.")
+
+
+def _rocclr_home() -> Setting | None:
+    """Old module files still set it, to folders that are long gone."""
+    setting = variable("HIP_ROCCLR_HOME")
+    return setting if setting and (is_prefix(setting.value) or _hip_in(setting.value)) else None
 
 
 def _find_hip(setting: Setting | None, system_root: str) -> str:
@@ -104,17 +127,22 @@ def _hip_in(root: str) -> str | None:
     return next(filter(_holding("include/hip/hip_runtime.h"), folders), None)
 
 
-def _find_device_libraries(roots: Sequence[str], remembered: Setting | None) -> tuple[str, ...]:
+def _find_device_libraries(
+    roots: Sequence[str], version: HipVersion, remembered: Setting | None
+) -> tuple[tuple[str, ...], Setting | None]:
+    """Their folders, and the variable that names a wrong one."""
     holds_libraries = _holding("ocml.bc", "ocml.amdgcn.bc")
-    settings = [setting for name in ("HIP_DEVICE_LIB_PATH", "DEVICE_LIB_PATH") if (setting := variable(name))]
-    settings = settings or ([remembered] if remembered else [])
-    for setting in settings:
-        if not any(map(holds_libraries, setting.value.split(os.pathsep))):
-            raise setting.wrong("holds no device libraries (ocml.bc)")
-    if settings:
-        return tuple(filter(None, settings[0].value.split(os.pathsep)))
+    wrong = None
+    for setting in filter(None, (variable("HIP_DEVICE_LIB_PATH"), variable("DEVICE_LIB_PATH"), remembered)):
+        folders = tuple(filter(None, setting.value.split(os.pathsep)))
+        if any(map(holds_libraries, folders)):
+            return folders, wrong
+        if setting.prefix:
+            raise setting.wrong(_NO_DEVICE_LIBRARIES)
+        if setting.name != "DEVICE_LIB_PATH" or version.release < _DEVICE_LIB_PATH_UNTIL:
+            wrong = wrong or setting
     found = next(filter(holds_libraries, _existing(roots, layouts.DEVICE_LIBRARY_FOLDERS)), None)
-    return (found,) if found else ()
+    return (found,) if found else (), wrong
 
 
 def _find_clang(roots: Sequence[str], device_libraries: Sequence[str], remembered: Setting | None) -> str:
@@ -137,18 +165,21 @@ def _find_clang(roots: Sequence[str], device_libraries: Sequence[str], remembere
     raise _not_found("clang++", _places(roots, layouts.CLANG_FOLDERS, llvm), cure)
 
 
-def _find_runtime(roots: Sequence[str], remembered: Setting | None) -> str | None:
+def _find_runtime(roots: Sequence[str], remembered: Setting | None) -> tuple[str | None, Setting | None]:
+    """Its folder, and the variable if that names a wrong one."""
     holds_runtime = layouts.runtime_library_in
-    setting = variable("HIP_LIB_PATH")
+    named, wrong = variable("HIP_LIB_PATH"), None
     # A prefix's lib only links to the runtime, and programs must not come to depend on the prefix.
-    if setting is None or is_prefix(os.path.dirname(os.path.abspath(setting.value))):
-        setting = remembered
-    if setting:
+    if named and is_prefix(os.path.dirname(os.path.abspath(named.value))):
+        named = None
+    for setting in filter(None, (named, remembered)):
         folder = os.path.abspath(setting.value)
         if found := next(filter(holds_runtime, [folder, *layouts.expand(folder, "*-linux-gnu")]), None):
-            return found
-        raise setting.wrong("holds no libamdhip64.so")
-    return next(filter(holds_runtime, _existing(roots[::-1], layouts.RUNTIME_FOLDERS)), None)
+            return found, wrong
+        if setting.prefix:
+            raise setting.wrong(_NO_RUNTIME)
+        wrong = setting
+    return next(filter(holds_runtime, _existing(roots[::-1], layouts.RUNTIME_FOLDERS)), None), wrong
 
 
 def _holding(*names: str) -> Callable[[str], bool]:

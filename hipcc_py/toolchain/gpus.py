@@ -39,7 +39,8 @@ def processors_in_topology() -> list[str]:
 
 
 def _listed_by_administrator() -> list[str]:
-    if (path := environment.text("ROCM_TARGET_LST")) is None:
+    path = environment.text("ROCM_TARGET_LST")
+    if path is None or not os.path.exists(path):  # which `rocm_agent_enumerator` passes over too
         return []
     try:
         with open(path, errors="replace") as file:

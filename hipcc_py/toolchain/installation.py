@@ -1,4 +1,4 @@
-"""Holds A toolchain that was found, and the facts that follow from where it is."""
+"""Holds a toolchain that was found, and the facts that follow from where it is."""
 
 import os
 import re
@@ -15,6 +15,9 @@ from hipcc_py.linker.interface.runtime import runtime_release
 from .clang_location import locate_clang
 from .clang_traits import ClangTraits
 from .layouts import expand, runtime_library_in
+from .variables import Setting
+
+CXX_HIPCC_SINCE = (6, 2)  # before, `hipcc` is the script in Perl
 
 
 class HipVersion(NamedTuple):
@@ -24,7 +27,8 @@ class HipVersion(NamedTuple):
     githash: str
 
     def __str__(self) -> str:
-        return f"{self.major}.{self.minor}.{self.patch}-{self.githash or 0}"
+        no_hash = "9999" if self.major >= 7 else "0"  # as that release's hipcc prints it
+        return f"{self.major}.{self.minor}.{self.patch}-{self.githash or no_hash}"
 
     @property
     def release(self) -> Release:
@@ -39,6 +43,9 @@ class Toolchain(NamedTuple):
     device_libraries: tuple[str, ...]  # folders of bitcode; none if they are not installed
     runtime_folder: str | None  # holds libamdhip64
     hsa_path: str | None
+    # Variables that name the wrong folder. As with hipcc, they matter only to a call that needs that part.
+    wrong_device_libraries: Setting | None = None
+    wrong_runtime: Setting | None = None
 
     @property
     def llvm_bin(self) -> str:
@@ -63,6 +70,11 @@ class Toolchain(NamedTuple):
         machine, folder = os.uname().machine, self.resource_folder
         patterns = (f"lib/{machine}-*linux*/libclang_rt.builtins.a", f"lib/linux/libclang_rt.builtins-{machine}.a")
         return next((path for pattern in patterns for path in expand(folder, pattern)), None) if folder else None
+
+    def has_gpu_runtime(self, name: str) -> bool:
+        """Whether this part of compiler-rt was built for the GPU too."""
+        folder = self.resource_folder
+        return bool(folder and expand(folder, f"lib/amdg*-amd-amdhsa/libclang_rt.{name}.a"))
 
     @property
     def lto_plugin(self) -> str | None:

@@ -9,8 +9,7 @@ from hipcc_py.console.errors import ToolchainError
 
 from .prefix_marker import StalePrefix, is_prefix, read_marker
 
-_PLATFORM = {"HIP_PLATFORM": ("amd", "hcc"), "HIP_COMPILER": ("clang",), "HIP_RUNTIME": ("rocclr", "ROCclr")}
-_NVIDIA = ("nvidia", "nvcc", "cuda")
+_AMD, _NVIDIA = ("amd", "hcc"), ("nvidia", "nvcc")
 
 
 class Setting(NamedTuple):
@@ -45,11 +44,14 @@ def unless_prefix(setting: Setting | None, remembered: Setting | None) -> Settin
     return remembered if setting and is_prefix(setting.value) else setting
 
 
+def is_nvidia_platform() -> bool:
+    return environment.text("HIP_PLATFORM") in _NVIDIA
+
+
+def is_unknown_platform() -> bool:
+    return environment.text("HIP_PLATFORM") not in (None, *_AMD, *_NVIDIA)
+
+
 def require_amd_platform() -> None:
-    for name, known in _PLATFORM.items():
-        value = environment.text(name)
-        if value in _NVIDIA:
-            cure = f"Unset {name} to build for AMD, or use nvcc for NVIDIA GPUs."
-            raise ToolchainError(f"{name}={value} is not supported: hipcc-py builds for AMD GPUs only. {cure}")
-        if value and value not in known:
-            raise environment.wrong(name, f"is not known, as only '{known[0]}' is")
+    if is_nvidia_platform():
+        raise ToolchainError(f"this needs AMD's toolchain, but HIP_PLATFORM={os.environ['HIP_PLATFORM']}; unset that")

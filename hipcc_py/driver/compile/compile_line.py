@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 
 from hipcc_py.bundler.gpu.targets import TargetId
-from hipcc_py.driver.options import defaults
+from hipcc_py.driver.options import defaults, host_flags
 from hipcc_py.driver.options.command_line import Argument, CommandLine
 from hipcc_py.driver.options.table import Role
 from hipcc_py.driver.plan.session import Session
@@ -24,8 +24,9 @@ def compile_command(source: Argument | None, session: Session, targets: Sequence
         if argument is source:
             command += ["-x", language, *argument.words]
         elif _is_forwarded(argument, language, line):
-            after_source = argument.role is Role.INPUT and "-x" in command
-            command += ["-x", "none", *argument.words] if after_source else argument.words
+            if argument.role is Role.INPUT and "-x" in command:
+                command += ["-x", "none"]
+            command += _words_for(language, argument, session)
     if line.has("--cuda-device-only") and line.has("-MF"):
         command.append("-Qunused-arguments")  # clang 22 would warn of the -MF that `depfiles` honours
     traits = session.toolchain.traits
@@ -37,6 +38,15 @@ def compile_command(source: Argument | None, session: Session, targets: Sequence
 def classic_driver_flags(traits: ClangTraits) -> list[str]:
     """Keep a clang whose default is the classic driver to that, whatever its configuration files say."""
     return ["--no-offload-new-driver"] if traits.has_both_drivers and not traits.defaults_to_new_driver else []
+
+
+def _words_for(language: str, argument: Argument, session: Session) -> Sequence[str]:
+    line = session.line
+    if not language.startswith("hip"):
+        return argument.words
+    if line.is_on("--cuda-device-only", "--cuda-host-only"):
+        return host_flags.for_device(argument, line, session.toolchain)
+    return host_flags.for_both_sides(argument, line, session.toolchain)
 
 
 def _is_forwarded(argument: Argument, language: str, line: CommandLine) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from enum import Enum, auto
 
 from hipcc_py.driver.compile.saved_temps import DEVICE
-from hipcc_py.driver.options import defaults
+from hipcc_py.driver.options import defaults, host_flags
 from hipcc_py.driver.options.command_line import CommandLine
 from hipcc_py.driver.options.table import Role
 from hipcc_py.driver.plan.session import Session
@@ -68,12 +68,15 @@ def host_command(session: Session, product: Product, objects: Sequence[str]) -> 
         elif (argument.name, argument.value) == ("-l", "amdhip64"):
             command.append(defaults.runtime_option(session.toolchain))
         elif argument.role not in _NOT_FORWARDED and argument.name not in dropped:
-            command += argument.words
+            command += host_flags.for_host_link(argument, line, session.toolchain)
     if product is Product.OPENMP_PROGRAM:
         command += [f"--offload-arch={target}" for target in session.targets.by_flag]
         command += [] if line.has("-fopenmp-targets=") else defaults.if_needed(["--offload-link"])
     else:  # whatever clang's configuration files say
         command += defaults.if_needed(["-fno-gpu-rdc"])
+    if product is Product.PROGRAM:
+        command += defaults.hip_link_flags(line, session.toolchain)
+        command += defaults.if_needed(["-Wno-option-ignored"])  # on clang's default GPU, which nothing is linked for
     for_device = (each for each in line.arguments if each.name.startswith(("--hip-link", "-Xoffload-")))
     if line.sources or line.with_role(Role.DEVICE_LINK) or any(for_device) or not product.has_host_link:
         command.append("-Qunused-arguments")  # they are for the steps that this command no longer has

@@ -23,6 +23,7 @@ from hipcc_py.linker.link import FailedLink, LinkResult, link
 from hipcc_py.linker.resolve.resolution import Resolution
 from hipcc_py.linker.verification import openmp
 
+from .host_runtimes import with_right_runtimes
 from .link_line import Product, host_command, product_of
 from .link_services import LinkServices
 from .link_temps import save_device_link
@@ -78,7 +79,9 @@ class Linking:
             command += ["-o", session.stage(self._output)]
         if session.line.is_rdc and (targets := [target for target in session.targets.by_flag if target != SPIRV]):
             session.planner.ask([command, sample_link(session, targets)])  # the device link will want the second
-        return session.planner.plan([command])[0]
+        steps = session.planner.plan([command])[0]
+        line, toolchain = session.line, session.toolchain
+        return [with_right_runtimes(step, line, toolchain) if step.kind is Kind.HOST_LINK else step for step in steps]
 
     @property
     def _link_place(self) -> int:

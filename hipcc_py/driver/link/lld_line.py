@@ -8,7 +8,7 @@ from hipcc_py.bundler.gpu.targets import GPU_TRIPLE, TargetId
 from hipcc_py.console.errors import ToolchainError
 from hipcc_py.driver.compile.compile_line import classic_driver_flags
 from hipcc_py.driver.compile.saved_temps import SAVE_TEMPS
-from hipcc_py.driver.options import defaults
+from hipcc_py.driver.options import defaults, host_flags
 from hipcc_py.driver.options.table import Role
 from hipcc_py.driver.plan import new_driver
 from hipcc_py.driver.plan.session import Session
@@ -37,7 +37,7 @@ def sample_link(session: Session, targets: Iterable[TargetId]) -> list[str]:
     for argument in line.with_role(Role.OTHER, Role.MACHINE, Role.OPTIMISATION):
         # Beside --offload-arch, -fopenmp would make clang plan OpenMP's device link instead.
         if argument.name not in _NOT_FORWARDED and not argument.name.startswith("-fopenmp"):
-            command += argument.words
+            command += host_flags.for_device(argument, line, session.toolchain)
     flags = (f"--offload-arch={name}" for name in sorted({target.processor for target in targets}))
     return [*command, "-fgpu-rdc", "--hip-link", "--no-offload-arch=all", *flags, _empty_object(session)]
 

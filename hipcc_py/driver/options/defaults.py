@@ -4,17 +4,19 @@ import os
 
 from hipcc_py.console import environment
 from hipcc_py.toolchain.discovery import missing_device_libraries, missing_runtime
-from hipcc_py.toolchain.installation import Toolchain
+from hipcc_py.toolchain.installation import CXX_HIPCC_SINCE, Toolchain
 from hipcc_py.toolchain.layouts import is_system_folder
 
 from .command_line import CommandLine
 
-# The first HIP whose hipcc no longer does it.
+# The first HIP whose hipcc no longer does it. docs/options.md has the table.
 _CXX11_UNTIL = (5, 5)
-_SYSTEM_LIBRARIES_UNTIL = (6, 0)
-_EXTRA_INCLUDES_UNTIL = (6, 0)
-_APPEND_BEFORE_UNTIL = (6, 2)
-_INLINE_ALL_UNTIL = (6, 3)
+FAST_MATH_UNTIL = (5, 7)
+_SYSTEM_LIBRARIES_UNTIL = (5, 7)
+_EXTRA_INCLUDES_UNTIL = (5, 7)
+_COMPILER_RT_UNTIL = (6, 2)
+_INLINE_ALL_UNTIL = (6, 2)
+_PLAIN_LINK_UNTIL = (5, 7)
 
 _INLINE_ALL = ("-mllvm", "-amdgpu-early-inline-all=true", "-mllvm", "-amdgpu-function-calls=false")
 _HCC_COMPATIBILITY = ("-Xclang", "-fallow-half-arguments-and-returns", "-D__HIP_HCC_COMPAT_MODE__=1")
@@ -26,7 +28,7 @@ def appended_flags(line: CommandLine, toolchain: Toolchain) -> tuple[list[str], 
     """`HIPCC_*_FLAGS_APPEND`, to go before or after the user's arguments. The Perl hipcc puts them first."""
     extra = environment.words("HIPCC_COMPILE_FLAGS_APPEND") if line.sources else []
     extra += environment.words("HIPCC_LINK_FLAGS_APPEND") if line.links else []
-    return (extra, []) if toolchain.version.release < _APPEND_BEFORE_UNTIL else ([], extra)
+    return (extra, []) if toolchain.version.release < CXX_HIPCC_SINCE else ([], extra)
 
 
 def clang_command(toolchain: Toolchain) -> list[str]:
@@ -64,11 +66,18 @@ def compile_flags(language: str, line: CommandLine, toolchain: Toolchain) -> lis
         flags.append("-std=c++11")
     if language != "hip-cpp-output":
         flags += [word for folder in include_folders(toolchain) for word in ("-isystem", folder)]
-    if language != "c" and environment.text("HIP_CLANG_HCC_COMPAT_MODE") not in (None, "0"):
+    if line.has("-use_fast_math") and toolchain.version.release < FAST_MATH_UNTIL:
+        flags.append("-DHIP_FAST_MATH")
+    if language != "c" and _wants_hcc_compatibility(toolchain):
         flags += _HCC_COMPATIBILITY
     if language.startswith("hip"):
         flags += inlining_flags(line, toolchain) + _device_library_flags(line, toolchain)
     return flags
+
+
+def _wants_hcc_compatibility(toolchain: Toolchain) -> bool:
+    value = environment.text("HIP_CLANG_HCC_COMPAT_MODE")
+    return value not in (None, "0") if toolchain.version.release < CXX_HIPCC_SINCE else value == "1"
 
 
 def inlining_flags(line: CommandLine, toolchain: Toolchain) -> list[str]:
@@ -96,12 +105,24 @@ def link_flags(line: CommandLine, toolchain: Toolchain) -> tuple[list[str], list
         after.append(runtime_option(toolchain))
         if line.is_on("-use-staticlib", "-use-sharedlib") and toolchain.version.release < _SYSTEM_LIBRARIES_UNTIL:
             after += ["-lhsa-runtime64", "-ldl", "-lnuma"]
-    if not line.has("-r", "--emit-static-lib"):
-        if toolchain.version.release < _SYSTEM_LIBRARIES_UNTIL:
-            after += ["-lpthread", "-lm", "-lrt"]
+    if line.has("-r", "--emit-static-lib"):
+        return before, after
+    if toolchain.wrong_runtime:  # hipcc searches it, whatever it holds
+        before.append(f"-L{toolchain.wrong_runtime.value}")
+    if toolchain.version.release < _SYSTEM_LIBRARIES_UNTIL:
+        after += ["-lpthread", "-lm", "-lrt"]
         if builtins := toolchain.builtins_library:
             after += ["-Xlinker", builtins]
+    elif toolchain.version.release < _COMPILER_RT_UNTIL and toolchain.builtins_library:
+        before += if_needed(["--rtlib=compiler-rt", "-unwindlib=libgcc"])
     return before, after
+
+
+def hip_link_flags(line: CommandLine, toolchain: Toolchain) -> list[str]:
+    """Clang has runtimes that it gives only to a HIP program, such as the one for ROCm's profiles."""
+    if line.clang or line.has("-r") or toolchain.version.release < _PLAIN_LINK_UNTIL:
+        return []
+    return if_needed(["--hip-link"])
 
 
 def runtime_option(toolchain: Toolchain) -> str:
@@ -127,6 +148,7 @@ def _is_system_include(folder: str) -> bool:
 def _device_library_flags(line: CommandLine, toolchain: Toolchain) -> list[str]:
     if line.has(*_NO_DEVICE_LIBRARIES, *_DEVICE_LIBRARY_FLAGS):
         return []
-    if not toolchain.device_libraries and not line.has("--cuda-host-only", "-E", "-M", "-MM"):
+    is_missing = toolchain.wrong_device_libraries or not toolchain.device_libraries
+    if is_missing and not line.has("--cuda-host-only", "-E", "-M", "-MM"):
         raise missing_device_libraries(toolchain)
     return [f"--rocm-device-lib-path={folder}" for folder in toolchain.device_libraries]

@@ -58,13 +58,14 @@ OPTIONS: dict[str, Option] = {
     "-fcuda-rdc": Option(Role.DEVICE_LINK, means="-fgpu-rdc"),
     "-fno-cuda-rdc": Option(Role.DEVICE_LINK, means="-fno-gpu-rdc"),
     "--amdhsa-code-object-version=": Option(joined=True, means="-mcode-object-version="),
-    "-use_fast_math": Option(means="-DHIP_FAST_MATH"),
     # hipcc's own, and what we do in clang's place.
     **_each("--short-version --cxxflags --ldflags -use-staticlib -use-sharedlib -###", Option(Role.OURS)),
+    "-use_fast_math": Option(Role.OURS),
     **_each("--offload-compress --no-offload-compress --hipcc-func-supp --hipcc-no-func-supp", Option(Role.OURS)),
     **_each("--offload-compression-level= --hipcc-verify= --hipcc-verbose=", Option(Role.OURS, joined=True)),
     **_each("--rocm-path= --hip-path=", Option(Role.OURS, joined=True)),
     **_each("--hipcc-why= --hipcc-link= --hipcc-time= --hipcc-precompile=", Option(Role.OURS, joined=True)),
+    "--hipcc-ignore=": Option(Role.OURS, joined=True),
     **_each("--hipcc-time --hipcc-self-check", Option(Role.OURS)),
     "-MJ": Option(Role.OURS, separate=True, joined=True),  # clang would delete the file even while it only plans
     "--device-link": Option(Role.OURS),
