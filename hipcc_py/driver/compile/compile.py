@@ -12,18 +12,21 @@ from hipcc_py.console import messages
 from hipcc_py.console.errors import UsageError
 from hipcc_py.driver.options.command_line import Argument
 from hipcc_py.driver.plan.session import Session
-from hipcc_py.driver.plan.steps import Kind, Step, as_jobs, final_outputs
+from hipcc_py.driver.plan.steps import Step, as_jobs, final_outputs
 
 from .bundling import take_over_bundling, with_every_pass_printed
 from .compilation_database import write_database
 from .compile_line import compile_command
+from .guessed_target import accepts_guess, device_targets, is_guess, refusing_device_code
 from .own_symbols import add_own_symbols
 from .pass_depfiles import merge_depfiles, with_depfile_per_pass
 from .repeatable import with_repeatable_bitcode
 from .saved_temps import save_object, temps_folder
 from .shortcuts import take_shortcuts
+from .undefined_symbols import explaining_undefined_symbols
 
 _COLOUR_FLAGS = ("-fcolor-diagnostics", "-fno-color-diagnostics", "-fdiagnostics-color", "-fdiagnostics-color=")
+_CMAKES_FIRST_SOURCE = "CMakeHIPCompilerId.hip"
 
 
 class Compilation(NamedTuple):
@@ -31,6 +34,7 @@ class Compilation(NamedTuple):
 
     source: Argument | None  # None: the command has only other inputs, and clang may make of them what it will
     steps: list[Step]
+    is_for_guess: bool  # nothing names a target, so the steps are for clang's default
 
     @property
     def name(self) -> str:
@@ -43,13 +47,19 @@ def plan_compilations(session: Session, targets: Sequence[TargetId]) -> list[Com
     if len(sources) > 1 and line.has("-o") and not line.links and not line.has("-fsyntax-only"):
         raise UsageError("-o cannot name the outputs of several source files; compile them one at a time, or drop -o")
     commands = [compile_command(source, session, targets) for source in sources]
-    plans = zip(sources, session.planner.plan(commands, targets), strict=True)
-    compilations = [Compilation(source, _mended(steps, source, targets, session)) for source, steps in plans]
+    plans = session.planner.plan(commands, targets)
+    guesses = [False] * len(sources)
+    if not targets and line.compiles_hip:
+        guesses = [is_guess(steps, command, session) for steps, command in zip(plans, commands, strict=True)]
+    if any(guesses) and line.clang and (targets := session.targets.in_place_of_guess()):
+        return plan_compilations(session, targets)
     if line.has("-MJ", "-gen-cdb-fragment-path"):
         write_database(commands, session)
-    if not targets and not line.clang and not line.has("-E", "-M", "-MM"):
-        _warn_of_fallback(compilations, commands, session)
-    return compilations
+    _keep_cmake_from_guessing(plans[0], guesses[0], session)
+    return [
+        Compilation(source, _mended(steps, source, targets, session), is_for_guess)
+        for source, steps, is_for_guess in zip(sources, plans, guesses, strict=True)
+    ]
 
 
 def compile_to_outputs(compilations: Sequence[Compilation], session: Session) -> None:
@@ -78,29 +88,24 @@ def _mended(steps: list[Step], source: Argument | None, targets: Sequence[Target
 
         return steps_for_device_ir(source.value, targets, session) or steps
     is_host_only = line.has("--cuda-host-only") or not any(step.is_pass for step in steps)
-    if source and source.language == "hip-cpp-output" and not is_host_only and not _device_targets(steps):
+    if source and source.language == "hip-cpp-output" and not is_host_only and not device_targets(steps):
         cause = "this clang compiles only the host's code of a preprocessed file"
         raise UsageError(f"{printable(source.value)}: {cause}; compile its source, or add --cuda-host-only")
     steps = with_every_pass_printed(steps, session)
     return with_depfile_per_pass(steps, source.value if source else "", line)
 
 
-def _warn_of_fallback(compilations: Sequence[Compilation], commands: Sequence[list[str]], session: Session) -> None:
-    planned = ((_device_targets(each.steps), command) for each, command in zip(compilations, commands, strict=True))
-    targets, command = next((pair for pair in planned if pair[0]), ([], []))
-    if len(targets) != 1:
+def _keep_cmake_from_guessing(steps: Sequence[Step], is_for_guess: bool, session: Session) -> None:
+    """Without CMAKE_HIP_ARCHITECTURES, CMake caches the first -target-cpu that it sees as it identifies the compiler.
+
+    Every command would name clang's guess, or one target of several, or one without its modes. `off` names none.
+    """
+    line = session.line
+    if not (line.has("-v") and any(os.path.basename(each.value) == _CMAKES_FIRST_SOURCE for each in line.sources)):
         return
-    # A configuration file may have named it. Unlike clang's default, it then stays when another is named.
-    other = "gfx900" if targets[0].startswith("gfx906") else "gfx906"
-    if _device_targets(session.planner.plan([[*command, f"--offload-arch={other}"]], quiet=True)[0]) == [other]:
-        session.warn(
-            f"no target was named and no AMD GPU was found, so this build falls back to {targets[0]}. "
-            "Name one with --offload-arch or HCC_AMDGPU_TARGET."
-        )
-
-
-def _device_targets(steps: Sequence[Step]) -> list[str]:
-    return list(dict.fromkeys(step.target for step in steps if step.kind is Kind.DEVICE_PASS))
+    targets = device_targets(steps)
+    if is_for_guess or len(targets) > 1 or ":" in "".join(targets):
+        messages.note("note: there is no one default target, so for CMake it is -target-cpu off here")
 
 
 def _redirected(compilation: Compilation, old: str, new: str) -> Compilation:
@@ -114,7 +119,10 @@ def _run(compilations: Sequence[Compilation], session: Session) -> None:
         stdin = _saved_input(compilation, session)
         steps = take_shortcuts(add_own_symbols(compilation.steps, session), session)
         steps = take_over_bundling(list(map(with_repeatable_bitcode, steps)), compilation.name, session)
+        steps = list(map(explaining_undefined_symbols, steps))
         steps = merge_depfiles(steps, session.runner.scratch_path, session.stage)
+        if compilation.is_for_guess and not accepts_guess(session.line) and not session.dry_run:
+            steps = refusing_device_code(steps, compilation.steps, compilation.name, session)
         if coloured:  # not asked of clang's driver, which hashes its arguments into the names of static kernels
             steps = [step.with_options("-fcolor-diagnostics") if step.is_pass else step for step in steps]
         graph += [job._replace(group=str(number), stdin=stdin) for job in as_jobs(steps)]

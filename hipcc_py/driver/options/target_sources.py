@@ -44,6 +44,10 @@ class Targets:
             return []
         return self._by_variable() or of_other_inputs() or self._of_machine()
 
+    def in_place_of_guess(self) -> list[TargetId]:
+        """For a call that is clang's own. What only hipcc reads counts there if clang has nothing but its default."""
+        return self._by_variable() or self._of_machine()
+
     def for_link(self) -> list[TargetId]:
         """Empty if the objects are to decide. Those of an earlier call outrank the variable."""
         return self.by_flag or (self._by_variable() if self._line.compiles_hip and not self._line.clang else [])

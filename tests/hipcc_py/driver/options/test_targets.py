@@ -4,7 +4,6 @@ import pytest
 
 from tests.support.messages import assert_mentions
 from tests.support.sandbox import GFX90A, HIPCC_PY, TINY
-from tests.support.toolchains import on_every_toolchain
 
 COMPILE = f"{TINY} -c k.hip"
 
@@ -40,13 +39,6 @@ def test_flags_outrank_the_variable(box):
 def test_target_comes_from_the_machines_gpu(box):
     assert box.run_with_gpu(f"'{HIPCC_PY}' {COMPILE}", "gfx1030").stderr == ""
     assert list(box.kernels("k.o")) == ["gfx1030"]
-
-
-@on_every_toolchain
-def test_without_any_target_the_build_succeeds_and_names_the_fallback(box):
-    message = box.hipcc(f"{TINY} k.hip -o prog").stderr
-    (target,) = box.kernels("prog")
-    assert_mentions(message, "warning", target, "--offload-arch")
 
 
 def test_c_needs_no_target(box):

@@ -22,7 +22,8 @@ endif()
 
 _hipcc_py_require_device_libraries()
 _hipcc_py_targets(_hipcc_py_chosen)
-if(_hipcc_py_chosen AND NOT DEFINED CMAKE_HIP_ARCHITECTURES)
+# CMake caches "off" if the first run has no target, as hipcc-py tells it to. A later run may have one.
+if(_hipcc_py_chosen AND (NOT DEFINED CMAKE_HIP_ARCHITECTURES OR CMAKE_HIP_ARCHITECTURES STREQUAL "off"))
   set(CMAKE_HIP_ARCHITECTURES "${_hipcc_py_chosen}")
 endif()
 

@@ -31,7 +31,7 @@ function(_hipcc_py_targets result)
   set(targets "")
   foreach(name GPU_TARGETS AMDGPU_TARGETS CMAKE_HIP_ARCHITECTURES _hipcc_py_environment_targets)
     # Projects give words such as "all" a meaning of their own.
-    if(NOT targets AND NOT "${${name}}" MATCHES "^(all|default|OFF|FALSE)$")
+    if(NOT targets AND NOT "${${name}}" MATCHES "^(all|default|OFF|off|FALSE)$")
       string(REGEX MATCHALL "[^,; \t\r\n]+" targets "${${name}}")
       list(FILTER targets EXCLUDE REGEX "^gfx000$")
     endif()
