@@ -10,10 +10,13 @@ from importlib import import_module
 
 from hipcc_py.bundler.base.errors import Error, printable
 
+from .buildsystems.ccache.caller import calling_ccache
 from .commands import SUBCOMMANDS
 from .console import messages, signals, streams
 from .console.errors import AlreadyReported, UsageError
-from .driver.launch import UNDER_CCACHE, launch
+from .driver.launch import FINGERPRINT, UNDER_CCACHE, launch, located
+
+_AS_CLANG = "--hipcc-as-clang"  # the first argument from a prefix's hippy++
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -63,13 +66,33 @@ def _run_subcommand(name: str, *arguments: str) -> int:
 
 
 def _run_driver(arguments: list[str]) -> int:
-    if UNDER_CCACHE in os.environ or arguments[:1] == ["launch"]:
-        return launch(arguments if UNDER_CCACHE in os.environ else arguments[1:])
-    if arguments == ["--hipcc-fingerprint"]:
-        from .buildsystems.fingerprint import fingerprint
+    if UNDER_CCACHE in os.environ:
+        return launch(arguments)
+    if arguments in ([FINGERPRINT], [_AS_CLANG, FINGERPRINT]):
+        return _print_fingerprint(None)
+    if arguments[:1] == ["launch"] and FINGERPRINT in arguments[2:]:  # from a prefix's amdclang++
+        return _print_fingerprint(arguments[1])
+    if arguments and (ccache := calling_ccache()):
+        from .buildsystems.ccache.marks import run_for_ccache
 
-        messages.write(messages.STDOUT, fingerprint())
-        return 0
+        return run_for_ccache(ccache, arguments, _run_compiler)
+    return _run_compiler(arguments)
+
+
+def _print_fingerprint(launched: str | None) -> int:
+    from .driver.fingerprint import fingerprint_of_command
+
+    messages.write(messages.STDOUT, fingerprint_of_command(launched and (located(launched) or launched)))
+    return 0
+
+
+def _run_compiler(arguments: list[str]) -> int:
+    if arguments[:1] == ["launch"]:
+        return launch(arguments[1:])
+    if arguments[:1] == [_AS_CLANG]:
+        from .driver.as_clang import clang_call
+
+        return launch(clang_call(arguments[1:]))
     if arguments and arguments[0].isalpha() and not os.path.lexists(arguments[0]):
         _refuse_mistyped_subcommand(arguments[0])
     from .driver.drive import drive

@@ -16,7 +16,6 @@ from .entries import Entry, File, Link
 _DATA = Path(__file__).with_name("data")
 
 _ALIASES = {
-    "bin/hippy++": "hipcc",  # CMake refuses a HIP compiler with "hipcc" in its name
     "lib/cmake/hip-lang/hip-lang-config-version.cmake": "../hip/hip-config-version.cmake",
     "lib/llvm": "../llvm",  # AMD, from 6.0
     "cmake": "lib/cmake/hip",  # AMD, before 5.2, as are the rest
@@ -35,7 +34,7 @@ def plan_prefix(toolchain: Toolchain, command: str) -> dict[str, Entry]:
     plan: dict[str, Entry] = {MARKER: File(marker_contents(remembered_variables(toolchain)))}
     plan.update(_shipped_files(command, toolchain))
     plan.update(_toolchain_links(toolchain))
-    plan.update((path, Link(target, optional=not path.startswith("bin/"))) for path, target in _ALIASES.items())
+    plan.update((path, Link(target, optional=True)) for path, target in _ALIASES.items())
     folders = {str(folder) for path in plan for folder in Path(path).parents}
     for path, target in _rest_of_rocm(toolchain):
         if path not in folders and path.isprintable():

@@ -10,7 +10,7 @@ VENV_BIN = Path(sys.executable).parent
 AWKWARD = "my hipcc tools"
 KERNELS = ["in_library", "in_main"]
 # Spares the build systems' own probes HIP's headers too.
-QUICK = {"HIPCC_COMPILE_FLAGS_APPEND": TINY}
+QUICK = {"HIPCC_COMPILE_FLAGS_APPEND": TINY, "HIPFLAGS": TINY}
 
 _PRELUDE = """
 #ifndef KERNEL

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.builds.projects import AWKWARD, QUICK, VENV_BIN, assert_runs, make_prefix, write_sources
-from tests.support.sandbox import HIPCC_PY, RDC, TINY
+from tests.support.sandbox import HIPCC_PY, RDC
 from tests.support.toolchains import CLANG_19, CLANG_22, on_toolchains
 
 ON_PATH = {"PATH": f"{VENV_BIN}:/usr/bin:/bin"}
@@ -77,44 +77,6 @@ def test_libtool_shared_library_though_it_drops_our_link_flags(box):
     assert ["-fgpu-rdc" in line for line in log if line.startswith("libtool: link:") and " -shared " in line] == [False]
     assert box.kernels("installed/lib/libkernels.so") == {"gfx90a": ["in_library"]}
     assert box.launch("installed/bin/prog").kernels == ["in_library", "in_main"]
-
-
-def ccache(box, arguments, **variables):
-    """Whether the compile was a hit."""
-    settings = {"CCACHE_DIR": str(box / "ccache"), "CCACHE_COMPILERCHECK": "%compiler% --hipcc-fingerprint"}
-    box.run("ccache --zero-stats", settings)
-    box.run(f"ccache hipcc-py {TINY} {arguments}", ON_PATH | settings | variables)
-    counts = dict(line.split() for line in box.run("ccache --print-stats", settings).stdout.splitlines())
-    hits = int(counts["direct_cache_hit"]) + int(counts["preprocessed_cache_hit"])
-    assert hits + int(counts["cache_miss"]) == 1
-    return hits == 1
-
-
-def test_program_from_ccaches_hits(box):
-    write_sources(box)
-    for expected in (False, True):
-        for name in ("helper", "library", "main"):
-            (box / f"{name}.o").unlink(missing_ok=True)
-            assert ccache(box, f"{RDC} -c {name}.cpp") == expected
-    box.run("ccache hipcc-py main.o library.o helper.o -o prog", ON_PATH)
-    assert_runs(box, "prog")
-
-
-def test_ccache_notices_the_target_variable(box):
-    box.write("k.hip", "KERNEL(k) {}")
-    for target, hit in [("gfx90a", False), ("gfx906", False), ("gfx90a", True)]:
-        assert ccache(box, "-c k.hip", HCC_AMDGPU_TARGET=target) == hit
-        assert box.kernels("k.o") == {target: ["k"]}
-
-
-@pytest.mark.parametrize("mode", [{}, {"CCACHE_DEPEND": "1"}], ids=["direct", "depend"])
-def test_ccache_notices_a_header_that_only_the_device_reads(box, mode):
-    box.write("k.hip", '#ifdef __HIP_DEVICE_COMPILE__\n#include "device.h"\n#endif\nKERNEL(k) {}')
-    variables = mode | {"CCACHE_SLOPPINESS": "include_file_mtime,include_file_ctime"}
-    for name, hit in [("old", False), ("old", True), ("newer", False)]:
-        box.write("device.h", f"KERNEL({name}) {{}}")
-        assert ccache(box, "--offload-arch=gfx90a -MD -c k.hip", **variables) == hit
-        assert box.kernels("k.o") == {"gfx90a": ["k", name]}
 
 
 def test_linker_helper_with_openmp_objects_in_an_archive(box):

@@ -7,7 +7,7 @@ import pytest
 from tests.builds.projects import AWKWARD, KERNELS, assert_runs, make_prefix, write_sources
 from tests.support.messages import assert_mentions
 from tests.support.sandbox import GFX90A, HIPCC_PY, RDC, TINY
-from tests.support.toolchains import CLANG_15, CLANG_24, ROCM_7, on_toolchains
+from tests.support.toolchains import CLANG_15, CLANG_24, ROCM_7, on_every_toolchain, on_toolchains
 
 # Debian 12 has CMake 3.25, and the current ROCm's root has CMake 4.
 old_and_new = pytest.mark.parametrize(
@@ -30,9 +30,7 @@ def build(box, project, generator, *options):
     box.run("cmake --build build -j2")
 
 
-@old_and_new
-@pytest.mark.parametrize("switch", ["hip-only", "amdclang", "launcher"])
-def test_hip_language_is_ours_and_cxx_stays_plain(box, generator, switch):
+def options_for(switch, box):
     prefix = make_prefix(box, "rocm")
     clang = [f"-DCMAKE_HIP_COMPILER={prefix}/bin/amdclang++", f"-DCMAKE_HIP_COMPILER_ROCM_ROOT={prefix}"]
     if switch == "launcher" and box.toolchain.is_current:  # Debian 12's own clang and packages do not configure
@@ -42,10 +40,54 @@ def test_hip_language_is_ours_and_cxx_stays_plain(box, generator, switch):
         "amdclang": [*clang, f"-DCMAKE_CXX_COMPILER={prefix}/bin/amdclang++"],
         "launcher": [*clang, f"-DCMAKE_PROJECT_INCLUDE={prefix}/share/hipcc-py/launcher.cmake"],
     }
+    return options[switch]
+
+
+@old_and_new
+@pytest.mark.parametrize("switch", ["hip-only", "amdclang", "launcher"])
+def test_hip_language_is_ours_and_cxx_stays_plain(box, generator, switch):
     box.write("plain.cpp", "#if defined __HIP__ || defined __OPTIMIZE__\n#error not plain C++\n#endif")
-    box.write("unused.hip", "#include <hip/hip_runtime.h>\n__global__ void unused() {}")
-    build(box, LANGUAGE, generator, *options[switch])
+    unoptimised = "#ifdef __OPTIMIZE__\n#error hipcc's -O3\n#endif\n"
+    box.write("unused.hip", unoptimised + "#include <hip/hip_runtime.h>\n__global__ void unused() {}")
+    build(box, LANGUAGE, generator, *options_for(switch, box))
     assert_runs(box, "build/prog")  # clang's own link would add the unused kernel
+
+
+@old_and_new
+@pytest.mark.parametrize(
+    ("switch", "languages"),
+    [("hip-only", "HIP"), ("amdclang", "HIP"), ("launcher", "HIP"), ("launcher", "NONE")],
+)
+def test_cmake_does_not_name_a_guessed_target(box, generator, switch, languages):
+    box.write("k.hip", "KERNEL(k) {} int main() {}")
+    project = f"""
+        cmake_minimum_required(VERSION 3.25)
+        project(demo {languages})
+        enable_language(HIP)
+        try_compile(compiles SOURCES ${{CMAKE_SOURCE_DIR}}/k.hip)
+        message("kernel compiles: ${{compiles}}")
+        add_library(k OBJECT k.hip)
+    """
+    box.write("CMakeLists.txt", project)
+    configured = box.run(["cmake", "-Bbuild", "-G", generator, *options_for(switch, box)], {"HIPFLAGS": TINY})
+    assert "kernel compiles: TRUE" in configured.stderr
+    result = box.run("cmake --build build", check=False)
+    assert result.returncode
+    assert_mentions(result.stdout + result.stderr, "has device code", "CMAKE_HIP_ARCHITECTURES")
+    box.run(f"cmake build -D{'GPU_TARGETS' if switch == 'hip-only' else 'CMAKE_HIP_ARCHITECTURES'}=gfx90a")
+    box.run("cmake --build build")
+    assert box.kernels("build/CMakeFiles/k.dir/k.hip.o") == {"gfx90a": ["k"]}
+
+
+@on_every_toolchain
+def test_cmakes_hip_compiler_is_a_clang(box):
+    clang = f"{make_prefix(box)}/bin/hippy++"
+    box.write("k.hip", "KERNEL(k) {} int main() { LAUNCH(k); }")
+    box.run(f"{clang} {TINY} {GFX90A} -Werror -S -emit-llvm --cuda-device-only k.hip -o k.ll")
+    assert "optnone" in (box / "k.ll").read_text()
+    box.run(f"{clang} -target amdgcn-amd-amdhsa -mcpu=gfx90a k.ll -o k.co")
+    box.run(f"{clang} {TINY} {GFX90A} -Werror k.hip -o prog")
+    assert box.launch("prog").kernels == ["k"]
 
 
 @old_and_new
@@ -136,7 +178,8 @@ def test_launcher_keeps_clangs_defaults_and_chains_with_ccache(box, front):
     box.run(f"{clang} --hip-link main.o -Wl,libk.a -no-hip-rt -lamdhip64 -o prog")  # clang 24 misses Debian's
     assert_runs(box, "prog")
     if "ccache" in front:
-        assert "direct_cache_hit\t1" in box.run("ccache --print-stats").stdout
+        mode = "preprocessed" if front.startswith("ccache") else "direct"
+        assert f"{mode}_cache_hit\t1" in box.run("ccache --print-stats").stdout
 
 
 @on_toolchains(CLANG_15, ROCM_7)

@@ -18,6 +18,16 @@ def with_depfile_per_pass(steps: list[Step], source: str, line: CommandLine) -> 
     return _without_bundling(steps, line.has("-MF"))
 
 
+def depfile_of(line: CommandLine) -> str | None:
+    """The depfile that a compile of one source writes beside its object."""
+    for word in reversed(line.words):
+        if word.startswith(("-Wp,-MD,", "-Wp,-MMD,")):
+            return word.split(",")[2]
+    if not line.has("-MD", "-MMD") or len(line.sources) != 1:
+        return None
+    return line.value("-MF") or _default_depfile(line.sources[0].value, line)
+
+
 def _default_depfile(source: str, line: CommandLine) -> str:
     if line.has("-M", "-MM"):
         return line.value("-o") or "-"

@@ -1,0 +1,1 @@
+"""Keeps ccache from giving an object that hipcc-py would not."""
