@@ -12,12 +12,13 @@ from typing import NamedTuple
 from hipcc_py.bundler.base.binary import decode, encode
 from hipcc_py.bundler.base.symbol_names import stable_name
 
-from .ir_text import NAME, IrModule, symbol, unquote
+from .ir_text import IrModule
+from .ir_tokens import symbol_of, unquote, with_tokens_replaced
 
 Disassembler = Callable[[memoryview], str | None]
 """The text of a bitcode module, or None if it cannot be had."""
 
-_NUMBERED = re.compile(rb'%b|%%(?:struct|class|union)\.[\w.]+|%%"[^"]*"|(?<= )#\d+' % NAME)
+_NUMBERED = (b"@", b"#", b"%struct.", b"%class.", b"%union.", b'%"')
 # Debug information, and remarks that change with a definition's neighbours.
 _NOISE = re.compile(
     rb"^ *(?:#dbg_|(?:tail )?call void @llvm\.dbg\.).*\n|,? ![\w.]+ !\d+| *; preds.*|(?:local_)?unnamed_addr ?",
@@ -44,17 +45,20 @@ def read_definitions(text: str) -> dict[str, Definition]:
         name: value for name, value in variables.items() if value.startswith(b"private ") or "entry_name" in name
     }
 
-    def contents(match: "re.Match[bytes]") -> bytes:
+    def contents(token: bytes) -> bytes:
         """Attribute groups and string constants are numbered by position, so their contents stand in for them."""
-        known = constants.get(symbol(match[1])) if match[1] else module.attribute_groups.get(match[0])
-        return known or encode(stable_name(decode(match[0])))
+        if not token.startswith(_NUMBERED):
+            return token
+        name = token.removesuffix(b"(")
+        known = constants.get(symbol_of(name)) if name.startswith(b"@") else module.attribute_groups.get(name)
+        return (known or encode(stable_name(decode(name)))) + token[len(name) :]
 
     bodies = {name: value for name, value in variables.items() if name not in constants}
-    definitions = {name: Definition(decode(_NUMBERED.sub(contents, value))) for name, value in bodies.items()}
+    definitions = {name: Definition(decode(with_tokens_replaced(value, contents))) for name, value in bodies.items()}
     for each in (each for each in module.functions.values() if each.body):
         size = _field(rb'"amdgpu-flat-work-group-size"="\d+, ?(\d{1,9})"', each.attributes)
         source = _source(nodes, nodes.get(_field(rb"!dbg (!\d+)", each.heading), b""))
-        body = _NUMBERED.sub(contents, _NOISE.sub(b"", each.heading + each.body))
+        body = with_tokens_replaced(_NOISE.sub(b"", each.heading + each.body), contents)
         definitions[each.name] = Definition(decode(body), int(size) if size else None, source)
     return definitions
 

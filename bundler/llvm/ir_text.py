@@ -1,22 +1,36 @@
-"""Reads a module in LLVM's text form: its functions, variables, assembly and flags."""
+"""Reads a module in LLVM's text form: its functions, variables, assembly and flags.
+
+LLVM prints each of these on a line of its own, and ends a function's body with a line that holds only `}`.
+"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
-from hipcc_py.bundler.base.binary import decode, encode
 from hipcc_py.bundler.base.errors import FormatError
 
-NAME = rb'@([-\w$.]+|"[^"]*")'
-# Strings are matched too, only so that nothing inside them is.
-_REFERENCE = re.compile(rb'c"[^"]*"|%b(\(?)' % NAME)
-_REFERENCE_IN_CODE = re.compile(NAME + rb"(\(?)")
-# Each starts with plain text, for which the search is many times faster than for `^`.
-_FUNCTION = re.compile(rb"\n(define|declare) ([^@\n]*)%b(\(.*)" % NAME)
-_VARIABLE = re.compile(rb"\n%b = (.*?)\b(global|constant|alias|ifunc) (.*)" % NAME)
-_INDIRECT_CALL = re.compile(rb'(?:call|invoke) [^@\n]*%(?:[-\w$.]+|"[^"]*")\(')
-_GROUP = re.compile(rb"\) [^#()]*(?:addrspace\(\d+\) )?(#\d+)")
+from .ir_tokens import distinct_tokens, placed_tokens, symbol_of, unquote, with_tokens_replaced
+
+_VARIABLE_KINDS = (b"global", b"constant", b"alias", b"ifunc")
+_NO_DEFINITION = {b"external", b"extern_weak", b"available_externally"}
+_UNNAMED_CALLEES = {b")(", b"null(", b"undef(", b"poison("}  # `)(` ends a constant expression that is called
+# Lines that define no symbol: comments, types, comdats, metadata and the summary.
+_OTHER_LINES = (b";", b"%", b"$", b"!", b"^", b"source_filename = ", b"target ", b"uselistorder")
+
+
+class Uses(NamedTuple):
+    """What a definition refers to, in order."""
+
+    calls: list[str]
+    addresses: list[str]  # other than by calling
+    in_assembly: list[str]  # every word that may be a symbol
+    calls_indirectly: bool
+    tokens: list[bytes]
+
+    @property
+    def symbols(self) -> list[str]:
+        return [*self.calls, *self.addresses]
 
 
 class Function(NamedTuple):
@@ -27,16 +41,14 @@ class Function(NamedTuple):
     body: bytes  # empty if it is only declared
 
     @property
-    def calls_indirectly(self) -> bool:
-        return _INDIRECT_CALL.search(self.body) is not None
+    def is_defined(self) -> bool:
+        return bool(self.body) and _NO_DEFINITION.isdisjoint(self.words)
 
     def has(self, *attributes: bytes) -> bool:
         return any(b" %b " % each in self.attributes for each in attributes)
 
-    def references(self) -> list[tuple[str, bool]]:
-        """Each symbol that it refers to, in order, and whether by a call."""
-        pairs = dict.fromkeys(_REFERENCE_IN_CODE.findall(self.heading + self.body))
-        return [(symbol(name), bool(bracket)) for name, bracket in pairs]
+    def uses(self) -> Uses:
+        return _uses(self.heading + self.body)
 
 
 class Variable(NamedTuple):
@@ -47,35 +59,33 @@ class Variable(NamedTuple):
 
     @property
     def is_defined(self) -> bool:
-        return not {b"external", b"extern_weak", b"available_externally"}.intersection(self.words)
+        return _NO_DEFINITION.isdisjoint(self.words)
 
-    def references(self) -> list[str]:
-        found = _REFERENCE.findall(self.value) if b"@" in self.value else ()
-        return list(dict.fromkeys(symbol(name) for name, _ in found if name))
+    def uses(self) -> Uses:
+        return _uses(self.value)
 
 
 class IrModule:
     def __init__(self, text: bytes) -> None:
-        self.text = b"\n" + text
+        self.text = b"\n" + text + b"\n"
+        self.functions: dict[str, Function] = {}
+        self.variables: dict[str, Variable] = {}
+        self.assembly: list[bytes] = []
+        self.attribute_groups: dict[bytes, bytes] = dict(re.findall(rb"\nattributes (#\d+) = (.*)", self.text))
+        self.unread: list[bytes] = []
+        """Lines that we do not understand. Any of them may define a symbol, or refer to one."""
+        start = 0
+        while start < len(self.text):
+            end = self.text.index(b"\n", start)
+            line, body = self.text[start:end], b""
+            if line.startswith(b"define "):
+                if (last := self.text.find(b"\n}\n", end)) < 0:
+                    raise FormatError("the module's text is cut off inside a function")
+                body, end = self.text[end:last], last + 2
+            self._read(line, body)
+            start = end + 1
 
     @cached_property
-    def functions(self) -> dict[str, Function]:
-        return {each.name: each for each in self._functions()}
-
-    @cached_property
-    def variables(self) -> dict[str, Variable]:
-        found = _VARIABLE.findall(self.text)
-        return {symbol(name): Variable(symbol(name), words.split(), kind, value) for name, words, kind, value in found}
-
-    @cached_property
-    def attribute_groups(self) -> dict[bytes, bytes]:
-        return dict(re.findall(rb"\nattributes (#\d+) = (.*)", self.text))
-
-    @property
-    def assembly(self) -> list[bytes]:
-        return re.findall(rb"\nmodule asm\b(.*(?:\n +\".*)*)", self.text)
-
-    @property
     def flags(self) -> dict[bytes, bytes]:
         """The module's flags whose values are numbers or strings."""
         listed = set(re.findall(rb"!\d+", b"".join(re.findall(rb"\n!llvm\.module\.flags = (.*)", self.text))))
@@ -88,35 +98,67 @@ class IrModule:
 
     def list_of(self, name: str) -> list[str]:
         """The symbols in a variable such as `llvm.used`."""
-        return self.variables[name].references() if name in self.variables else []
+        return self.variables[name].uses().symbols if name in self.variables else []
 
-    def _functions(self) -> Iterator[Function]:
-        position = 0
-        while match := _FUNCTION.search(self.text, position):
-            keyword, words, name, heading = match.groups()
-            position = match.end() if keyword == b"declare" else self.text.find(b"\n}\n", match.end())
-            if position < 0:
-                raise FormatError("the module's text is cut off inside a function")
-            group = _GROUP.search(heading)
-            attributes = self.attribute_groups.get(group[1], b"") if group else b""
-            yield Function(symbol(name), words.split(), heading, attributes, self.text[match.end() : position])
+    def _read(self, line: bytes, body: bytes) -> None:
+        if not line or line.startswith((*_OTHER_LINES, b"attributes #")):
+            return
+        if line.startswith(b"module asm") or (self.assembly and line.lstrip().startswith(b'"')):
+            self.assembly.append(line)
+            return
+        found = self._function(line, body) if line.startswith((b"define ", b"declare ")) else _variable(line)
+        # Two globals can have one symbol: `@0` and `@"0"`, or `@f` and `@"\01f"`.
+        if found is None or found.name in self.functions or found.name in self.variables:
+            self.unread.append(line)
+        elif isinstance(found, Function):
+            self.functions[found.name] = found
+        else:
+            self.variables[found.name] = found
+
+    def _function(self, line: bytes, body: bytes) -> Function | None:
+        tokens = list(placed_tokens(line))
+        words = [token[0] for token in tokens]
+        place = next((place for place, word in enumerate(words) if word.startswith(b"@")), None)
+        if place is None or not words[place].endswith(b"("):
+            return None
+        group = next((word for word in words[place:] if word.startswith(b"#")), b"")
+        heading = line[tokens[place].end() - 1 :]
+        return Function(symbol_of(words[place]), words[1:place], heading, self.attribute_groups.get(group, b""), body)
+
+
+def _variable(line: bytes) -> Variable | None:
+    tokens = placed_tokens(line)
+    name, equals = next(tokens, None), next(tokens, None)
+    kind = next((token for token in tokens if token[0] in _VARIABLE_KINDS), None)
+    if not (name and name[0].startswith(b"@") and equals and equals[0] == b"=" and kind):
+        return None
+    return Variable(symbol_of(name[0]), line[equals.end() : kind.start()].split(), kind[0], line[kind.end() + 1 :])
+
+
+def _uses(text: bytes) -> Uses:
+    tokens = distinct_tokens(text)
+    named = [token for token in tokens if token.startswith(b"@")]
+    called = {token for token in tokens if token.endswith(b"(")}
+    return Uses(
+        calls=[symbol_of(token) for token in named if token in called],
+        addresses=[symbol_of(token) for token in named if token not in called],
+        in_assembly=_words_in_strings(tokens) if b"asm" in tokens else [],
+        calls_indirectly=any(token.startswith(b"%") or token in _UNNAMED_CALLEES for token in called),
+        tokens=tokens,
+    )
+
+
+def _words_in_strings(tokens: Iterable[bytes]) -> list[str]:
+    strings = (unquote(token.removesuffix(b"(")) for token in tokens if token.startswith(b'"'))
+    return re.findall(r"[\w.]+(?:\$+[\w.]*)*", " ".join(strings).replace("$$", "$"))
 
 
 def with_declaration_replaced(text: bytes, old: str, new: str) -> bytes:
     """The module with variable `new` wherever it refers to `old`, which it only declares."""
+    spellings = {symbol_of(token): token for token in distinct_tokens(text) if token.startswith(b"@")}
+    if old not in spellings or new not in spellings:
+        return text
     # The summary's lines, which start with a caret, name it too. LTO does as well without them.
-    text = re.sub(rb"(?m)^(?:@%b = external |\^\d).*\n" % re.escape(encode(old)), b"", text)
-    return _REFERENCE.sub(lambda it: b"@" + encode(new) + it[2] if it[1] == encode(old) else it[0], text)
-
-
-def symbol(name: bytes) -> str:
-    return unquote(name).removeprefix("\x01")
-
-
-def unquote(text: bytes) -> str:
-    """A name or a string as LLVM prints it: in quotes and with escapes, if it has more than plain characters."""
-    if not text.startswith(b'"'):
-        return decode(text)
-    parts = re.split(rb"\\([0-9A-F]{2}|\\)", text[1:-1])
-    parts[1::2] = [escape if escape == b"\\" else bytes([int(escape, 16)]) for escape in parts[1::2]]
-    return decode(b"".join(parts))
+    dropped = (spellings[old] + b" = external ", b"^")
+    text = b"\n".join(line for line in text.split(b"\n") if not line.startswith(dropped))
+    return with_tokens_replaced(text, lambda token: spellings[new] if token == spellings[old] else token)

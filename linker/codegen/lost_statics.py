@@ -34,6 +34,6 @@ def mend_lost_statics(modules: Iterable[DeviceModule], files: BitcodeFiles, tool
 
 def _redirected(text: bytes, names: tuple[str, str]) -> bytes:
     functions = IrModule(text).functions.values()
-    if any(dict(each.references()).keys() >= set(names) for each in functions):
+    if any(set(each.uses().symbols) >= set(names) for each in functions):
         return text  # here the optimiser has taken them for two variables
     return with_declaration_replaced(text, *names)

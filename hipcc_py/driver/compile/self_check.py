@@ -80,4 +80,4 @@ def _differences(plain: bytes, ours: bytes) -> Iterator[str]:
 
 def _registered(module: IrModule) -> set[str]:
     function = module.functions.get("__hip_register_globals")
-    return {name for name, _ in function.references() if not name.isdecimal()} if function else set()
+    return {name for name in function.uses().symbols if not name.isdecimal()} if function else set()

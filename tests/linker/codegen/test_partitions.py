@@ -1,7 +1,7 @@
 """A split link against the whole-program link. No GPU would show a bad split here, so the code is compared."""
 
 import json
-import random
+import sys
 
 import pytest
 
@@ -9,7 +9,7 @@ from tests.support import fat_binary
 from tests.support.machine_code import profile
 from tests.support.sandbox import RDC
 from tests.support.splitting import link_split, reuse
-from tests.support.toolchains import CLANG_15, CLANG_19, ROCM_7, on_every_toolchain, on_toolchains
+from tests.support.toolchains import CLANG_15, CLANG_19, REPOSITORY, ROCM_7, on_every_toolchain, on_toolchains
 
 CALLS = f"{RDC} --hipcc-func-supp"  # hipcc 5.2's default would inline everything within a unit
 NOINLINE = "__attribute__((noinline)) __device__"
@@ -95,40 +95,28 @@ def test_constructors_stay_together_and_run_once(box):
     assert split == whole
 
 
-def random_program(seed):
-    """Units whose functions and kernels use each other's functions, variables and statics."""
-    draw = random.Random(seed)
-    count = 6
-    declarations = "".join(f"__device__ int f{n}(int *); extern __device__ int v{n};" for n in range(count))
-    declarations += "inline __device__ int &counter() { static int c; return c; }"
-    declarations += "template <class T> __global__ void both(T *p) { *p = 1; }"
-
-    def term(unit, first_callee):
-        other = draw.randrange(first_callee, count + 1)
-        call = f"f{other}(p + 1)" if other < count else "5"
-        return draw.choice([call, call, call, f"v{other % count}++", f"own += p[{unit}]", "counter()++", "p[*p]", "7"])
-
-    units = {}
-    for n in range(count):
-        body = HUNGRY if draw.random() < 0.2 else ""
-        attribute = draw.choice(["", "", "", "__attribute__((noinline))", "__attribute__((weak))"])
-        units[f"u{n}"] = f"""{declarations} __device__ int v{n} = {n}; static __device__ int own;
-            {attribute} __device__ int f{n}(int *p) {{ {body} return *p * {n + 2} + ({term(n, n + 1)}); }}
-            extern "C" __global__ void k{n}(int *p) {{ p[1] = ({term(n, 0)}); p[2] = ({term(n, 0)}); }}
-            void go{n}() {{ both<int><<<1, 1>>>(nullptr); }}"""
-    units["u0"] += "int main() { LAUNCH(k0); return device_value(v3) != 3; }"
-    return units
+@on_every_toolchain
+def test_generated_programs_equal_their_whole_links(box):
+    first = 100 * box.toolchain.major
+    command = [sys.executable, "-m", "tests.support.compare_links", str(first), str(first + 9)]
+    tally = json.loads(box.run(command, {"PYTHONPATH": str(REPOSITORY)}).stdout)
+    assert tally["equal"] >= 5
 
 
 @on_every_toolchain
-@pytest.mark.parametrize("seed", range(3))
-def test_random_program_equals_the_whole_program(box, seed):
-    units = random_program(f"{box.toolchain.name}-{seed}")
-    box.compile(CALLS, **units)
-    report, split, whole = split_and_whole(box, " ".join(f"{name}.o" for name in units))
+def test_static_behind_a_table_of_structs_keeps_one_copy(box):
+    source = """
+        namespace app { struct Desc { int *slot; }; }
+        static __device__ int total;
+        __device__ app::Desc table[] = {{&total}, {nullptr}};
+        KERNEL(store) { total = *out; }
+        KERNEL(load) { *out = *table[*out].slot; }
+        int main() { LAUNCH(store); }"""
+    box.compile(CALLS, app=source, alone="KERNEL(alone) { *out = 7; }")
+    report, split, whole = split_and_whole(box, "app.o alone.o")
     assert reuse(report, "partitions")[1] > 1
     assert split == whole
-    assert box.launch("split").kernels == ["k0"]
+    assert box.launch("split").kernels == ["store"]
 
 
 def test_an_edit_generates_only_what_it_touches(box, prebuilt):

@@ -125,7 +125,7 @@ def _instantiations(own: bytes, declared: set[bytes], precompiled: str, clang: T
     reached = set(pending)
     while pending:
         each = symbols[pending.pop()]
-        names = each.references() if isinstance(each, Variable) else dict(each.references())
+        names = each.uses().symbols
         pending += (found := symbols.keys() & set(names) - reached)
         reached |= found
     return tuple(sorted(name for name in reached if "<" in demangle(name)))

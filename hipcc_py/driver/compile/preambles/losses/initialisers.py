@@ -29,8 +29,8 @@ def _initialisers(module: IrModule) -> dict[str, str]:
     found = {}
     for root in (module.functions[name] for name in roots if name in module.functions):
         is_list = root.name.startswith(_LISTS_OTHERS)
-        for name in [name for name, is_call in root.references() if is_call] if is_list else [root.name]:
-            named = [each for each, _ in module.functions[name].references() if _is_mutable(each, module)]
+        for name in root.uses().calls if is_list else [root.name]:
+            named = [each for each in module.functions[name].uses().symbols if _is_mutable(each, module)]
             is_numbered = name.startswith("__cxx_global_var_init") and named
             found[" and ".join(named) if is_numbered else name] = name
     return found
@@ -40,9 +40,10 @@ def _reach(function: str, module: IrModule) -> set[str]:
     reached, seen, pending = set(), {function}, [module.functions[function]]
     while pending:
         each = pending.pop()
-        if not each.body or each.calls_indirectly or b" asm " in each.body:
+        if not each.body or each.uses().calls_indirectly or b" asm " in each.body:
             reached.add(_OUTSIDE)
-        for name, is_call in each.references():
+        uses = each.uses()
+        for name, is_call in [*((name, True) for name in uses.calls), *((name, False) for name in uses.addresses)]:
             if _is_mutable(name, module):
                 reached |= {name} if b"internal" in module.variables[name].words else {name, _OUTSIDE}
             elif is_call and name in module.functions and name not in seen and not name.startswith(_HARMLESS):

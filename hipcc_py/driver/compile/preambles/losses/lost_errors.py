@@ -33,7 +33,7 @@ def functions_to_watch(module: IrModule, is_for_device: bool, with_assembly: boo
     return tuple(
         name
         for name, each in module.functions.items()
-        if each.body and ((with_assembly and b" asm " in each.body) or not foreign.isdisjoint(dict(each.references())))
+        if each.body and ((with_assembly and b" asm " in each.body) or not foreign.isdisjoint(each.uses().symbols))
     )
 
 

@@ -77,8 +77,8 @@ def _visible(module: IrModule) -> set[str]:
 def _registered_on_use(module: IrModule) -> list[str]:
     """The host's device variables that are registered, or get the name that finds them, only once they are used."""
     function = module.functions.get("__hip_register_globals")
-    names = {name for name, _ in function.references()} if function else set()
+    names = set(function.uses().symbols) if function else set()
     records = (each for each in module.variables.values() if each.name.startswith(ENTRY_PREFIX))
-    names.update(name for record in records for name in record.references())
+    names.update(name for record in records for name in record.uses().symbols)
     shadows = (each for each in module.variables.values() if each.name in names and b"undef" in each.value)
     return [each.name for each in shadows if b"comdat" in each.value or encode(f"{each.name}.static.") in module.text]
