@@ -1,4 +1,4 @@
-"""Runs A device link without the host link: `--device-link`, `--emit-static-lib` and `--genco`.
+"""Runs a device link without the host link: `--device-link`, `--emit-static-lib` and `--genco`.
 
 Any C++ compiler can finish the first two. Its linker cannot know that device code needs a member, so the result
 carries the host parts of such members.
@@ -31,9 +31,7 @@ def device_link(request: LinkRequest, driver: Driver) -> LinkResult:
     """Write one object, to be linked along with the same inputs."""
     host = HostLinker(request, driver)
     result, carried = _link(host, request, driver)
-    write_atomically(
-        host.output, joined(result.objects, carried, result.resolution.id, request.host_command[0], driver)
-    )
+    write_atomically(host.output, joined(result.objects, carried, result.resolution, request.host_command[0], driver))
     return result
 
 
@@ -46,7 +44,7 @@ def static_library(request: LinkRequest, members: Sequence[str], driver: Driver)
     # Nothing in an object of the new driver refers to its fat binary, so only being one member brings that along.
     objects = result.objects + [native_object(file, driver) for file in files if file.table_entries]
     contents = [(os.path.basename(file.place.name), host_part(file)) for file in files if not file.table_entries]
-    fat_binary = joined(objects, carried, result.resolution.id, request.host_command[0], driver)
+    fat_binary = joined(objects, carried, result.resolution, request.host_command[0], driver)
     contents.append(("hip-fatbin.o", memoryview(b"".join(fat_binary))))
     archive = [NewMember(name, data, sorted(Relocatable(data).host_symbols.defined)) for name, data in contents if data]
     write_atomically(host.output, write_archive(archive))
@@ -80,9 +78,8 @@ def _link(
     scratch = driver.scratch_path("probe")
     expected = host.probe(scratch)
     if roots := _members_of_a_lone_library(expected, host):
-        host.force(roots)
-        expected = host.probe(scratch)
-    resolution = resolve(host, scratch, request.targets, device_only)
+        expected = host.probe_with(roots, scratch)
+    resolution = resolve(host, scratch, request.targets, device_only)._replace(has_later_link=True)
     with verified(resolution, request, driver) as verifier:
         bundle = link_device_code(resolution, request.targets, verifier, driver)
         objects = write_registration(bundle, resolution, driver)

@@ -1,4 +1,4 @@
-"""Runs A link, pass by pass."""
+"""Runs a link, pass by pass."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -41,14 +41,14 @@ def link(request: LinkRequest, driver: Driver) -> LinkResult:
     """Link device and host code. The output appears only if it keeps the promise."""
     host = HostLinker(request, driver)
     with staged(host.output) as output:
-        resolution = resolve(host, output, request.targets)
+        resolution = resolve(host, output, request.targets)._replace(has_later_link=host.is_relocatable)
         with verified(resolution, request, driver) as verifier:
             if not host.is_relocatable:  # else the sections stay, for a later link
                 refuse_foreign_code(resolution.files)
             bundle = link_device_code(resolution, request.targets, verifier, driver)
             objects = write_registration(bundle, resolution, driver)
             host.finish(output, objects, options_for_prelinked(resolution), size_of(bundle))
-            verifier.check_output(output, host.output, bundle)
+            verifier.check_output(output, host.output, bundle, resolution.read)
         host.publish_side_files(output)
     return LinkResult(resolution, bundle, objects)
 
@@ -71,9 +71,9 @@ def link_device_code(
 @contextmanager
 def verified(resolution: Resolution, request: LinkRequest, driver: Driver) -> Iterator[Verifier]:
     """Check the inputs before the block, and report all findings after it."""
-    verifier = Verifier(request.policy.for_libraries(resolution.read), driver.warn)
+    verifier = Verifier(request.policy.for_libraries(resolution.read), request.targets, driver.warn)
     try:
-        verifier.check_inputs(resolution, request.targets)
+        verifier.check_inputs(resolution)
         yield verifier
         verifier.conclude()
     except Error as error:

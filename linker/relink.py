@@ -96,7 +96,7 @@ class Relink:
         joined = close_over_device_symbols(units, Spares(file for file in self._files if file not in files), requested)
         units += (unit for file in joined for unit in file.units)
         resolution = Resolution(list(files), self._paths, units, frozenset(), joined)
-        verifier = Verifier(Policy(), driver.warn)
+        verifier = Verifier(Policy(), requested, driver.warn)
         chunks = link_device_code(resolution, requested, verifier, driver)
         verifier.conclude()
         return bundle.unpack_bundle(b"".join(chunks))

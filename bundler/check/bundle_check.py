@@ -9,7 +9,7 @@ from hipcc_py.bundler.elf import elf
 from hipcc_py.bundler.files.place import Place, payload_kind
 from hipcc_py.bundler.gpu.matching import SPIRV, choose, states
 from hipcc_py.bundler.gpu.processors import PROCESSORS
-from hipcc_py.bundler.gpu.releases import Release, format_release
+from hipcc_py.bundler.gpu.releases import NEWEST_KNOWN, Release, format_release
 from hipcc_py.bundler.gpu.targets import GPU_TRIPLE, TargetId
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.offload.bundle import Bundle, Entry, entry_target
@@ -18,6 +18,11 @@ from . import faults
 from .findings import Finding, Findings, Severity, finding
 
 Provided = dict[TargetId, set[str] | None]  # the names in each code object of a bundle; None if we cannot tell
+
+
+def names_in(provided: Provided) -> set[str]:
+    """Those that any target has."""
+    return set[str]().union(*filter(None, provided.values()))
 
 
 class BundleCheck:
@@ -89,7 +94,7 @@ class BundleCheck:
                 self._add(finding("damaged", "the entry holds neither bitcode nor a code object"), number, label)
             if target and target != SPIRV and target.processor not in PROCESSORS and not (code and code.target):
                 cause = f"processor {target.processor} is not known, so only its form was checked"
-                self._add(finding("unknown-processor", cause, "warning"), number, label)
+                self._add(finding("unknown-processor", cause), number, label)
             if is_wanted:
                 self._check_release(number, label, faults.entry_requirements(target, code.version if code else None))
             return code if code and (code.is_empty or (code.elf.symbols and not code.has_dropped_notes)) else None
@@ -100,12 +105,15 @@ class BundleCheck:
     def _check_release(self, number: int, label: object, requirements: Iterable[faults.Requirement]) -> None:
         for need in requirements:
             severity: Severity = "warning"
+            if self._rocm and self._rocm > NEWEST_KNOWN and need.since == faults.NEVER and not need.is_abandoned:
+                cause = f"hipcc-py does not know whether ROCm {format_release(self._rocm)} reads {need.feature}"
+                self._add(finding("newer-format", cause), number, label)
+                continue
             if self._rocm and need.since > self._rocm:
                 cause, severity = f"ROCm {format_release(self._rocm)} cannot load {need}", "error"
             elif need.since == faults.NEVER:
-                # Compression format 1 is sure to crash a program. Anything else may just be newer than we are.
                 cause = f"it has {need}"
-                severity = "error" if self._linked_to and need.feature.startswith("compressed") else "warning"
+                severity = "error" if self._linked_to and need.is_abandoned else "warning"
             elif not self._rocm and need.is_format and self._linked_to and need.since[0] > self._linked_to:
                 cause = f"it is linked to libamdhip64.so.{self._linked_to}, but has {need}"
             else:
@@ -113,8 +121,10 @@ class BundleCheck:
             self._add(finding("too-new", cause, severity, need.cure), number, label)
 
 
-def check_bundle(name: str, bundle: Bundle, rocm: Release | None = None) -> tuple[list[Finding], Provided]:
+def check_bundle(
+    name: str, bundle: Bundle, rocm: Release | None = None, gpus: Sequence[TargetId] = ()
+) -> tuple[list[Finding], Provided]:
     """The errors of a bundle that the runtime is to load, and what each of its targets provides."""
     findings = Findings(name)
-    provided = BundleCheck(findings, rocm=rocm).run(0, Place("binary", 0, bundle, is_final=True))
+    provided = BundleCheck(findings, gpus, rocm).run(0, Place("binary", 0, bundle, is_final=True))
     return [each for each in findings.all() if each.severity == "error"], provided

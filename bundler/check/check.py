@@ -35,6 +35,8 @@ class Check:
         self._add = self._findings.add
         self.targets: list[list[TargetId]] = []
         """Those of each bundle, once `run` is done."""
+        self.own_targets: list[list[TargetId]] = []
+        """Those of each bundle that is not embedded as data."""
         self._embedded: list[TargetId] = []  # the program chooses among these, so they serve as a set
 
     def run(self) -> list[Finding]:
@@ -47,7 +49,6 @@ class Check:
     def _check_bundles(self) -> None:
         registered = RegisteredNames(self._binary, self._findings)
         bundles = BundleCheck(self._findings, self._gpus, self._rocm, runtime_major(self._binary.image))
-        own: list[list[TargetId]] = []
         judged: set[wrappers.Wrapper] = set()
         for number, place in enumerate(self._binary.places()):
             self.targets.append(place.targets)
@@ -61,13 +62,15 @@ class Check:
             if place.form == "embedded":
                 self._embedded += place.targets
                 continue
-            own.append(place.targets)
+            self.own_targets.append(place.targets)
             if place.targets and self._must_serve:
                 check_gpus(place.targets, self._gpus, self._findings, number)
             if place.is_final:
                 registered.compare(number, place, provided, bundles.chosen(place.targets))
         if self._embedded and self._must_serve:  # beside a fat binary, they may be faster kernels for a few GPUs
-            check_gpus(self._embedded, self._gpus, self._findings, None, "warning" if any(own) else "error")
+            check_gpus(
+                self._embedded, self._gpus, self._findings, None, "warning" if any(self.own_targets) else "error"
+            )
         if self.targets and self._binary.image and (cause := loader_refusal(self._binary.image)):
             self._add(finding("damaged", f"the system's loader refuses the file: {cause}"))
         for cause in wrappers.faults_in_object(self._binary.host) if self._binary.host else ():
@@ -78,4 +81,4 @@ class Check:
                 self._add(fault)
         registered.conclude()
         if not self._gpus:
-            check_same_gpus(own, self._findings)
+            check_same_gpus(self.own_targets, self._findings)

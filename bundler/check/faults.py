@@ -29,6 +29,7 @@ class Requirement(NamedTuple):
     since: Release
     cure: str = ""  # for an older release, if `repair` cannot convert it
     is_format: bool = True  # and not a processor, which matters only on that GPU
+    is_abandoned: bool = False  # no later release will read it either
 
     def __str__(self) -> str:
         if self.since == NEVER:
@@ -125,7 +126,8 @@ def wrapper_fault(wrapper: Wrapper, data: memoryview) -> Finding | None:
 def compression_requirements(bundle: Bundle) -> Iterator[Requirement]:
     if bundle.compressed:
         version = bundle.compressed.version
-        yield Requirement(f"compressed bundle format {version}", COMPRESSION_SINCE.get(version, NEVER))
+        since = COMPRESSION_SINCE.get(version, NEVER)
+        yield Requirement(f"compressed bundle format {version}", since, is_abandoned=version == 1)
 
 
 def entry_requirements(target: TargetId | None, version: int | None) -> Iterator[Requirement]:

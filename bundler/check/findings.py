@@ -1,37 +1,71 @@
-"""Lists the findings that a compile, a link, `check`, `repair` and `doctor` report, each with its cure."""
+"""Lists the findings that a compile, a link, `check`, `repair` and `doctor` report, each with its severity and cure."""
 
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from hipcc_py.bundler.base.errors import printable
+from hipcc_py.bundler.base.errors import Error, printable
 
 Severity = Literal["error", "warning"]
 
 _REBUILD = "Build the file again."
 _RELINK = "Link it again with hipcc-py, or run `hipcc-py repair FILE --relink` with its objects and archives."
 
-CURES = {
-    "damaged": "Build, copy or download the file again.",
-    "unreadable": "Check that the file is there, and that you may read it.",
-    "long-table": "Drop targets with `hipcc-py repair --keep`, or compress it with `hipcc-py repair --compress`.",
-    "empty": f"The link found no device code for this target. {_RELINK}",
-    "unlinked": _RELINK,
-    "mislabelled": "Mend the labels with `hipcc-py repair`.",
-    "no-metadata": _RELINK,
-    "dropped-notes": "Merge the notes with `hipcc-py repair`.",
-    "stripped": f"{_REBUILD} Do not strip its code objects; stripping the host file does no harm.",
-    "no-descriptor": _REBUILD,
-    "undefined": "Link again with the object that defines it; a call across files needs -fgpu-rdc.",
-    "lost": f"Using one aborts the program. {_RELINK}",
-    "hidden-variable": "It matters only if host code uses it; then make it a plain variable in a named namespace.",
-    "left-out": "Using one on that target aborts the program. Put the #if inside the kernel, not around it.",
-    "no-code-for-gpu": "Build it with --offload-arch for this GPU.",
-    "mode-dependent": "Name the GPU's modes, as rocminfo prints them, to be sure.",
-    "differing-targets": "Compile every source with the same --offload-arch.",
-    "too-new": "Use a newer ROCm, or convert the file with `hipcc-py repair --rocm`.",
-    "unknown-processor": "If the name is right, a newer hipcc-py may know it.",
-    "newer-format": "Upgrade hipcc-py. This one cannot say whether the file loads.",
-    "not-checked": "Install the package that holds the archives, and check the file where it is installed.",
+
+class Kind(NamedTuple):
+    severity: Severity  # unless the GPUs or the runtime in question say otherwise
+    cure: str
+    is_doubt: bool = False  # the file may be sound: `check` cannot say OK, but a link goes on
+
+
+KINDS = {
+    "damaged": Kind("error", "Build, copy or download the file again."),
+    "unreadable": Kind("error", "Check that the file is there, and that you may read it."),
+    "long-table": Kind(
+        "error", "Drop targets with `hipcc-py repair --keep`, or compress it with `hipcc-py repair --compress`."
+    ),
+    "empty": Kind("error", f"The link found no device code for this target. {_RELINK}"),
+    "unlinked": Kind("error", _RELINK),
+    "mislabelled": Kind("error", "Mend the labels with `hipcc-py repair`."),
+    "no-metadata": Kind("error", _RELINK),
+    "dropped-notes": Kind("error", "Merge the notes with `hipcc-py repair`."),
+    "stripped": Kind("error", f"{_REBUILD} Do not strip its code objects; stripping the host file does no harm."),
+    "no-descriptor": Kind("error", _REBUILD),
+    "undefined": Kind("error", "Link again with the object that defines it; a call across files needs -fgpu-rdc."),
+    "lost": Kind(
+        "error",
+        "Using one aborts the program. If an #if hides it or its launch from the device passes, move that inside the "
+        f"kernel. If it is in an archive of -fgpu-rdc code: {_RELINK}",
+    ),
+    "hidden-variable": Kind(
+        "warning", "It matters only if host code uses it; then make it a plain variable in a named namespace."
+    ),
+    "left-out": Kind(
+        "warning", "Using one on that target aborts the program. Put the #if inside the kernel, not around it."
+    ),
+    "no-code-for-gpu": Kind("error", "Build it with --offload-arch for this GPU."),
+    "mode-dependent": Kind("warning", "Name the GPU's modes, as rocminfo prints them, to be sure."),
+    "differing-targets": Kind("warning", "Compile every source with the same --offload-arch."),
+    "too-new": Kind("error", "Use a newer ROCm, or convert the file with `hipcc-py repair --rocm`."),
+    "unknown-processor": Kind("warning", "If the name is right, a newer hipcc-py may know it."),
+    "newer-format": Kind("error", "Upgrade hipcc-py. This one cannot say whether the file loads.", is_doubt=True),
+    "not-checked": Kind(
+        "error",
+        "Install the package that holds the archives, and check the file where it is installed.",
+        is_doubt=True,
+    ),
+    # Only a build sees these.
+    "guessed-target": Kind("error", "Name a target with --offload-arch or HCC_AMDGPU_TARGET."),
+    "stale": Kind("error", "Repeat that device link with the present objects, or leave its output out of this link."),
+    "registered-twice": Kind("error", "Give each variable one definition, with a size above zero."),
+    "name-clash": Kind("warning", "Rename one, or make it static. If both come from one source, it does no harm."),
+    "split-variable": Kind("warning", "If they must share it, link their device code in one step."),
 }
+
+
+def require_kinds(kinds: Iterable[str], option: str) -> None:
+    for kind in kinds:
+        if kind not in KINDS:
+            raise Error(f"{option}{printable(kind)} is no kind of finding; those are: {', '.join(KINDS)}")
 
 
 class Finding(NamedTuple):
@@ -39,7 +73,7 @@ class Finding(NamedTuple):
 
     file: str
     severity: Severity  # an error keeps the file from loading, or a kernel from launching
-    kind: str  # a key of CURES: a stable word for programs
+    kind: str  # a key of KINDS: a stable word for programs
     cause: str
     cure: str
     targets: tuple[str, ...] = ()
@@ -51,9 +85,11 @@ class Finding(NamedTuple):
         return f"{printable(self.file)}: {self.cause}" + (f" ({', '.join(self.targets)})" if self.targets else "")
 
 
-def finding(kind: str, cause: str, severity: Severity = "error", cure: str = "", symbol: str | None = None) -> Finding:
+def finding(
+    kind: str, cause: str, severity: Severity | None = None, cure: str = "", symbol: str | None = None
+) -> Finding:
     """A finding that has no place yet."""
-    return Finding("", severity, kind, cause, cure or CURES.get(kind, ""), symbol=symbol)
+    return Finding("", severity or KINDS[kind].severity, kind, cause, cure or KINDS[kind].cure, symbol=symbol)
 
 
 class Findings:

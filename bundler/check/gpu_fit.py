@@ -27,7 +27,7 @@ def check_gpus(
             )
         elif not all(choices):
             served = " or ".join(dict.fromkeys(str(choice) for choice in choices if choice))
-            findings.add(finding("mode-dependent", f"{gpu} is served only in the modes of {served}", "warning"), bundle)
+            findings.add(finding("mode-dependent", f"{gpu} is served only in the modes of {served}"), bundle)
 
 
 def check_same_gpus(bundles: Sequence[Sequence[TargetId]], findings: Findings) -> None:
@@ -45,7 +45,7 @@ def check_same_gpus(bundles: Sequence[Sequence[TargetId]], findings: Findings) -
             causes[targets] = f"a bundle for {_listed(own)} does not serve {_listed(others)}, as others do"
     for number, targets in enumerate(map(frozenset, bundles)):
         if targets in causes:
-            findings.add(finding("differing-targets", causes[targets], "warning"), number)
+            findings.add(finding("differing-targets", causes[targets]), number)
 
 
 def _listed(targets: Sequence[TargetId]) -> str:

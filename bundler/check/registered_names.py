@@ -9,7 +9,8 @@ from hipcc_py.bundler.host.offload_entries import registered_by_table
 from hipcc_py.bundler.host.registrations import Registration, read_registrations
 from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
 
-from .bundle_check import Provided
+from .bundle_check import Provided, names_in
+from .counterparts import NAMED_DIFFERENTLY, Counterparts
 from .findings import Findings, Severity, finding
 
 
@@ -20,6 +21,7 @@ class RegisteredNames:
         self._findings = findings
         self._by_wrapper: dict[int, list[Registration]] = {}
         self._for_any_bundle: dict[Registration, bool] = {}  # and whether one of them has it
+        self._unregistered: set[str] = set()  # by any bundle's own constructor
         if binary.image:
             addresses = {wrapper.address for wrapper in binary.wrappers}
             for wrapper, registration in registered_by_constructors(binary.image, addresses):
@@ -37,6 +39,10 @@ class RegisteredNames:
             self._for_any_bundle.clear()
             return
         own = dict.fromkeys(each for wrapper in place.wrappers for each in self._by_wrapper.get(wrapper.address, ()))
+        unregistered = names_in(provided) - {each.name for each in own}
+        counterparts = Counterparts(unregistered)
+        if self._for_any_bundle:
+            self._unregistered |= unregistered
         for registration in own | self._possibly_in(provided):
             lacking = [t for t, names in provided.items() if names is not None and registration.name not in names]
             if len(lacking) < len(provided):
@@ -45,30 +51,36 @@ class RegisteredNames:
                 if lacking:
                     self._left_out(registration, number, lacking, "warning" if chosen.isdisjoint(lacking) else "error")
             elif registration in own:
-                self._lost(registration, number, lacking)
+                self._lost(registration, number, lacking, counterparts)
 
     def _possibly_in(self, provided: Provided) -> dict[Registration, None]:
         """Of the names for any bundle, those that this one may have. A library has hundreds of bundles."""
         if not self._for_any_bundle or None in provided.values():
             return dict.fromkeys(self._for_any_bundle)
-        names = sorted(set[str]().union(*filter(None, provided.values())))
+        names = sorted(names_in(provided))
         guesses = (Registration(name, kind) for name in names for kind in ("kernel", "variable", "texture"))
         return dict.fromkeys(each for each in guesses if each in self._for_any_bundle)
 
     def conclude(self) -> None:
+        counterparts = Counterparts(self._unregistered - {each.name for each in self._for_any_bundle})
         for registration, found in self._for_any_bundle.items():
             if not found:
-                self._lost(registration, None, [])
+                self._lost(registration, None, [], counterparts)
 
     def _left_out(self, registration: Registration, number: int, targets: list[TargetId], severity: Severity) -> None:
         cause = f"the host registers {registration.kind} {demangle(registration.name)}, but these targets lack it"
         self._findings.add(finding("left-out", cause, severity, symbol=registration.name), number, *targets)
 
-    def _lost(self, registration: Registration, number: int | None, targets: list[TargetId]) -> None:
+    def _lost(
+        self, registration: Registration, number: int | None, targets: list[TargetId], counterparts: Counterparts
+    ) -> None:
         symbol, kind = registration
         name = demangle(symbol)
         cause = f"the host registers {kind} {name}, but the device code lacks it"
         if registration.may_be_hidden_by_clang:
-            self._findings.add(finding("hidden-variable", cause, "warning", symbol=symbol), number, *targets)
+            self._findings.add(finding("hidden-variable", cause, symbol=symbol), number, *targets)
+        elif instead := counterparts.of(symbol):
+            renamed = finding("lost", f"{cause}; it has {instead}", cure=NAMED_DIFFERENTLY, symbol=symbol)
+            self._findings.add(renamed, number, *targets)
         else:
             self._findings.add(finding("lost", cause, symbol=symbol), number, *targets)

@@ -33,8 +33,10 @@ def with_symbols(file: elf.Elf, added: Sequence[elf.Symbol], taken_over: Mapping
     return with_contents(file, changed)
 
 
-def with_definitions_changed(file: elf.Elf, weakened: Collection[str], renamed: Mapping[str, str]) -> Chunks:
-    """A copy in which some global definitions are weak, and some have new names and are hidden."""
+def with_definitions_changed(
+    file: elf.Elf, weakened: Collection[str], renamed: Mapping[str, str], withdrawn: Collection[str] = ()
+) -> Chunks:
+    """A copy in which some global definitions are weak, some have new names and are hidden, and some are undefined."""
     table = _symbol_table(file)
     names, rows = bytearray(file.contents(file.section_at(table.link))), bytearray(file.contents(table))
     for number, symbol in enumerate(file.symbols):
@@ -44,6 +46,8 @@ def with_definitions_changed(file: elf.Elf, weakened: Collection[str], renamed: 
         if symbol.name in renamed:
             name, visibility = len(names), elf.STV_HIDDEN
             names += encode(renamed[symbol.name]) + b"\0"
+        elif symbol.name in withdrawn:
+            info, place = elf.STB_GLOBAL << 4 | symbol.type, [elf.SHN_UNDEF, 0, 0]
         elif symbol.name in weakened and symbol.bind == elf.STB_GLOBAL:
             info = elf.STB_WEAK << 4 | symbol.type
         elf.SYMBOL.pack_into(rows, number * elf.SYMBOL.size, name, info, visibility, *place)

@@ -9,6 +9,7 @@ from hipcc_py.bundler.base.errors import Error, printable
 
 Release = tuple[int, int] | tuple[int, int, int]  # sorts by age
 
+NEWEST_KNOWN: Release = (10, 1)  # of what a later one reads, our tables say nothing
 _EARLY_PREVIEWS: dict[Release, Release] = {(7, 9): (7, 1, 9), (7, 10): (7, 1, 10)}
 _HIP_MINOR_OF_ROCM_10 = 15
 

@@ -26,24 +26,27 @@ _R_X86_64_PC32 = 2
 
 class Registration(NamedTuple):
     name: str  # of the device symbol
-    kind: str  # "kernel", "variable", or "texture" for a texture or surface reference
+    kind: str  # "kernel", "variable", "texture" for a texture or surface reference, or "symbol" if bitcode hides it
 
     @property
     def may_be_hidden_by_clang(self) -> bool:
         """Even in programs that work, clang registers and yet hides variables of templates and unnamed namespaces."""
         if self.kind == "texture":
             return self.name.startswith("_Z")  # only a static one, or one in a namespace, is mangled
-        return self.kind == "variable" and any(mark in demangle(self.name) for mark in ("<", "(anonymous namespace)"))
+        if self.kind == "kernel":
+            return False
+        name = demangle(self.name)
+        return not name.endswith(")") and any(mark in name for mark in ("<", "(anonymous namespace)"))
+
+    @property
+    def host_name(self) -> str:
+        """The device's name of a static one has a suffix."""
+        return self.name.partition(".")[0]
 
 
 def read_registrations(file: elf.Elf) -> list[Registration]:
     """What an object registers. Calls that leave no direct relocation, as in the large code model, are missed."""
-    constructors: dict[int, list[tuple[int, int]]] = {}  # their starts and ends, by section
-    for symbol in file.symbols:
-        if symbol.name in _CONSTRUCTORS:
-            constructors.setdefault(symbol.shndx, []).append((symbol.value, symbol.value + symbol.size))
-    for spans in constructors.values():
-        spans.sort()
+    constructors = _constructors(file)
 
     @cache
     def strings(number: int) -> bytes | None:
@@ -64,9 +67,33 @@ def read_registrations(file: elf.Elf) -> list[Registration]:
                     found.append(Registration(name, REGISTRARS[symbol.name]))
                 name = None
             elif text := strings(symbol.shndx):
-                name = c_string(text, _string_offset(file, symbol, relocation), "a registered name")
+                name = c_string(text, _offset_meant(file, symbol, relocation), "a registered name")
                 tally.add(len(name))
     return found
+
+
+def used_by_host_code(file: elf.Elf, name: str) -> bool:
+    """Whether code other than the registration takes the address of this variable of an object."""
+    constructors = _constructors(file)
+    places = {(symbol.shndx, symbol.value) for symbol in file.symbols if symbol.name == name}
+    for table in file.sections:
+        if table.type != elf.SHT_RELA or not file.section_at(table.info).flags & elf.SHF_EXECINSTR:
+            continue
+        for each in file.relocations(table):
+            if each.symbol < len(file.symbols) and not _is_within(constructors.get(table.info, []), each.offset):
+                symbol = file.symbols[each.symbol]
+                if (symbol.shndx, _offset_meant(file, symbol, each)) in places:
+                    return True
+    return False
+
+
+def _constructors(file: elf.Elf) -> dict[int, list[tuple[int, int]]]:
+    """Their starts and ends, by section."""
+    spans: dict[int, list[tuple[int, int]]] = {}
+    for symbol in file.symbols:
+        if symbol.name in _CONSTRUCTORS:
+            spans.setdefault(symbol.shndx, []).append((symbol.value, symbol.value + symbol.size))
+    return {section: sorted(own) for section, own in spans.items()}
 
 
 def _is_within(spans: list[tuple[int, int]], offset: int) -> bool:
@@ -74,7 +101,7 @@ def _is_within(spans: list[tuple[int, int]], offset: int) -> bool:
     return before > 0 and offset < spans[before - 1][1]
 
 
-def _string_offset(file: elf.Elf, symbol: elf.Symbol, relocation: elf.Relocation) -> int:
+def _offset_meant(file: elf.Elf, symbol: elf.Symbol, relocation: elf.Relocation) -> int:
     if symbol.type != elf.STT_SECTION:
         return symbol.value
     pc_relative = (file.header.machine, relocation.type) == (elf.EM_X86_64, _R_X86_64_PC32)

@@ -35,6 +35,7 @@ class HostSymbols(NamedTuple):
     strong: frozenset[str]
     weak: frozenset[str]
     undefined: frozenset[str]
+    required: frozenset[str] = frozenset()  # those of the undefined that are not weak
 
     @property
     def defined(self) -> frozenset[str]:
@@ -107,4 +108,5 @@ class Relocatable:
             strong=frozenset(name for name, defined, weak in rows if defined and not weak),
             weak=frozenset(name for name, defined, weak in rows if defined and weak),
             undefined=frozenset(name for name, defined, _ in rows if not defined),
+            required=frozenset(name for name, defined, weak in rows if not defined and not weak),
         )

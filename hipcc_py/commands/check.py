@@ -10,13 +10,12 @@ from itertools import groupby
 
 from hipcc_py.bundler.base.errors import Error, printable
 from hipcc_py.bundler.check.baseline import without_known
-from hipcc_py.bundler.check.findings import CURES, Finding
+from hipcc_py.bundler.check.findings import Finding, require_kinds
 from hipcc_py.bundler.check.verdict import Verdict, check_path
 from hipcc_py.bundler.gpu.releases import format_release, parse_release
 from hipcc_py.bundler.gpu.targets import TargetId, parse_target
 from hipcc_py.bundler.report.matrix import gpu_matrix
 from hipcc_py.console import messages
-from hipcc_py.console.errors import UsageError
 from hipcc_py.reports import report
 from hipcc_py.reports.cells import Cell, Column, Styled
 from hipcc_py.reports.json_report import print_json
@@ -46,8 +45,7 @@ def main(arguments: list[str]) -> int:
     gpus = named_gpus(options)
     rocm = None if options.rocm is None else format_release(parse_release(options.rocm))
     ignored = split_lists(options.ignore)
-    for kind in (kind for kind in ignored if kind not in CURES):
-        raise UsageError(f"--ignore {printable(kind)} is no kind of finding; those are: {', '.join(CURES)}")
+    require_kinds(ignored, "--ignore ")
     verdicts, errors, matrix = [], [], dict[str, dict[str, str]]()
     for path in options.files:
         try:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from hipcc_py.bundler.base.errors import printable
 from hipcc_py.bundler.check.check import Check
-from hipcc_py.bundler.check.findings import Finding, Severity, finding
+from hipcc_py.bundler.check.findings import Finding, Severity
 from hipcc_py.bundler.files.locate import open_binary
 from hipcc_py.bundler.gpu.processors import PROCESSORS
 from hipcc_py.bundler.gpu.releases import Release, format_release
@@ -24,7 +24,7 @@ _ONE_RELEASE = "Install all of ROCm from one release, remove the others, and che
 
 
 def about_setup(severity: Severity, cause: str, cure: str) -> Finding:
-    return finding("setup", cause, severity, cure)
+    return Finding("", severity, "setup", cause, cure)
 
 
 def examine_driver(gpus: Sequence[TargetId]) -> Iterator[Finding]:

@@ -21,6 +21,7 @@ Options that hipcc-py adds:
   --device-link                 link only the -fgpu-rdc device code, into one object for g++ or mpicxx
   --hipcc-why=NAME              show what brought a member, kernel or symbol into the link
   --hipcc-verify=on|strict|off  check that every kernel can load; strict makes warnings errors (default: on)
+  --hipcc-ignore=KIND           accept one kind of finding, as `check --ignore` does
   --hipcc-link=safe|fine|whole  how far to split code generation (default: safe)
   --hipcc-precompile=HEADER     precompile the project's main header, as if by -include; or auto, or off
   --hipcc-self-check            compile plainly as well, and fail on a difference

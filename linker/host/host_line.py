@@ -2,8 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
+
+from hipcc_py.bundler.base.binary import map_file
+from hipcc_py.bundler.elf import elf
+from hipcc_py.bundler.elf.archive import is_archive
+from hipcc_py.bundler.llvm.bitcode import is_bitcode
 
 # Options whose value is the next argument, where that value might be taken for an input.
 _TAKES_VALUE = frozenset(
@@ -55,6 +60,25 @@ def front_of_inputs(arguments: Sequence[Argument]) -> int:
         if not argument.option and _LAST_START_FILE.fullmatch(os.path.basename(argument.value)):
             return place + 1
     return next((place for place, argument in enumerate(arguments) if argument.option in ("", "l")), len(arguments))
+
+
+def place_of(archive: str, arguments: Sequence[Argument], originals: Mapping[str, str]) -> int:
+    """Where the line first names an archive, or else the linker script that does. `originals` are the stand-ins'."""
+    named = list(named_files(arguments))
+    wanted = os.path.realpath(archive)
+    places = [place for place, path in named if os.path.realpath(originals.get(path, path)) == wanted]
+    stem = os.fsencode(os.path.basename(archive).removeprefix("lib").removesuffix(".a"))
+    place = min(places or (place for place, path in named if stem in _script_text(path)), default=len(arguments))
+    # Objects between --start-lib and --end-lib are one archive, which can hold no other.
+    borders = [
+        (at, each.option) for at, each in enumerate(arguments[:place]) if each.option in ("start-lib", "end-lib")
+    ]
+    return borders[-1][0] if borders and borders[-1][1] == "start-lib" else place
+
+
+def _script_text(path: str) -> bytes:
+    data = map_file(path)
+    return b"" if elf.is_elf(data) or is_archive(data) or is_bitcode(data) else bytes(data)
 
 
 def named_files(arguments: Sequence[Argument]) -> Iterator[tuple[int, str]]:

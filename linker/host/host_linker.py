@@ -1,4 +1,4 @@
-"""Runs the host linker, and learning from it what it took.
+"""Runs the host linker, and learns from it what it took.
 
 It alone knows `-l`, scripts, groups and `-u`, so we ask it and do not imitate it. Every run is the real link with
 tracing on. Without device code to link, the first run is also the last.
@@ -53,7 +53,8 @@ class HostLinker:
         self._map = SideFile("Map", typed, driver)
         self._dependencies = SideFile("dependency-file", typed, driver)
         self._forced: list[InputFile] = []
-        self._forced_archives: list[str] = []
+        self._forced_archives: dict[str, int] = {}  # each with its place among the arguments
+        self._wanted_symbols: list[str] = []
         self._added_files: list[str] = []
         self._probed: HostRun | None = None
 
@@ -61,14 +62,19 @@ class HostLinker:
     def is_relocatable(self) -> bool:
         return self._has_option("r", "relocatable")
 
-    def force(self, files: Sequence[InputFile]) -> None:
-        """Put archive members into every later run. `-u` cannot: a member may define no host symbol of its own."""
-        by_archive: dict[str, list[InputFile]] = {}
-        for file in files:
-            by_archive.setdefault(file.archive_path or "lazy.a", []).append(file)
-        for path, group in by_archive.items():
-            self._forced_archives.append(stand_ins.copy_archive(path, group, self.inputs, self._driver))
-        self._forced += files
+    def probe_with(self, members: Sequence[InputFile], output: str) -> HostRun:
+        """Probe again with more archive members, which stay in every later run. Nothing else is to change by that."""
+        before = self._probed.files if self._probed else []
+        self._force(members)
+        run = self.probe(output)
+        # A weak definition in a new member may have satisfied what the linker used to take a strong one for.
+        while displaced := [file for file in set(before).difference(run.files) if file.archive_path]:
+            self._force([file for file in before if file in displaced])
+            run = self.probe(output)
+        if wanted := self._left_in_earlier_archives(run):
+            self._wanted_symbols += wanted
+            run = self.probe(output)
+        return run
 
     def probe(self, output: str) -> HostRun:
         """Link without the fat binary. That fails if there is device code, but the list of files is complete."""
@@ -97,6 +103,27 @@ class HostLinker:
         names = {**self.inputs.names, output: self.output}
         self._map.publish(names)
         self._dependencies.publish(names, dropped=self._added_files)
+
+    def _force(self, files: Sequence[InputFile]) -> None:
+        """A copy goes just before its archive, and is taken whole. `-u` cannot do it: a member may define no symbol."""
+        by_archive: dict[str, list[InputFile]] = {}
+        for file in files:
+            by_archive.setdefault(file.archive_path or file.place.path, []).append(file)
+        for path, group in by_archive.items():
+            copy = stand_ins.copy_archive(path, group, self.inputs, self._driver)
+            self._forced_archives[copy] = host_line.place_of(path, self._arguments, self.inputs.names)
+        self._forced += files
+
+    def _left_in_earlier_archives(self, run: HostRun) -> list[str]:
+        """What forced members need from archives that the linker had passed. Nobody could order the line for those."""
+        needed = {name for file in self._forced for name in file.host_symbols().required}
+        needed.difference_update(self._wanted_symbols, *(file.host_symbols().defined for file in run.files))
+        last = max(self._forced_archives.values())
+        archives = (path for path in run.read if self.inputs.members(path))
+        passed = [path for path in archives if host_line.place_of(path, self._arguments, self.inputs.names) <= last]
+        return sorted(
+            {name for file in self.inputs.all_files_in(passed) for name in needed & file.host_symbols().defined}
+        )
 
     def _room_for(self, files: Sequence[InputFile], fat_binary_size: int) -> list[str]:
         """The options that a huge fat binary needs, unless the user lays the output out, or a later link does."""
@@ -133,8 +160,11 @@ class HostLinker:
 
     def _job(self, output: str, objects: Sequence[str], options: Sequence[str]) -> Job:
         words = [list(argument.words) for argument in self._arguments]
-        forced = ["--whole-archive", *self._forced_archives, "--no-whole-archive"] if self._forced else []
-        words.insert(host_line.front_of_inputs(self._arguments), [*forced, *objects])
+        words.append([])
+        for path, place in reversed(self._forced_archives.items()):
+            words[place][:0] = ["--whole-archive", path, "--no-whole-archive"]
+        wanted = [f"--undefined={name}" for name in self._wanted_symbols]
+        words[host_line.front_of_inputs(self._arguments)][:0] = [*wanted, *objects]
         if self._lto_plugin and self._program.flavor != "lld" and not self._has_option("plugin"):
             words.insert(0, ["-plugin", self._lto_plugin])
         if self._map.wanted or self._program.needs_map:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
 
-from hipcc_py.bundler.base.binary import cut
+from hipcc_py.bundler.base.binary import cut, encode
 from hipcc_py.bundler.base.errors import FormatError, printable, reading
 from hipcc_py.bundler.base.symbol_names import CUID
 from hipcc_py.bundler.elf import elf
@@ -19,7 +19,7 @@ from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.llvm.bitcode import Symbol
 from hipcc_py.bundler.offload.bundle import Entry, entry_target
 
-from .unit_symbols import FAT_BINARY, FAT_BINARY_SYMBOL, WRAPPER, content_id
+from .unit_symbols import CODE_MARK, FAT_BINARY, FAT_BINARY_SYMBOL, WRAPPER, content_id
 
 _NO_SYMBOLS = HostSymbols(frozenset(), frozenset(), frozenset())
 
@@ -114,6 +114,16 @@ class DeviceModule:
     def needed(self) -> list[str]:
         """What others must define. Dynamic LDS is undefined on purpose, and weak references may stay so."""
         return [symbol.name for symbol in self.symbols if not (symbol.defined or symbol.weak or symbol.kind == "lds")]
+
+    @property
+    def origin(self) -> str:
+        """The same for each compile of one source for one target."""
+        return content_id(encode(f"{self.source} {self.target}"))
+
+    @cached_property
+    def code_mark(self) -> str:
+        """A symbol that tells this compile's code from another's. Stored objects have it, so it must never change."""
+        return f"{CODE_MARK}{self.origin}_{content_id(self.payload())}"
 
     def payload(self) -> memoryview:
         with self.file.open() as contents:

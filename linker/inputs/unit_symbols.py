@@ -18,6 +18,7 @@ from hipcc_py.bundler.host.relocatable import Relocatable
 FAT_BINARY, HANDLE, WRAPPER = "__hip_fatbin", "__hip_gpubin_handle", "__hip_fatbin_wrapper"
 FAT_BINARY_SYMBOL = re.compile(r"__hip_fatbin(_[0-9a-f]*)?")
 LINKED = "__hip_linked_"  # and a unit's ID: our device link defines one for each unit that it holds
+CODE_MARK = "__hip_code_"  # and `ORIGIN_CONTENT`: a separate device link defines one for each module that it holds
 MANAGED_POINTER = "__hip_managed_pointer."  # and a static variable's device name
 
 

@@ -16,6 +16,7 @@ class Policy(NamedTuple):
     compress: bool = False
     compression_level: int | None = None
     verify: str = "on"  # or "strict", which makes warnings errors, or "off"
+    ignored: frozenset[str] = frozenset()  # kinds of finding
 
     def for_libraries(self, paths: Iterable[str]) -> "Policy":
         """The policy for the runtime that a link really found, if one is among these files."""

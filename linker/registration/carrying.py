@@ -14,12 +14,13 @@ from hipcc_py.linker.host.host_tools import compile_for_host, join_objects
 from hipcc_py.linker.inputs.objects import InputFile
 from hipcc_py.linker.inputs.unit_symbols import FAT_BINARY, HANDLE, MANAGED_POINTER, WRAPPER
 from hipcc_py.linker.interface.protocols import Driver
+from hipcc_py.linker.resolve.resolution import Resolution
 
 _CONSTRUCTOR_SECTIONS = (".init_array", ".ctors")
 
 
 def joined(
-    objects: Sequence[str], carried: Sequence[InputFile], link_id: str, host_linker: str, driver: Driver
+    objects: Sequence[str], carried: Sequence[InputFile], resolution: Resolution, host_linker: str, driver: Driver
 ) -> Chunks:
     paths = [*objects, *(native_object(file, driver) for file in carried if len(host_part(file)))]
     file = elf.Elf(map_file(join_objects(host_linker, paths, driver)))
@@ -30,9 +31,14 @@ def joined(
     # Each device link has its own copy of the variables, and the runtime aborts if one address is registered twice.
     leads = {name for each in carried for name in _leads_to_fat_binary(each)}
     private = leads | {name for each in carried for name in _variable_symbols(each)}
+    # A weak default must not keep the final link from taking the member that overrides it.
+    others = set(resolution.files).difference(carried)
+    overridden = {name for each in carried for name in each.host_symbols().weak}
+    overridden &= {name for each in others for name in each.host_symbols().strong}
+    link_id = resolution.id
     renamed = {name: f".{link_id}{name}" if name.startswith(".") else f"{name}.{link_id}" for name in private}
     for_originals = [each._replace(bind=elf.STB_WEAK) for each in file.symbols if each.name in leads and each.defined]
-    changed = elf.Elf(memoryview(b"".join(with_definitions_changed(file, weakened, renamed))))
+    changed = elf.Elf(memoryview(b"".join(with_definitions_changed(file, weakened, renamed, overridden))))
     return with_symbols(changed, for_originals, {})
 
 

@@ -1,7 +1,8 @@
 """Resolves host and device symbols together.
 
 The host linker decides which members the host code needs. Device code may need more: a member that defines a
-needed device symbol joins the link wherever its archive stands, host part included, which may pull in more still.
+needed device symbol, or overrides a weak one, joins the link in its archive's place. Its host part comes along, and may
+pull in more still.
 """
 
 from collections import deque
@@ -11,6 +12,7 @@ from typing import NamedTuple
 
 from hipcc_py.bundler.base.binary import encode
 from hipcc_py.bundler.gpu.targets import TargetId
+from hipcc_py.bundler.llvm.bitcode import Symbol
 from hipcc_py.linker.host.host_linker import HostLinker
 from hipcc_py.linker.inputs.objects import DeviceModule, InputFile, Unit
 from hipcc_py.linker.inputs.unit_symbols import content_id
@@ -33,11 +35,18 @@ class Resolution(NamedTuple):
     reasons: dict[InputFile, Reason]
     holders: Mapping[InputFile, InputFile] = {}  # for a file that was device-linked before, who has its fat binary
     aliases: Mapping[str, str] = {}  # missing symbols that another one stands in for
+    on_line: Sequence[InputFile] = ()  # `files`, and the members that the host linker saw and left out
+    has_later_link: bool = False  # the output is an object or an archive
 
     @property
     def id(self) -> str:
         """Tells this device link from others in the same program."""
         return content_id(encode(" ".join(["link", *(unit.id for unit in self.units)])))
+
+    @property
+    def code_marks(self) -> list[str]:
+        """The symbols by which a later link sees that a unit has been compiled again since."""
+        return sorted({module.code_mark for module in _modules(self.units)}) if self.has_later_link else []
 
     @property
     def needs_device_link(self) -> bool:
@@ -52,22 +61,24 @@ class Resolution(NamedTuple):
 def resolve(host: HostLinker, output: str, requested: Sequence[TargetId], device_only: bool = False) -> Resolution:
     """With `device_only`, device code is wanted even if no host code registers it."""
     reasons: dict[InputFile, Reason] = {}
+    probe = host.probe(output)
     while True:
-        probe = host.probe(output)
-        prelinked = Prelinked(probe.files)
+        prelinked, on_line = Prelinked(probe.files), host.inputs.all_files_in(probe.read)
         holders = prelinked.holders()
-        resolution = Resolution(probe.files, probe.read, [], prelinked.missing, reasons, holders, prelinked.aliases)
+        resolution = Resolution(
+            probe.files, probe.read, [], prelinked.missing, reasons, holders, prelinked.aliases, on_line
+        )
         if not resolution.needs_device_link and not device_only:
             return resolution
         # A file in another fat binary is a spare too if it holds only functions: a second copy does no harm.
         taken = {file for file in probe.files if file.registers or file not in holders}
-        spares = Spares(file for file in host.inputs.all_files_in(probe.read) if file not in taken)
+        spares = Spares(file for file in on_line if file not in taken)
         needed = close_over_device_symbols(prelinked.units, spares, requested)
         joined = {file: reason for file, reason in needed.items() if file not in holders}
         if not joined:
             return resolution._replace(units=prelinked.units + [unit for file in needed for unit in file.units])
         reasons |= joined
-        host.force(list(joined))
+        probe = host.probe_with(list(joined), output)
 
 
 class Spares:
@@ -76,11 +87,16 @@ class Spares:
     def __init__(self, files: Iterable[InputFile]) -> None:
         self._files = files
 
-    def definer(self, symbol: str, processor: str) -> InputFile | None:
-        """The first that has it for this processor, or else for any: a missing target is the better complaint."""
-        modules = self._definitions.get(symbol, [])
+    def definer(self, wanted: Symbol, processor: str, must_be_strong: bool) -> InputFile | None:
+        """The first with a strong definition, or else with a weak one."""
+        modules = self._definitions.get(wanted.name, [])
         fitting = [module for module in modules if module.target.processor == processor]
-        return (fitting or modules)[0].file if modules else None
+        candidates = [module for module in fitting if not module.defined[wanted.name].weak]
+        if not must_be_strong:
+            candidates += fitting
+            if not wanted.weak:  # one for another processor: a missing target is the clearer complaint
+                candidates += modules
+        return candidates[0].file if candidates else None
 
     @cached_property
     def _definitions(self) -> dict[str, list[DeviceModule]]:
@@ -94,23 +110,32 @@ class Spares:
 def close_over_device_symbols(
     linked: list[Unit], spares: Spares, requested: Sequence[TargetId]
 ) -> dict[InputFile, Reason]:
+    """Clang links an archive's device code whole, so a weak definition or reference also looks into the archives."""
     processors = {target.processor for target in requested} or common_processors(linked)
-    defined: set[tuple[str, str]] = set()
-    needs: deque[tuple[str, str, Unit]] = deque()
+    is_strong: dict[tuple[str, str], bool] = {}  # of each definition so far, by symbol and processor
+    wishes: deque[tuple[Symbol, str, Unit]] = deque()
 
     def add(unit: Unit) -> None:
         for target, module in unit.modules.items():
-            if target.processor in processors:
-                defined.update((name, target.processor) for name in module.defined)
-                needs.extend((name, target.processor, unit) for name in module.needed)
+            if target.processor not in processors:
+                continue
+            for symbol in module.symbols:
+                if symbol.defined:
+                    key = symbol.name, target.processor
+                    is_strong[key] = is_strong.get(key, False) or not symbol.weak
+                if (symbol.weak or not symbol.defined) and symbol.kind != "lds":
+                    wishes.append((symbol, target.processor, unit))
 
     for unit in linked:
         add(unit)
     joined: dict[InputFile, Reason] = {}
-    while needs:
-        symbol, processor, needer = needs.popleft()
-        if (symbol, processor) not in defined and (file := spares.definer(symbol, processor)) and file not in joined:
-            joined[file] = Reason(symbol, needer)
+    while wishes:
+        symbol, processor, wisher = wishes.popleft()
+        if is_strong.get((symbol.name, processor)):
+            continue
+        file = spares.definer(symbol, processor, must_be_strong=(symbol.name, processor) in is_strong)
+        if file and file not in joined:
+            joined[file] = Reason(symbol.name, wisher)
             for unit in file.units:
                 add(unit)
     return joined

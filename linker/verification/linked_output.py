@@ -1,23 +1,25 @@
 """Checks what the host linker made of the device code."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import accumulate
 
 from hipcc_py.bundler.base.binary import Chunks
-from hipcc_py.bundler.check.check import check_binary
-from hipcc_py.bundler.check.faults import wrapper_fault
-from hipcc_py.bundler.check.findings import Finding
-from hipcc_py.bundler.elf import elf
-from hipcc_py.bundler.elf.image import Image
+from hipcc_py.bundler.check.check import Check
+from hipcc_py.bundler.check.findings import finding
 from hipcc_py.bundler.files.locate import Binary
-from hipcc_py.bundler.host import wrappers
+from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
+
+from . import link_findings
+from .offenders import Offence
 
 _PIECE = 1 << 24  # bytes compared at a time
 
 
-def holds_bundle(data: memoryview, bundle: Chunks, hint: int) -> bool:
+def holds_bundle(output: Binary, bundle: Chunks) -> bool:
     """Whether the bundle's bytes are in the file. A linker script may have put them in any section."""
+    section = output.host and output.host.section(FAT_BINARY_SECTION)
+    data, hint = output.data, section.offset if section else 0
     starts = (match.start() for match in re.compile(re.escape(bytes(bundle[0]))).finditer(data, hint))
     parts = [memoryview(chunk)[at : at + _PIECE] for chunk in bundle for at in range(0, len(chunk), _PIECE)]
     pieces = list(zip(accumulate(map(len, parts), initial=0), parts, strict=False))
@@ -25,13 +27,14 @@ def holds_bundle(data: memoryview, bundle: Chunks, hint: int) -> bool:
     return any(all(bytes(data[at + to :][: len(piece)]) == bytes(piece) for to, piece in pieces) for at in starts)
 
 
-def stray_wrappers(file: elf.Elf) -> Iterator[str]:
-    if file.header.type == elf.ET_REL or not file.section(wrappers.SECTION):
-        return
-    found = (wrapper_fault(wrapper, file.data) for wrapper in wrappers.read_wrappers(Image(file)))
-    yield from (each.cause for each in found if each and each.kind != "unlinked")  # a later link may define the bundle
-
-
-def missing_names(data: memoryview, name: str) -> list[Finding]:
-    """What `check` says of the names that a linked file registers."""
-    return [finding for finding in check_binary(Binary(data, name)) if finding.symbol]
+def findings_of_check(check: Check, noted_kinds: Collection[str], noted_names: Collection[str]) -> Iterator[Offence]:
+    """What `check` finds in the output, and the link has not seen in its inputs."""
+    for each in check.run():
+        if each.symbol:
+            if each.symbol not in noted_names:  # with its kind's severity: the link's targets are no GPUs asked about
+                yield (
+                    finding(each.kind, "the output registers what its device code lacks:", cure=each.cure),
+                    each.with_place,
+                )
+        elif each.severity == "error" and each.kind not in noted_kinds:
+            yield link_findings.of_bundle(each)._replace(cure=each.cure), each.with_place

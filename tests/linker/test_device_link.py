@@ -139,12 +139,41 @@ def test_static_libraries_of_the_new_driver_share_a_program(box, prebuilt):
     assert launched(box) == (["a", "local", "b", "local"], "12")
 
 
+@on_every_toolchain
+@pytest.mark.parametrize("edit", ["kernel-added", "body", "body-and-flags", "member"])
+def test_stale_object_is_an_error(box, edit):
+    main = "__device__ int f(); KERNEL(k) { *out = f() + 1; } int main() {}"
+    box.compile(RDC, main=main, dev="__device__ int f() { return 1; }")
+    box.run("ar rcs libdev.a dev.o")
+    box.hipcc("--device-link main.o libdev.a -o dlink.o")
+    box.compile(RDC, main=f"{main} int only_the_host_is_edited;")
+    assert box.hipcc("main.o libdev.a dlink.o -o fresh").stderr == ""
+    if edit == "member":
+        box.compile(RDC, dev="__device__ int f() { return 2; }")
+        box.run("ar rcs libdev.a dev.o")
+    else:
+        edited = f"{main} KERNEL(added) {{}}" if edit == "kernel-added" else main.replace("+ 1", "+ 2")
+        box.compile(f"{RDC} -DMORE" if edit == "body-and-flags" else RDC, main=edited)
+    said = box.hipcc_error("main.o libdev.a dlink.o -o prog")
+    assert_mentions(said, "libdev.a(dev.o)" if edit == "member" else "main.o", "dlink.o", "Repeat that device link")
+
+
+@on_toolchains(CLANG_15, CLANG_19)
+def test_another_source_of_the_same_name_is_not_stale(box, prebuilt):
+    prebuilt(build_objects)
+    box.hipcc("--emit-static-lib -fgpu-rdc a.o libdev.a -o liba.a")
+    box.compile(RDC, dev="KERNEL(namesake) {}")
+    assert box.hipcc("one.o dev.o liba.a -o prog").stderr == ""
+
+
 @on_toolchains(CLANG_19)
-def test_stale_object_is_an_error(box):
-    box.compile(RDC, main="KERNEL(old) {} int main() {}")
-    box.hipcc("--device-link main.o -o dlink.o")
-    box.compile(RDC, main="KERNEL(added) {} int main() {}")
-    assert_mentions(box.hipcc_error("main.o dlink.o -o prog"), "main.o", "dlink.o", "added")
+def test_variable_in_two_device_links_is_named(box, prebuilt):
+    prebuilt(build_objects)
+    for name in "ab":
+        box.hipcc(f"--emit-static-lib -fgpu-rdc {name}.o libdev.a -o lib{name}.a")
+    said = box.hipcc("two.o liba.a libb.a -o prog").stderr
+    assert_mentions(said, "warning", "calls, in liba.a(hip-fatbin.o) and libb.a(hip-fatbin.o)")
+    assert "a_value" not in said
 
 
 @pytest.mark.parametrize("shared", [False, True])

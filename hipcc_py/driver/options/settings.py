@@ -3,6 +3,7 @@
 import os
 
 from hipcc_py.bundler.base.errors import printable
+from hipcc_py.bundler.check.findings import require_kinds
 from hipcc_py.console import environment
 from hipcc_py.console.errors import UsageError
 from hipcc_py.linker.interface.request import Policy
@@ -28,9 +29,14 @@ def limit_jobs(line: CommandLine) -> None:
 def policy(line: CommandLine, toolchain: Toolchain) -> Policy:
     level = _number(line, "--offload-compression-level=")
     compress = line.is_on("--offload-compress", "--no-offload-compress")
-    return Policy(
-        toolchain.runtime, compress, level and min(level, 22), _choice(line, "--hipcc-verify=", "on", "strict", "off")
-    )
+    verify = _choice(line, "--hipcc-verify=", "on", "strict", "off")
+    return Policy(toolchain.runtime, compress, level and min(level, 22), verify, _ignored_kinds(line))
+
+
+def _ignored_kinds(line: CommandLine) -> frozenset[str]:
+    kinds = [kind for value in line.values("--hipcc-ignore=") for kind in value.split(",")]
+    require_kinds(kinds, "--hipcc-ignore=")
+    return frozenset(kinds)
 
 
 def split(line: CommandLine) -> str:

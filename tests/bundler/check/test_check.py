@@ -5,7 +5,7 @@ import json
 import pytest
 
 from hipcc_py import bundler
-from hipcc_py.bundler.check.findings import CURES
+from hipcc_py.bundler.check.findings import KINDS
 from tests.support import fat_binary
 from tests.support.reports import ID, TWO_TARGETS, bundle_of, edit, patched, plain_clang, run, run_json, two_units
 from tests.support.sandbox import GFX90A, RDC
@@ -254,5 +254,5 @@ def test_bad_call(box, prebuilt, arguments, words):
 
 
 def test_every_kind_of_finding_is_documented():
-    manual = (REPOSITORY / "docs/fat-binaries.md").read_text()
-    assert [kind for kind in CURES if f"| `{kind}` |" not in manual] == []
+    manual = "".join((REPOSITORY / "docs" / page).read_text() for page in ("fat-binaries.md", "linking.md"))
+    assert [kind for kind in KINDS if f"| `{kind}` |" not in manual] == []

@@ -60,8 +60,9 @@ def test_strict_passes_a_sound_link(box):
     assert box.kernels("prog") == {"gfx90a": ["a", "c"]}
 
 
-def test_code_too_new_for_the_runtime_is_a_warning(box):
-    assert_mentions(box.hipcc("too_new.o -o prog").stderr, "warning", "too_new.o", "runtime")
+def test_code_too_new_for_the_runtime_is_refused(box):
+    assert_mentions(box.hipcc_error("too_new.o -o prog"), "too_new.o", "runtime", "--hipcc-ignore=too-new")
+    assert box.hipcc("too_new.o -o prog --hipcc-ignore=too-new").stderr == ""
 
 
 def test_code_object_that_comgr_rejects_is_an_error(box):
@@ -90,12 +91,11 @@ def test_joined_object_with_both_kinds_of_code_is_sound(box):
 
 
 @on_toolchains(CLANG_15, CLANG_22)
-def test_variable_that_two_units_register_is_a_doubt_where_the_runtime_aborts(box):
+def test_variable_that_two_units_register_is_refused_where_the_runtime_aborts(box):
     shared = "inline __device__ int shared = 9;"
     one = shared + 'KERNEL(one) { shared++; } int main() { printf("%d", device_value(shared)); }'
     box.compile(f"{RDC} -std=c++17", one=one, two=shared + "int two() { return device_value(shared); }")
-    said = box.hipcc("one.o two.o -o prog").stderr
     if box.toolchain is CLANG_15:
-        assert_mentions(said, "warning", "aborts at start-up", "shared, in one.o and two.o")
+        assert_mentions(box.hipcc_error("one.o two.o -o prog"), "aborts at start-up", "shared, in one.o and two.o")
     else:
-        assert (said, box.launch("prog").stdout) == ("", "9")
+        assert (box.hipcc("one.o two.o -o prog").stderr, box.launch("prog").stdout) == ("", "9")
