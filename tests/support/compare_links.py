@@ -15,6 +15,8 @@ from collections import Counter
 from pathlib import Path
 
 from hipcc_py.bundler.base.errors import Error
+from hipcc_py.bundler.code_object import fingerprints
+from hipcc_py.bundler.elf.elf import Elf
 from hipcc_py.bundler.gpu.targets import TargetId
 from hipcc_py.bundler.offload.bundle import Entry, pack_bundle
 from hipcc_py.driver.link.link_services import LinkServices
@@ -25,7 +27,7 @@ from hipcc_py.linker.inputs.device_symbols import program_for
 from hipcc_py.linker.inputs.inputs import Inputs
 from hipcc_py.linker.registration.fat_binary import entries_for
 from hipcc_py.toolchain.discovery import find_toolchain
-from tests.support import rdc_programs
+from tests.support import fat_binary, rdc_programs
 from tests.support.machine_code import profile
 
 TARGET = TargetId("gfx90a")
@@ -60,13 +62,31 @@ def compare(seed, services, clang, folder):
     whole, _ = generate._link_whole([link], files, services)
     for name, code in (("split", in_parts), ("whole", whole)):
         (folder / name).write_bytes(pack_bundle(entries_for({TARGET: code[link]})))
-    ours, theirs = profile(folder / "split"), profile(folder / "whole")
-    return [
-        f"{part} of {key[1]}"
-        for part, one, other in zip(ours._fields, ours, theirs, strict=True)
-        for key in sorted(one.keys() | other.keys())
-        if one.get(key) != other.get(key)
-    ]
+    ours, theirs = (facts(folder / name) for name in ("split", "whole"))
+    return sorted(key for key in ours.keys() | theirs.keys() if ours.get(key) != theirs.get(key))
+
+
+def facts(path):
+    """By kind and name. A kernel that has lost a load or a store reaches fewer symbols."""
+    (entry,), (instructions, metadata, variables) = fat_binary.entries(path), profile(path)
+    layout = fingerprints._Layout(Elf(memoryview(entry.image)))
+    found = {("copies", name): count for (_, name), count in variables.items()}
+    for symbol in (each for each in layout.symbols if (str(TARGET), each.name) in instructions):
+        fields = dict(metadata[str(TARGET), symbol.name])
+        registers = [fields.pop(name) for name in (".sgpr_count", ".vgpr_count")]
+        reached = {layout._name_at(address).partition(b"+")[0] for address, _ in layout._distances(symbol)}
+        found["needs", symbol.name] = fields, reached
+        found["schedule", symbol.name] = instructions[str(TARGET), symbol.name], registers
+    return found
+
+
+def verdict(differences):
+    """Near a variable that is only declared in its part, LLVM may order the same accesses otherwise."""
+    if differences is None:
+        return "whole"
+    if any(kind != "schedule" for kind, _ in differences):
+        return "different"
+    return "rescheduled" if differences else "equal"
 
 
 def main(first, last):
@@ -80,10 +100,10 @@ def main(first, last):
                     try:
                         differences = compare(seed, LinkServices(session), toolchain.clang, Path(folder))
                     except Error as error:
-                        differences = [str(error)]
-                tally["whole" if differences is None else "different" if differences else "equal"] += 1
+                        differences = [("failure", str(error))]
+                tally[verdict(differences)] += 1
                 if differences:
-                    print(f"seed {seed}: {', '.join(differences)}", file=sys.stderr, flush=True)
+                    print(f"seed {seed}: {differences}", file=sys.stderr, flush=True)
     print(json.dumps(tally))
     return bool(tally["different"])
 

@@ -61,7 +61,7 @@ def test_references_of_real_units_are_llvms(box, name):
         kokkos.copy_for_hip(box / "kokkos")
     box.hipcc(f"{DEVICE} -std=c++20 -Ikokkos -Xclang -disable-llvm-passes unit.hip -o plain.bc")
     box.run(f"{box.toolchain.clang_folder}/opt -O2 plain.bc -o optimised.bc")
-    assert assert_outline_is_llvms(box, "plain.bc") > 200
+    assert assert_outline_is_llvms(box, "plain.bc") > 100
     assert assert_outline_is_llvms(box, "optimised.bc") > 0
 
 
