@@ -6,7 +6,7 @@ import shutil
 import stat
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 from hipcc_py.bundler.base.binary import map_file
 from hipcc_py.bundler.base.errors import printable
@@ -146,17 +146,22 @@ class _Copy(Folder):
             raise RepairError(f"{printable(output)} is inside the folder to repair. Name one beside it.")
         if os.path.exists(real) and (not os.path.isdir(real) or os.listdir(real)):
             raise RepairError(f"{printable(output)} exists. Name a new folder, or remove it first.")
-        parent, name = os.path.split(real)
-        staging = stack.enter_context(staged_files(parent, last=name))
-        self._result = os.path.join(staging, name)
+        staging = stack.enter_context(self._staged(real))
+        self._result = os.path.join(staging, os.path.basename(real))
         self._scratch = NumberedFiles(stack.enter_context(tempfile.TemporaryDirectory(dir=staging)))
+
+    @contextmanager
+    def _staged(self, output: str) -> Iterator[str]:
+        with staged_files(*os.path.split(output)) as staging:
+            yield staging
+        _finish_copy(output, self._path)  # only now, as a read-only folder cannot be moved
 
     def scratch_for(self, name: str) -> str:
         return self._scratch.new_path()
 
     def _apply(self, rewritten: dict[str, str], dropped: set[str], progress: Progress) -> None:
         os.mkdir(self._result)
-        folders = [""]
+        folders = []
         copies: dict[tuple[int, int], str] = {}  # by inode, so that hard links stay such
         for number, (name, status) in enumerate(self._entries.items()):
             progress("Writing", number, len(self._entries))

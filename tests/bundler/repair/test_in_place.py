@@ -127,3 +127,9 @@ def test_what_cannot_be_kept_is_refused_but_can_be_copied(box, given):
     assert_mentions(result.stderr, "tree/prog", "1234:4321", "security.capability", "-o")
     box.run(f"{POWERLESS} {HIPCC_PY} repair {given} -o copy --keep gfx90a")
     assert (box / ("copy/prog" if given == "tree" else "copy")).stat().st_mode & 0o7777 == 0o755
+
+
+def test_read_only_folder_can_be_copied(box):
+    (box / "tree").chmod(0o555)
+    box.run(f"{POWERLESS if IS_ROOT else ''} {HIPCC_PY} repair tree -o copy --keep gfx90a")
+    assert attributes(box / "copy") == attributes(box / "tree")
