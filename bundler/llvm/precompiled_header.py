@@ -1,4 +1,4 @@
-"""Edits one of clang's precompiled headers. The file is a bitstream, and no edit moves anything around it."""
+"""Reads and edits one of clang's precompiled headers. The file is a bitstream, and no edit moves anything around it."""
 
 from collections.abc import Sequence
 from itertools import islice
@@ -7,10 +7,22 @@ from hipcc_py.bundler.base.binary import encode
 from hipcc_py.bundler.base.errors import FormatError
 
 from .bit_patching import replacements, vbr6
-from .bitstream import Record, read_block, top_blocks
+from .bitstream import Block, Record, read_block, top_blocks
 
 _AST_BLOCK, _EAGERLY_DESERIALIZED_DECLS = 8, 6
+_CONTROL_BLOCK, _OPTIONS_BLOCK, _TARGET_OPTIONS = 15, 17, 2
 _OPTIONS_END = 1 << 16  # the options come first
+
+
+def target_features(image: memoryview) -> bytes:
+    """Those of the processor that it was made for, such as `+dot7-insts`. Empty if they cannot be found."""
+    control = (block for block, _ in top_blocks(image) if block.id == _CONTROL_BLOCK)
+    options = (item for block in control for item in read_block(block) if isinstance(item, Block))
+    for item in (item for block in options if block.id == _OPTIONS_BLOCK for item in read_block(block)):
+        if isinstance(item, Record) and item.code == _TARGET_OPTIONS:
+            listed = bytes(value & 0xFF for value in item.values)  # the triple, the processor and then the features
+            return listed[listed.find(b"+") :] if b"+16-bit-insts" in listed else b""
+    return b""
 
 
 def eager_declarations(image: memoryview) -> list[int]:
@@ -32,7 +44,7 @@ def reordered(image: bytes, old: Sequence[int], new: Sequence[int]) -> bytes:
 
 
 def retargeted(image: memoryview, old: str, new: str) -> list[bytes | memoryview]:
-    """The file in chunks, as if made for a processor with an equally long name. Its macros stay the old one's."""
+    """The file in chunks, as if made for an equally long processor or triple. Its macros stay the old one's."""
     before, after = (vbr6([len(each), *encode(each)]) for each in (old, new))
     patched = list(islice(replacements(bytes(image[:_OPTIONS_END]), before, after), 2))
     if len(patched) != 1:

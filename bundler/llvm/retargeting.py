@@ -12,8 +12,8 @@ def retargeted(data: memoryview, old: str, new: str) -> bytes:
     """The names must be equally long, so that nothing moves."""
     blocks = (each for each in bitcode.open_module(data)[0] if isinstance(each, Block))
     block = next((each for each in blocks if each.id == bitcode.ATTRIBUTE_GROUP_BLOCK), None)
-    if block is None:
-        return bytes(data)  # it has no functions
+    if block is None or old == new:  # without that block it has no functions
+        return bytes(data)
     before, after = (f"target-cpu\0{name}\0" for name in (old, new))
     body = original = bytes(block.body)
     while patched := next(replacements(body, vbr6(encode(before)), vbr6(encode(after))), None):

@@ -1,6 +1,30 @@
-"""Finds a string constant in an object or in bitcode, without parsing either."""
+"""Finds text in an object or in bitcode, without parsing either."""
+
+import re
+from functools import cache
+from itertools import product
 
 from . import bitcode
+from .bit_patching import vbr6
+
+
+def assembly_may_read_files(module: memoryview) -> bool:
+    """Whether bitcode may hold `.incbin` or `.include`, in capitals or not."""
+    return any(pattern.search(module) for pattern in _starts_of_includes())
+
+
+@cache
+def _starts_of_includes() -> list["re.Pattern[bytes]"]:
+    """Assembly is stored in records without an abbreviation, which start at any bit."""
+    spellings = [vbr6(chars) for chars in product(b".", b"iI", b"nN", b"cC", b"bBlL")]
+    patterns = []
+    for shift in range(8):
+        size = (spellings[0].width + shift) // 8
+        whole_bytes = zip(
+            *((each.value << shift).to_bytes(size + 1, "little")[1:size] for each in spellings), strict=True
+        )
+        patterns.append(re.compile(b"".join(b"[%b]" % re.escape(bytes(sorted(set(each)))) for each in whole_bytes)))
+    return patterns
 
 
 def may_hold_text(data: bytes, text: bytes) -> bool:

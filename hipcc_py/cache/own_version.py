@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from functools import cache
 
-from hipcc_py.linker.interface.cache_keys import key_of
+from hipcc_py.linker.interface.cache_keys import digest
 
 VERSION = "0.2.0"
 PACKAGE = os.path.dirname(os.path.dirname(__file__))
@@ -12,13 +12,14 @@ PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
 @cache
 def own_version() -> str:
-    """The version number with a key of the code, which changes more often."""
-    return f"{VERSION}-{key_of(sorted(_modules(PACKAGE)))[:10]}"
+    """The version number with a digest of the code, which changes more often. Where it is installed does not count."""
+    return f"{VERSION}-{digest(b''.join(_modules(PACKAGE)))[:10]}"
 
 
-def _modules(folder: str) -> Iterator[tuple[str, int, int]]:
-    for entry in os.scandir(folder):
+def _modules(folder: str) -> Iterator[bytes]:
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if entry.name.endswith(".py"):
-            yield entry.name, entry.stat().st_size, entry.stat().st_mtime_ns
+            with open(entry.path, "rb", buffering=0) as file:
+                yield file.readall()
         elif entry.name not in ("__pycache__", "data") and entry.is_dir():
             yield from _modules(entry.path)

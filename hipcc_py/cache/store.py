@@ -13,7 +13,7 @@ import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from hipcc_py.console import environment
 from hipcc_py.console.signals import is_running
@@ -65,6 +65,19 @@ class Store:
     def folder_of(self, kind: str) -> str:
         return os.path.join(self._root, kind)
 
+    def make_folder_of(self, kind: str) -> str:
+        if not os.path.isdir(folder := self.folder_of(kind)):
+            os.makedirs(folder, exist_ok=True)
+            self._share(self._root, 0o077)
+            self._share(folder, 0o077)
+        return folder
+
+    def open_log(self, name: str, mode: str) -> IO[bytes]:
+        """A small file beside the entries, to which all processes append."""
+        file = open(self.folder_of(name), f"{mode}b", opener=_open_plain_file)  # noqa: SIM115
+        self._share(file.fileno(), 0o066)
+        return file
+
     def get(self, kind: str, key: str) -> bytes | None:
         stored = self.read_file(kind, key)
         return stored[4:] if stored and stored[:4] == checksum(key, memoryview(stored)[4:]) else None
@@ -94,8 +107,9 @@ class Store:
         if len(data) > min(self.limit, LARGEST_ENTRY) or _is_foreign(self.path(kind, name)):
             return False
         try:
-            os.makedirs(os.path.dirname(temporary), exist_ok=True)
+            self.make_folder_of(kind)
             with open(temporary, "xb") as file:
+                self._share(file.fileno(), 0o066)
                 file.write(data)
             os.replace(temporary, self.path(kind, name))
         except OSError:
@@ -116,8 +130,9 @@ class Store:
         """Whether this process is to make an entry."""
         descriptor, is_ours = None, True
         try:
-            os.makedirs(self.folder_of("locks"), exist_ok=True)
+            self.make_folder_of("locks")
             descriptor = _open_plain_file(self.path("locks", key), os.O_RDWR | os.O_CREAT)
+            self._share(descriptor, 0o066)
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             os.write(descriptor, os.fsencode(f"{os.uname().nodename} {os.getpid()} "))
         except OSError as error:
@@ -163,13 +178,21 @@ class Store:
                 with suppress(OSError):
                     os.unlink(file.path)
                     total -= file.size
-        with suppress(OSError), open(self.folder_of(_LEDGER), "w", opener=_open_plain_file) as ledger:
-            ledger.write(f"{total}\n")
+        with suppress(OSError), self.open_log(_LEDGER, "w") as ledger:
+            ledger.write(b"%d\n" % total)
+
+    def _share(self, file: int | str, rights: int) -> None:
+        """Whoever may write to the cache's folder may write to all in it, whatever the umask of each user."""
+        with suppress(OSError):
+            mode = os.stat(self.folder).st_mode
+            writers = (0o070 if mode & stat.S_IWGRP else 0) | (0o007 if mode & stat.S_IWOTH else 0)
+            if writers and not mode & stat.S_ISVTX:  # in a folder like /tmp, users do not trust each other
+                os.chmod(file, stat.S_IMODE(os.stat(file).st_mode) | (writers & rights))
 
     def _account_for(self, size: int) -> None:
         """Keep a running total, so that the folder is seldom walked."""
         sizes = []
-        with suppress(OSError), open(self.folder_of(_LEDGER), "ab+", opener=_open_plain_file) as ledger:
+        with suppress(OSError), self.open_log(_LEDGER, "a+") as ledger:
             ledger.write(b"%d\n" % max(size, _BLOCK))
             ledger.seek(0)
             sizes = ledger.read(_LEDGER_SIZE).split()

@@ -1,44 +1,80 @@
-"""Show or clear the cache of precompiled headers and generated device code."""
+"""Show or clear the cache of passes, precompiled headers and generated code, or reset its counts."""
 
 import argparse
+from typing import NamedTuple
 
 from hipcc_py.bundler.base.errors import Error, printable
+from hipcc_py.cache import statistics
 from hipcc_py.cache.store import Store, open_store
+from hipcc_py.reports.json_report import print_json
 
+# The titles are also the names under which a build counts its hits.
 _KINDS = {
+    "passes": "passes",
     "preambles": "precompiled headers",
-    "objects": "code of compiles",
-    "partitions": "partitions of device links",
-    "links": "whole device links",
+    "objects": "back ends",
+    "links": "device links",
+    "partitions": "partitions",
 }
+_MOST_REASONS = 10
+
+
+class Row(NamedTuple):
+    kind: str
+    files: int
+    size: int
+    hits: int
+    misses: int
 
 
 def parser() -> argparse.ArgumentParser:
     epilog = "HIPCC_PY_CACHE names the folder, or is 'off'. HIPCC_PY_CACHE_SIZE is its limit, such as 5G."
     result = argparse.ArgumentParser(prog="hipcc-py cache", description=__doc__, epilog=epilog)
-    result.add_argument("action", nargs="?", choices=("show", "clear"), default="show")
-    result.add_argument("--clear", action="store_true", help="the same as the action 'clear'")
+    result.add_argument("action", nargs="?", choices=("show", "clear", "zero"), default="show")
+    result.add_argument("--json", action="store_true", help="show it as JSON")
     return result
 
 
 def main(arguments: list[str]) -> int:
     options = parser().parse_args(arguments)
     store = open_store()
-    if store is None:
+    if options.json and options.action == "show":
+        place = {"folder": store.folder, "limit": store.limit} if store else {"folder": None, "limit": 0}
+        print_json("cache", **place, kinds=_rows(store) if store else [], declined=_reasons(store) if store else {})
+    elif store is None:
         print("The cache is off (HIPCC_PY_CACHE).")
-    elif options.clear or options.action == "clear":
+    elif options.action == "clear":
         _clear(store)
+    elif options.action == "zero":
+        statistics.zero(store)
     else:
         _show(store)
     return 0
 
 
-def _show(store: Store) -> None:
-    files = store.usage()
-    print(f"{printable(store.folder)}: {_size(sum(file.size for file in files))} of at most {_size(store.limit)}")
+def _rows(store: Store) -> list[Row]:
+    files, counts = store.usage(), statistics.read(store)
+    rows = []
     for title in (*_KINDS.values(), "bookkeeping"):
-        own = [file for file in files if _KINDS.get(file.kind, "bookkeeping") == title]
-        print(f"  {title:28}{len(own):7} files {_size(sum(file.size for file in own)):>11}")
+        sizes = [file.size for file in files if _KINDS.get(file.kind, "bookkeeping") == title]
+        rows.append(Row(title, len(sizes), sum(sizes), counts["hit", title], counts["miss", title]))
+    return rows
+
+
+def _reasons(store: Store) -> dict[str, int]:
+    return {reason: count for (kind, reason), count in statistics.read(store).most_common() if kind == "declined"}
+
+
+def _show(store: Store) -> None:
+    rows, reasons = _rows(store), _reasons(store)
+    print(f"{printable(store.folder)}: {_size(sum(row.size for row in rows))} of at most {_size(store.limit)}")
+    print(f"  {'':20}{'files':>8}{'size':>12}{'hits':>8}{'misses':>8}")
+    for row in rows:
+        print(f"  {row.kind:20}{row.files:8}{_size(row.size):>12}{row.hits:8}{row.misses:8}")
+    if reasons:
+        print("Shortcuts that were declined most often:")
+    for reason, count in list(reasons.items())[:_MOST_REASONS]:
+        print(f"  {count:6}  {printable(reason)}")
 
 
 def _clear(store: Store) -> None:

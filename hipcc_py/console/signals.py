@@ -23,6 +23,10 @@ def raise_on_signals() -> None:
             signal.signal(number, _interrupt)
 
 
+def has_been_received() -> bool:
+    return bool(_received)
+
+
 def raise_if_received() -> None:
     """For long waits and for the end: Python discards an exception that a handler raises inside a finaliser."""
     if _received:

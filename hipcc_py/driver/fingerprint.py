@@ -3,7 +3,9 @@
 import os
 from collections.abc import Sequence
 
-from hipcc_py.cache.own_version import PACKAGE, own_version
+from hipcc_py.cache.digests import Digests
+from hipcc_py.cache.own_version import own_version
+from hipcc_py.cache.store import open_store
 from hipcc_py.console import environment
 from hipcc_py.linker.interface import response_files
 from hipcc_py.linker.interface.cache_keys import key_of
@@ -25,8 +27,6 @@ _VARIABLES = (
     "HIP_CLANG_HCC_COMPAT_MODE",
     "CCC_OVERRIDE_OPTIONS",
 )
-# Relative to clang's real folder. Most of clang may be in its libraries, and configuration files add flags.
-_PARTS_OF_CLANG = ("clang", "lld", "*.cfg", "../lib*/libLLVM*.so*", "../lib*/libclang-cpp.so*")
 
 
 def fingerprint_of_command(launched: str | None) -> str:
@@ -37,14 +37,14 @@ def fingerprint_of_command(launched: str | None) -> str:
 def _fingerprint(toolchain: Toolchain | None) -> str:
     """Without a toolchain, only what hipcc-py and its variables decide."""
     facts = [
-        f"hipcc-py {own_version()} in {PACKAGE}",
+        f"hipcc-py {own_version()}",
         f"GPUs {sorted(set(listed_processors()))}",  # the targets, if nothing names any
         f"{_APPENDED}={_appended_flags()}",
         *(f"{name}={environment.text(name) or ''}" for name in _VARIABLES),
     ]
     if toolchain:
         facts += [f"HIP {toolchain.version} in {toolchain.hip_path}", f"runtime {toolchain.runtime}"]
-        facts += map(_identity, _files_of(toolchain))
+        facts += _digests_of(toolchain)
     return "".join(f"{fact}\n" for fact in facts)
 
 
@@ -61,13 +61,13 @@ def _appended_flags() -> list[str]:
     return response_files.expand(environment.words(_APPENDED))
 
 
-def _files_of(toolchain: Toolchain) -> list[str]:
-    files = [toolchain.clang]
-    files += (path for pattern in _PARTS_OF_CLANG for path in expand(toolchain.llvm_bin, pattern))
-    files += (path for folder in toolchain.device_libraries for path in expand(folder, "ocml.bc"))
-    return [path for path in dict.fromkeys(map(os.path.realpath, files)) if os.path.exists(path)]
-
-
-def _identity(path: str) -> str:
-    status = os.stat(path)
-    return f"{path}: {status.st_size} bytes, modified at {status.st_mtime_ns}"
+def _digests_of(toolchain: Toolchain) -> list[str]:
+    """The clang that is called may be a script, and configuration files add flags."""
+    digests = Digests(open_store())
+    programs = [toolchain.clang, *(f"{toolchain.llvm_bin}/{name}" for name in ("clang", "lld"))]
+    files = expand(toolchain.llvm_bin, "*.cfg")
+    files += (path for folder in toolchain.device_libraries for path in expand(folder, "*.bc"))
+    return [
+        *(f"{os.path.basename(path)} {digests.of_tool(path)}" for path in programs),
+        f"configuration and device libraries {key_of(list(map(digests.of, sorted(files))))}",
+    ]

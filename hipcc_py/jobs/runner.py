@@ -1,12 +1,12 @@
-"""Runs jobs for one call of the command, and showing what they say."""
+"""Runs jobs for one call of the command, and shows what they say."""
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from hipcc_py.console.errors import AlreadyReported
 from hipcc_py.console.messages import STDERR, STDOUT, write
-from hipcc_py.linker.interface.jobs import Job, JobFailed, Outcome
+from hipcc_py.linker.interface.jobs import Job, JobFailed, Outcome, Spawn
 
 from .diagnostics import Deduplicator
 from .scheduler import Scheduler
@@ -35,23 +35,26 @@ class Runner:
     def run(self, jobs: Sequence[Job], elsewhere: bool = False) -> list[Outcome]:
         """Run independent jobs, and show nothing. A running job may ask for this too."""
         if self._scheduler.is_running:
-            return self._scheduler.share(jobs, elsewhere)
+            return self._scheduler.share([self._announcing(job) if job.perform else job for job in jobs])
         outcomes: list[Outcome] = []
         self._scheduler.run(jobs, lambda _, outcome: outcomes.append(outcome), elsewhere)
         return outcomes
 
-    def run_graph(self, jobs: Sequence[Job]) -> None:
+    def run_graph(self, jobs: Sequence[Job], elsewhere: bool = False) -> None:
         """Run jobs that depend on each other, and show their output as if they had run one by one."""
         filters: dict[str, Deduplicator] = {}
         failures: list[tuple[Job, Outcome]] = []
 
         def report(job: Job, outcome: Outcome) -> None:
-            self.announce([job])
+            self.announce(commands.pop(id(job), [job]))
             self._show(outcome, filters.setdefault(job.group, Deduplicator()))
             if outcome.status:
                 failures.append((job, outcome))
 
-        self._scheduler.run(jobs, report)
+        commands: dict[int, list[Job]] = {}
+        if self.verbose:
+            jobs = [_recorded(job, commands) for job in jobs]
+        self._scheduler.run(jobs, report, elsewhere)
         for job, outcome in failures:
             if outcome.status != 1 or not outcome.stderr:
                 raise JobFailed(job, outcome)
@@ -68,9 +71,33 @@ class Runner:
         for job in jobs if self.verbose else ():
             write(STDERR, format_command(job.argv, always_quote=False))
 
+    def _announcing(self, job: Job) -> Job:
+        """Work that a running job hands on has no place in the plan, so its commands are shown as they start."""
+        return _telling(job, lambda command: self.announce([command]))
+
     def _show(self, outcome: Outcome, repeats: Deduplicator) -> None:
         write(STDOUT, outcome.stdout)
         write(STDERR, outcome.stderr if self.verbose else repeats.fresh_part(outcome.stderr))
+
+
+def _recorded(job: Job, commands: dict[int, list[Job]]) -> Job:
+    """The job, which notes the commands that it runs in place of its own."""
+    if job.perform is None or job.argv[0] == "hipcc-py":
+        return job
+    ran: list[Job] = []
+    commands[id(recorded := _telling(job, ran.append))] = ran
+    return recorded
+
+
+def _telling(job: Job, tell: Callable[[Job], None]) -> Job:
+    def perform(_: Job, spawn: Spawn) -> Outcome:
+        def told(command: Job) -> Outcome:
+            tell(command)
+            return spawn(command)
+
+        return job.perform(job, told) if job.perform else told(job)
+
+    return job._replace(perform=perform)
 
 
 def format_command(argv: Sequence[str], always_quote: bool) -> bytes:

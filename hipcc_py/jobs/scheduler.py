@@ -8,6 +8,7 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, partial
 
 from hipcc_py.console import environment, signals
@@ -21,7 +22,7 @@ from .timeline import Timeline
 
 _GRACE_SECONDS = 2
 _POLL_MILLISECONDS = 200  # a signal that comes just before the wait, or to another thread, does not end it
-_LAUNCHED_AT_ONCE = 16
+_LAUNCHED_AT_ONCE, _MOST_UNDER_MAKE = 16, 256
 
 _Task = Callable[[], None]
 
@@ -36,6 +37,7 @@ class Scheduler:
         self._allowed_by_make = make if isinstance(make, int) else None
         self._neighbours = Neighbours()
         self._offered: deque[_Task] = deque()  # by running jobs, for idle slots to help with
+        self._local_slots: AbstractContextManager[object] = nullcontext()
         self.is_running = False
 
     @cached_property
@@ -46,17 +48,21 @@ class Scheduler:
     def slots(self) -> int:
         return min(filter(None, (self._machine_slots, self._asked_for, self._allowed_by_make)))
 
+    @property
+    def _launched_slots(self) -> int:
+        most = self._asked_for or (_MOST_UNDER_MAKE if self._jobserver else _LAUNCHED_AT_ONCE)
+        return min(most, self._allowed_by_make or most)
+
     def run(self, jobs: Sequence[Job], report: Callable[[Job, Outcome], None], elsewhere: bool = False) -> None:
         """Run the jobs, and report each in order. What follows a failure in its group is not reported.
 
-        Jobs that run `elsewhere` use none of this machine's CPUs, memory or job slots.
+        Jobs that may run `elsewhere` are held to make's job slots, and only their local programs to this machine's.
         """
-        server = None if elsewhere else self._jobserver
+        server = self._jobserver
+        self._local_slots = threading.Semaphore(self.slots) if elsewhere else nullcontext()
 
         def has_room() -> bool:
-            return not workers.busy or workers.busy < (
-                (self._asked_for or _LAUNCHED_AT_ONCE) if elsewhere else self.slots
-            )
+            return not workers.busy or workers.busy < (self._launched_slots if elsewhere else self.slots)
 
         def take_token() -> bool:
             if server:
@@ -75,7 +81,7 @@ class Scheduler:
                             workers.start(next(helpers), task)
                     elif (number := graph.next_to_start()) is not None:
                         workers.start(number, partial(self._perform, jobs[number]))
-                self._keep_tokens_for(0 if elsewhere else workers.busy)
+                self._keep_tokens_for(workers.busy, elsewhere)
                 for number, outcome in workers.wait(server if graph.ready and has_room() else None):
                     if number < len(jobs):
                         graph.finish(number, outcome)
@@ -83,10 +89,10 @@ class Scheduler:
                     report(job, outcome)
         finally:
             workers.close()
-            self._keep_tokens_for(0)
+            self._keep_tokens_for(0, elsewhere)
             self.is_running = False
 
-    def share(self, jobs: Sequence[Job], elsewhere: bool) -> list[Outcome]:
+    def share(self, jobs: Sequence[Job]) -> list[Outcome]:
         """For a job that is running: do these in its slot, with the help of any slot that is or becomes idle."""
         outcomes: dict[int, Outcome] = {}
         finished = threading.Semaphore(0)
@@ -97,29 +103,27 @@ class Scheduler:
             finally:
                 finished.release()
 
-        def work() -> None:
-            while task := _next_in(queue):
-                task()
-
-        queue = deque[_Task]() if elsewhere else self._offered
-        queue.extend(partial(do, number) for number in range(len(jobs)))
-        for _ in range(1, min(len(jobs), self._asked_for or _LAUNCHED_AT_ONCE)) if elsewhere else ():
-            threading.Thread(target=work, daemon=True).start()
-        work()
+        self._offered.extend(partial(do, number) for number in range(len(jobs)))
+        while task := _next_in(self._offered):
+            task()
         for _ in jobs:
             finished.acquire()
         return [outcomes.get(number, Outcome(1)) for number in range(len(jobs))]
 
     def _perform(self, job: Job) -> Outcome:
-        return job.perform(job, self._processes.spawn) if job.perform else self._processes.spawn(job)
+        return job.perform(job, self._spawn) if job.perform else self._spawn(job)
+
+    def _spawn(self, job: Job) -> Outcome:
+        with nullcontext() if job.is_launched else self._local_slots:
+            return self._processes.spawn(job)
 
     def _take_idle_core(self, busy: int) -> bool:
         """The job is announced first, so that two calls cannot both take the last core."""
         self._neighbours.announce(busy + 1)
         return not busy or busy + self._neighbours.running_jobs() < self._machine_slots
 
-    def _keep_tokens_for(self, busy: int) -> None:
-        self._neighbours.announce(busy)
+    def _keep_tokens_for(self, busy: int, elsewhere: bool) -> None:
+        self._neighbours.announce(0 if elsewhere else busy)
         if self._jobserver:
             self._jobserver.keep_only(max(0, busy - 1))
 

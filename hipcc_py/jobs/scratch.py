@@ -3,12 +3,16 @@
 import itertools
 import os
 import zlib
+from contextlib import suppress
+from functools import cached_property
 
 from hipcc_py.bundler.base.errors import Error, printable
-from hipcc_py.bundler.base.temporary_folders import TemporaryFolder, remove_if_abandoned
+from hipcc_py.bundler.base.temporary_folders import TemporaryFolder, has_room, remove_if_abandoned
 from hipcc_py.cache.own_files import is_scratch_folder
 from hipcc_py.console import environment
 from hipcc_py.toolchain.layouts import listing
+
+_OTHER_TEMPORARY_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm")
 
 
 class Scratch:
@@ -32,11 +36,25 @@ class Scratch:
             raise Error(f"cannot make temporary files in {printable(parent)}: {error.strerror}; {cure}") from None
         return self._folders[-1].path
 
-    def path(self, name: str) -> str:
+    def path(self, name: str, parent: str = "") -> str:
         """A path that no other caller gets, whose last part is `name`."""
-        folder = os.path.join(self.folder, str(next(self._numbers)))
+        folder = os.path.join(parent or self.folder, str(next(self._numbers)))
         os.mkdir(folder)
         return os.path.join(folder, name)
+
+    def roomy_path(self, name: str) -> str:
+        """For the files of a shortcut, which must not fill a small TMPDIR that a plain compile would fit in."""
+        return self.path(name, self._roomy_folder)
+
+    @cached_property
+    def _roomy_folder(self) -> str:
+        if has_room(self.folder):
+            return self.folder
+        for parent in _OTHER_TEMPORARY_FOLDERS:
+            with suppress(OSError, Error):
+                if has_room(parent):
+                    return self.add_folder_in(parent)
+        return self.folder
 
     def remove(self) -> None:
         for folder in self._folders:

@@ -26,7 +26,8 @@ class Timeline:
     def __init__(self) -> None:
         self._origin = time.perf_counter()
         self._spans: list[Span] = []
-        self._counts: Counter[tuple[str, bool]] = Counter()
+        self.counts: Counter[tuple[str, bool]] = Counter()  # of things, by whether they reused cached work
+        self.declines: Counter[str] = Counter()
         self._lock = threading.Lock()
         self.is_wanted = False  # whether anyone will read it
         self._remarks: dict[str, None] = {}
@@ -41,7 +42,11 @@ class Timeline:
 
     def count(self, things: str, reused: bool) -> None:
         with self._lock:
-            self._counts[things, reused] += 1
+            self.counts[things, reused] += 1
+
+    def decline(self, reason: str) -> None:
+        with self._lock:
+            self.declines[printable(reason)] += 1
 
     def remark(self, text: str) -> None:
         self._remarks[printable(text)] = None
@@ -54,10 +59,10 @@ class Timeline:
             for name, runs in Counter(span.name for span in spans).items():
                 seconds = sum(span.end - span.start for span in spans if span.name == name)
                 lines.append(f"    {seconds:8.2f} s  {name}" + (f" ({runs} times)" if runs > 1 else ""))
-        for things in dict.fromkeys(things for things, _ in self._counts):
-            reused, anew = self._counts[things, True], self._counts[things, False]
+        for things in dict.fromkeys(things for things, _ in self.counts):
+            reused, anew = self.counts[things, True], self.counts[things, False]
             lines.append(f"  {things}: {reused} of {reused + anew} reused cached work")
-        return "".join(f"{line}\n" for line in (*lines, *(f"  {remark}" for remark in self._remarks)))
+        return "".join(f"{line}\n" for line in (*lines, *(f"  {each}" for each in (*self.declines, *self._remarks))))
 
     def write_trace(self, path: str) -> None:
         """In the Trace Event format, which Perfetto opens. Steps take row 0, and programs the first free row."""

@@ -25,6 +25,8 @@ class ClangTraits:
     has_dumpdir = _Versions(17)
     # A unit's fat binary and handle have its cuid in their names (llvm-project#81700).
     names_fat_binary_by_cuid = _Versions(19)
+    # The cuid is a hash of the source's real path, and not of the path as spelt.
+    hashes_real_path = _Versions(last=19)
     # The new driver's record of a managed variable holds its pointer (llvm-project#123437).
     records_managed_pointers = _Versions(20)
     # --no-offload-new-driver chooses the classic driver. Clang 24 only warns of it.
@@ -43,11 +45,11 @@ class ClangTraits:
     bundles_four_field_triples = _Versions(17)
     # Precompiling the toolchain's headers changes nothing but the time (test_differential.py).
     precompiles_faithfully = _Versions(15, NEWEST_TESTED)
-    # So does precompiling rocPRIM, hipCUB and rocThrust, which only ROCm 7's clang is tested with.
-    precompiles_libraries = _Versions(20, 22)
-    # So does reading them before the project's text, and the syntax tree is dumped as we read it (test_hoisting.py).
-    hoists_faithfully = _Versions(19, NEWEST_TESTED)
     # -fkeep-inline-functions generates every function. -femit-all-decls now gives their held-back errors instead.
     keeps_inline_functions = _Versions(24)
-    # A front end and then a back end on its IR give the object of one pass (test_differential.py).
-    splits_passes_faithfully = _Versions(19, NEWEST_TESTED)
+    # A front end and then a back end on its IR give the object of one pass (test_sweep.py).
+    splits_passes_faithfully = _Versions(15, NEWEST_TESTED)
+    # A back end links device libraries as a front end does (D152391), and kernels can be cut out of its IR.
+    generates_apart = _Versions(19, NEWEST_TESTED)
+    # -ir-dump-directory takes what -print-before prints. Standard error has no buffer, and is ten times as slow.
+    dumps_ir_to_files = _Versions(19)

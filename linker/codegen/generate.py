@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from hipcc_py.bundler.base.binary import map_file
 from hipcc_py.bundler.gpu.matching import SPIRV
 from hipcc_py.bundler.gpu.targets import TargetId
+from hipcc_py.bundler.llvm.text_search import assembly_may_read_files
 from hipcc_py.linker.inputs.device_symbols import Program, undefined_symbols
 from hipcc_py.linker.interface.cache_keys import key_of
 from hipcc_py.linker.interface.errors import LinkError, raise_all, report
@@ -45,6 +46,9 @@ def _generate_code_objects(
 
     for link in (link for link in links if link not in reused):
         mend_lost_statics(link.modules, files, link.tools, driver)
+        if link in keys and any(assembly_may_read_files(module.payload()) for module in link.modules):
+            executor.remark(f"{link.target} is linked whole and not cached, as its assembly may read files")
+            del keys[link]
     made = _link_in_parts([link for link in keys if link not in reused], files, driver)
     whole, noisy = _link_whole([link for link in links if link not in reused and link not in made], files, driver)
     made |= whole

@@ -5,6 +5,7 @@ stays in the first part, with the kernels that reach it: public functions, and v
 """
 
 import heapq
+from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from .outline import Outline, Trait
@@ -50,6 +51,10 @@ def _require_independent_kernels(outline: Outline) -> None:
         uses_lds = outline.optional.intersection(each.addresses) or any(traits & Trait.LDS for traits in addressed)
         if uses_lds and not each.traits & Trait.KERNEL:
             raise Unsplittable(f"{name} uses LDS")
+    try:  # what a recursive function needs depends on which of its callers comes first
+        TopologicalSorter({name: each.calls for name, each in outline.definitions.items()}).prepare()
+    except CycleError:
+        raise Unsplittable("it has recursion") from None
 
 
 def _reach(outline: Outline, roots: list[str]) -> set[str]:

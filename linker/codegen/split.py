@@ -1,7 +1,6 @@
 """Runs a device link in parts, which run in parallel and are cached one by one."""
 
 import os
-import signal
 from collections.abc import Mapping, Sequence
 
 from hipcc_py.bundler.base.binary import map_file
@@ -20,7 +19,6 @@ from .partitions import Partition, plan_partitions
 from .symbol_graph import Unsplittable
 
 _KIND = "partitions"
-_KILLS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGXFSZ)
 _LDS_PER_KERNEL_SINCE = 17
 
 
@@ -104,6 +102,6 @@ def _part_job(
 def _unless_killed(jobs: Sequence[Job], outcomes: list[Outcome]) -> list[Outcome]:
     """A kill says nothing of the program. Linking it whole instead would make the output depend on chance."""
     for job, outcome in zip(jobs, outcomes, strict=True):
-        if -outcome.status in _KILLS:
+        if outcome.is_mishap:
             raise JobFailed(job, outcome)
     return list(map(without_noise, outcomes))

@@ -7,11 +7,18 @@ from typing import NamedTuple
 
 from hipcc_py.bundler.base.errors import Error, printable
 
+_KILLS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGXFSZ)
+
 
 class Outcome(NamedTuple):
     status: int = 0  # negative: the signal that ended the job
     stdout: bytes = b""
     stderr: bytes = b""
+
+    @property
+    def is_mishap(self) -> bool:
+        """Whether the job was killed or ran out of room, which says nothing of its input."""
+        return -self.status in _KILLS or (bool(self.status) and b"No space left on device" in self.stderr)
 
     def with_names(self, names: Mapping[str, str]) -> "Outcome":
         """The outcome with the names that users know in place of scratch paths."""
@@ -19,6 +26,12 @@ class Outcome(NamedTuple):
         for scratch, name in names.items() if stderr else ():
             stderr = stderr.replace(os.fsencode(scratch), os.fsencode(name))
         return self._replace(stderr=stderr)
+
+
+class Declined(NamedTuple):
+    """Why a shortcut was not taken."""
+
+    reason: str
 
 
 Spawn = Callable[["Job"], Outcome]
@@ -33,6 +46,7 @@ class Job(NamedTuple):
     environment: Sequence[tuple[str, str]] = ()
     label: str = ""  # what it does, for the report on time
     ends_at_diagnostic: bool = False  # nobody will read one, so the job may as well fail there and then
+    is_launched: bool = False  # it only waits for another machine
     perform: Callable[["Job", Spawn], Outcome] | None = None
     """Does the job in place of a plain run of `argv`, with or without the help of other programs."""
 
@@ -44,14 +58,6 @@ class Job(NamedTuple):
         """The argument that follows the last `option`."""
         places = [place for place, argument in enumerate(self.argv[:-1]) if argument == option]
         return self.argv[places[-1] + 1] if places else None
-
-    def with_value(self, option: str, value: str) -> "Job":
-        """The job with another argument after each `option`."""
-        pairs = zip(["", *self.argv], self.argv, strict=False)
-        return self._replace(argv=[value if before == option else word for before, word in pairs])
-
-    def values_after(self, prefix: str) -> list[str]:
-        return [argument.removeprefix(prefix) for argument in self.argv if argument.startswith(prefix)]
 
 
 class JobFailed(Error):

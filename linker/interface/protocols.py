@@ -12,6 +12,7 @@ from .jobs import Job, Outcome
 class LldLine(NamedTuple):
     argv: Sequence[str]  # without inputs and output
     mode_module: bytes = b""  # one more input, for an lld that takes xnack and sramecc from module flags alone
+    tool: str = ""  # a digest of lld, if there is a cache
 
 
 class Cache(Protocol):

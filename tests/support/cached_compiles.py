@@ -2,7 +2,9 @@
 
 import re
 import shlex
+import shutil
 import sys
+from pathlib import Path
 from typing import NamedTuple
 
 from tests.support.sandbox import HIPCC_PY
@@ -16,13 +18,12 @@ QUICK = (
     "-include __clang_hip_runtime_wrapper.h -Wall"
 )
 
-# A header is precompiled only once that has come to pay. This command does it at first sight.
+# A header is precompiled only once it has been seen often. This command does it at first sight.
 _AT_ONCE = """
 import sys
 from hipcc_py.main import main
-from hipcc_py.driver.compile.preambles import demand, hoisting_check
-demand.is_due = demand.is_shared = lambda *_: True
-hoisting_check.LEAST_GAIN = 1
+from hipcc_py.driver.compile.pch import choice
+choice.SIGHTINGS = 1
 sys.exit(main())
 """
 
@@ -46,8 +47,10 @@ def precompiled(box, text):
     return sum(text.encode() in path.read_bytes() for path in images)
 
 
-def compile_once(box, flags, source, env=None, eagerly=False):
-    """The result, and how many passes used a precompiled header."""
+def compile_once(box, flags, source, env=None, eagerly=False, with_results=False):
+    """The result, and how many passes used a precompiled header. Earlier results would hide all other shortcuts."""
+    if not (with_results or env):
+        shutil.rmtree(Path(box.variables["HIPCC_PY_CACHE"]) / "v1/manifests", ignore_errors=True)
     for name in ("a.o", "a.d"):
         (box / name).unlink(missing_ok=True)
     command = [sys.executable, "-c", _AT_ONCE] if eagerly else [HIPCC_PY]
@@ -56,7 +59,7 @@ def compile_once(box, flags, source, env=None, eagerly=False):
     print(*report)  # for when a test fails
     (box.folder.parent / "report").write_text("".join(report))
     outputs = [(box / name).read_bytes() if (box / name).exists() else None for name in ("a.o", "a.d")]
-    return Result(run.returncode, diagnostics, *outputs), reuse("".join(report), "passes")[0]
+    return Result(run.returncode, diagnostics, *outputs), reuse("".join(report), "precompiled headers")[0]
 
 
 def last_report(box):
@@ -64,10 +67,13 @@ def last_report(box):
     return (box.folder.parent / "report").read_text()
 
 
+def compile_plainly(box, flags, source="a.hip"):
+    return compile_once(box, f"{flags} --hipcc-link=whole", source, {"HIPCC_PY_CACHE": "off"})[0]
+
+
 def assert_same_with_cache(box, flags, times=1, source="a.hip", eagerly=False):
     """Compiles `times` times with the cache. Returns the result, and the last one's reuse."""
-    plainly = f"{flags} --hipcc-link=whole"
-    expected, _ = compile_once(box, plainly, source, {"HIPCC_PY_CACHE": "off", "HIPCC_PY_JOBS": "1"})
+    expected = compile_plainly(box, flags, source)
     for _ in range(times):
         result, reused = compile_once(box, flags, source, eagerly=eagerly)
         assert result.diagnostics == expected.diagnostics

@@ -23,7 +23,7 @@ def take_over_bundling(steps: list[Step], source: str, session: Session) -> list
     result: list[Step] = []
     for step in steps:
         write = partial(_write, source, step.has("-compress", "--compress"), session)
-        if session.dry_run or step.outputs == ["-"]:
+        if step.outputs == ["-"]:
             result.append(step)
         elif is_fat_binary(step):
             result.append(step._replace(perform=partial(_bundle, classic.entry_ids(step), write)))

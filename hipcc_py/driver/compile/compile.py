@@ -10,10 +10,12 @@ from hipcc_py.bundler.base.output import write_chunks
 from hipcc_py.bundler.gpu.targets import TargetId
 from hipcc_py.console import messages
 from hipcc_py.console.errors import UsageError
+from hipcc_py.driver.options import settings
 from hipcc_py.driver.options.command_line import Argument
 from hipcc_py.driver.plan.session import Session
 from hipcc_py.driver.plan.steps import Step, as_jobs, final_outputs
 
+from . import shortcuts
 from .bundling import take_over_bundling, with_every_pass_printed
 from .compilation_database import write_database
 from .compile_line import compile_command
@@ -22,7 +24,6 @@ from .own_symbols import add_own_symbols
 from .pass_depfiles import merge_depfiles, with_depfile_per_pass
 from .repeatable import with_repeatable_bitcode
 from .saved_temps import save_object, temps_folder
-from .shortcuts import take_shortcuts
 from .undefined_symbols import explaining_undefined_symbols
 
 _COLOUR_FLAGS = ("-fcolor-diagnostics", "-fno-color-diagnostics", "-fdiagnostics-color", "-fdiagnostics-color=")
@@ -113,22 +114,34 @@ def _redirected(compilation: Compilation, old: str, new: str) -> Compilation:
 
 
 def _run(compilations: Sequence[Compilation], session: Session) -> None:
-    coloured = messages.terminal_has_colour() and not session.line.has(*_COLOUR_FLAGS, "-fno-diagnostics-color")
     graph = []
     for number, compilation in enumerate(compilations):
         stdin = _saved_input(compilation, session)
-        steps = take_shortcuts(add_own_symbols(compilation.steps, session), session)
-        steps = take_over_bundling(list(map(with_repeatable_bitcode, steps)), compilation.name, session)
-        steps = list(map(explaining_undefined_symbols, steps))
-        steps = merge_depfiles(steps, session.runner.scratch_path, session.stage)
-        if compilation.is_for_guess and not accepts_guess(session.line) and not session.dry_run:
-            steps = refusing_device_code(steps, compilation.steps, compilation.name, session)
-        if coloured:  # not asked of clang's driver, which hashes its arguments into the names of static kernels
-            steps = [step.with_options("-fcolor-diagnostics") if step.is_pass else step for step in steps]
-        graph += [job._replace(group=str(number), stdin=stdin) for job in as_jobs(steps)]
+        graph += [job._replace(group=str(number), stdin=stdin) for job in as_jobs(_steps_to_run(compilation, session))]
     for path in (path for job in graph for path in job.outputs if path.startswith(session.runner.scratch.folder)):
         os.makedirs(os.path.dirname(path), exist_ok=True)  # clang removes the folders that it planned with
-    session.execute(graph)
+    session.execute(graph, elsewhere=bool(session.launcher))
+
+
+def _steps_to_run(compilation: Compilation, session: Session) -> list[Step]:
+    planned = shortcuts.with_named_header(add_own_symbols(compilation.steps, session), session)
+    if messages.terminal_has_colour() and not session.line.has(*_COLOUR_FLAGS, "-fno-diagnostics-color"):
+        planned = [step.with_options("-fcolor-diagnostics") if step.is_pass else step for step in planned]
+    if session.dry_run:
+        return merge_depfiles(planned, session.runner.scratch_path, session.stage)
+    context = shortcuts.context_for(planned, session)
+    steps = take_over_bundling(shortcuts.with_fewer_waits(planned, session), compilation.name, session)
+    steps = merge_depfiles(steps, session.runner.scratch_path, session.stage)
+    steps, pipeline, said = shortcuts.through_pipeline(steps, context)
+    steps = [explaining_undefined_symbols(with_repeatable_bitcode(step)) for step in steps]
+    if compilation.is_for_guess and not accepts_guess(session.line):
+        steps = refusing_device_code(steps, compilation.steps, compilation.name, session)
+    if settings.checks_itself(session.line) and not all(each.obstacle for each in pipeline.passes):
+        from . import self_check
+
+        plain = take_over_bundling(list(map(with_repeatable_bitcode, planned)), compilation.name, session)
+        steps.append(self_check.step_for(plain, said, pipeline, context))
+    return steps
 
 
 def _saved_input(compilation: Compilation, session: Session) -> str | None:

@@ -10,6 +10,7 @@ from hipcc_py.driver.options.table import Role
 from hipcc_py.driver.plan.session import Session
 from hipcc_py.toolchain.clang_traits import ClangTraits
 
+from .cuid import cuid_flags
 from .saved_temps import temps_folder
 
 
@@ -20,6 +21,8 @@ def compile_command(source: Argument | None, session: Session, targets: Sequence
     if language.startswith("hip") or not source or line.has("-fopenmp-targets="):
         named = targets if language.startswith("hip") else session.targets.by_flag
         command += [f"--offload-arch={target}" for target in named]
+    if source and language.startswith("hip"):
+        command += defaults.if_needed(cuid_flags(source, line, session.toolchain.traits))
     for argument in line.arguments:
         if argument is source:
             command += ["-x", language, *argument.words]

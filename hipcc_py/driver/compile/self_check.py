@@ -1,68 +1,125 @@
-"""Compiles a pass plainly as well, for `--hipcc-self-check`, and names what differs.
+"""Compiles a source as clang planned it too, for `--hipcc-self-check`, and names what the shortcuts have changed.
 
-Unless the outputs are equal, the two are compared as IR, definition by definition. So layout does not count.
+Unless the two objects are equal, their code is compared symbol by symbol. So layout does not count.
 """
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
 
 from hipcc_py.bundler.base.binary import decode, map_file
 from hipcc_py.bundler.base.demangle import demangle
 from hipcc_py.bundler.base.errors import printable
+from hipcc_py.bundler.base.output import write_chunks
+from hipcc_py.bundler.elf import elf
+from hipcc_py.bundler.files.device_code import iter_device_code
+from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
+from hipcc_py.bundler.llvm.bitcode import read_module
 from hipcc_py.bundler.llvm.definitions import read_definitions
 from hipcc_py.bundler.llvm.ir_text import IrModule
+from hipcc_py.bundler.offload import bundle, offload_binary
+from hipcc_py.bundler.report.comparison import compare_code
+from hipcc_py.driver.plan.steps import File, Kind, Step, Use, Word, as_jobs, final_outputs
 from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 
-from .preambles.losses.initialisers import swapped_initialisers
+from .cc1 import Cc1
+from .context import Context
+from .pch.losses.initialisers import swapped_initialisers
+from .pipeline import Pipeline
 
-_ACTIONS = ("-emit-obj", "-emit-llvm-bc")
-_NUMBERED_BY_PLACE = re.compile(
-    r"__cxx_global_|_GLOBAL__|__hip_register_globals|__tls_init|\.offloading\.entry_name|\d+$"
-)
-_DIAGNOSTIC = re.compile(rb"(?m)^(?:.*/)?(.*: (?:\x1b\[[\d;]*m)*(?:warning|error|remark): .*)")
+_DEVICE_SECTIONS = (FAT_BINARY_SECTION, offload_binary.SECTION, bundle.MAGIC.decode())
+_NUMBERED_BY_PLACE = r"__cxx_global_|_GLOBAL__|__hip_register_globals|__tls_init|\.offloading\.entry_name|\d+$"
+_DIAGNOSTIC = rb"(?m)^(?:.*/)?(.*: (?:\x1b\[[\d;]*m)*(?:warning|error|remark): .*)"
 _MOST_SHOWN = 20
 
 
-def held_to_plain_pass(
-    job: Job, outcome: Outcome, front_end: Callable[[Job], Outcome], spawn: Spawn, scratch_path: Callable[[str], str]
-) -> Outcome:
-    """`outcome` is that of the pass with its shortcuts, and `front_end` takes the same ones again."""
-    output = job.value_of("-o")
-    if output in (None, "-") or not set(_ACTIONS).intersection(job.argv):
-        return outcome  # no shortcut applies
-    aside = job.with_value("-dependency-file", os.devnull)._replace(label="check against a plain pass")
-    plain = spawn(aside.with_value("-o", plain_output := scratch_path("plain")))
-    ours, theirs = (set(_DIAGNOSTIC.findall(each.stderr)) for each in (outcome, plain))
-    found = [f"only one of them says: {printable(decode(line))}" for line in sorted(ours ^ theirs)]
-    if plain.status:
-        found.append("the plain pass fails")
-    elif map_file(plain_output) != map_file(output or ""):
-        to_ir = job.with_value("-dependency-file", scratch_path("unused.d"))
-        modules = [_ir(to_ir, run, spawn, scratch_path) for run in (spawn, front_end)]
-        found += _differences(*modules)
+class _Compile(NamedTuple):
+    plain: Sequence[Step]
+    outputs: list[tuple[str, str]]  # ours, and that of the plain steps
+    said: Mapping[str, bytes]
+    pipeline: Pipeline
+
+
+def step_for(plain: Sequence[Step], said: Mapping[str, bytes], pipeline: Pipeline, context: Context) -> Step:
+    """`plain` are the source's steps without shortcuts. `said` will hold what our pass for each target says."""
+    pairs = [(path, context.scratch_path("plain")) for path in dict.fromkeys(final_outputs(plain))]
+    for ours, theirs in pairs:
+        plain = [step.moved(ours, theirs) for step in plain]
+    plain = [step.with_path(Use.DEPFILE, os.devnull) for step in plain]
+    words: list[Word] = ["hipcc-py", "(check against a plain compile)", *(File(Use.INPUT, ours) for ours, _ in pairs)]
+    return Step(Kind.OTHER, words, perform=partial(_check, _Compile(plain, pairs, said, pipeline), context))
+
+
+def _check(compiled: _Compile, context: Context, _: Job, spawn: Spawn) -> Outcome:
+    found = list(_differences(compiled, context, spawn))
     if not found:
-        return outcome
-    lines = [f"hipcc-py: error: {printable(job.argv[-1])} differs from a plain {job.label}:"]
-    lines += (f"    {line}" for line in found[:_MOST_SHOWN])
-    lines.append("  Compile it with --hipcc-precompile=off, or name another header.\n")
-    return Outcome(1, outcome.stdout, outcome.stderr + os.fsencode("\n".join(lines)))
+        return Outcome()
+    lines = [f"hipcc-py: error: {printable(compiled.pipeline.passes[0].source)} differs from a plain compile:"]
+    lines += (f"    {line}" for line in list(dict.fromkeys(found))[:_MOST_SHOWN])
+    if context.settings.is_vouched_for:
+        lines.append("  Compile it with --hipcc-precompile=off, or name another header.\n")
+    else:
+        lines.append(
+            "  Compile it with HIPCC_PY_CACHE=off and --hipcc-link=whole, and report this fault of hipcc-py.\n"
+        )
+    return Outcome(1, stderr=os.fsencode("\n".join(lines)))
 
 
-def _ir(job: Job, run: Callable[[Job], Outcome], spawn: Spawn, scratch_path: Callable[[str], str]) -> bytes:
-    options = ["-emit-llvm-bc", "-disable-llvm-passes"]
-    argv = [word for each in job.argv for word in (options if each in _ACTIONS else [each])]
-    run(job._replace(argv=argv).with_value("-o", module := scratch_path("module.bc")))
-    to_text = ["-cc1", "-triple", job.value_of("-triple") or "", "-w", "-emit-llvm", "-disable-llvm-passes"]
-    return spawn(Job([job.argv[0], *to_text, "-o", "-", "-x", "ir", module])).stdout
+def _differences(compiled: _Compile, context: Context, spawn: Spawn) -> Iterator[str]:
+    plain, pairs, said, pipeline = compiled
+    for step, job in zip(plain, as_jobs(plain), strict=True):
+        outcome = job.perform(job, spawn) if job.perform else spawn(job._replace(label="compile plainly"))
+        if step.is_pass:
+            yield from _other_diagnostics(said.get(step.target, b""), outcome.stderr, context)
+        if outcome.status:
+            yield "the plain compile fails"
+            return
+    host = next((each for each in pipeline.passes if not each.is_for_device), None)
+    to_text = partial(_as_text, pipeline.passes[0].clang, context, spawn)
+    for ours, theirs in pairs:
+        if map_file(ours) == map_file(theirs):
+            continue
+        for each in compare_code(iter_device_code(theirs), iter_device_code(ours), lambda code: decode(to_text(code))):
+            yield f"{each.subject} {each.name} is {each.change} on {each.target}"
+        if host and (_host_code(ours) != _host_code(theirs) or not elf.is_elf(map_file(ours))):
+            yield from _host_differences(host, pipeline, context, spawn)
 
 
-def _differences(plain: bytes, ours: bytes) -> Iterator[str]:
-    if not (plain and ours):
-        yield "the outputs differ, and clang gives no IR to compare"
+def _other_diagnostics(ours: bytes, theirs: bytes, context: Context) -> Iterator[str]:
+    lines = set(re.findall(_DIAGNOSTIC, ours)) ^ set(re.findall(_DIAGNOSTIC, theirs))
+    yield from (f"only one of them says: {printable(decode(line))}" for line in sorted(lines))
+    if ours != theirs and not lines and not context.settings.is_vouched_for:
+        yield "the diagnostics are worded otherwise"
+
+
+def _host_code(path: str) -> list[object]:
+    """An object without its device code, and without the size of that in its symbol table."""
+    if not elf.is_elf(data := map_file(path)):
+        return []
+    file = elf.Elf(data)
+    own = (each for each in file.sections if not each.name.startswith(_DEVICE_SECTIONS) and each.type != elf.SHT_SYMTAB)
+    symbols = [(each.name, each.bind, each.shndx, each.value) for each in file.symbols]
+    return [symbols, *((each.name, each.size, file.contents(each)) for each in own)]
+
+
+def _host_differences(host: Cc1, pipeline: Pipeline, context: Context, spawn: Spawn) -> Iterator[str]:
+    """Machine code cannot be compared across layouts, which a project's precompiled header changes. Its IR can."""
+    if not context.settings.is_vouched_for and host.has("-emit-obj"):
+        yield "the host's code differs"
         return
+    front_ends = [host.front_end("host.bc").with_outputs(context.scratch_path) for _ in range(2)]
+    if spawn(front_ends[0].job("compile plainly")).status or pipeline.parse(front_ends[1], spawn).status:
+        yield "the host's code differs, and clang gives no IR to compare"
+        return
+    plain, ours = (_as_text(host.clang, context, spawn, map_file(each.output)) for each in front_ends)
     before, after = (
-        {name: each.body for name, each in read_definitions(decode(text)).items() if not _NUMBERED_BY_PLACE.match(name)}
+        {
+            name: each.body
+            for name, each in read_definitions(decode(text)).items()
+            if not re.match(_NUMBERED_BY_PLACE, name)
+        }
         for text in (plain, ours)
     )
     for name in sorted(before | after):
@@ -72,10 +129,16 @@ def _differences(plain: bytes, ours: bytes) -> Iterator[str]:
     first, second = IrModule(plain), IrModule(ours)
     for one, other in swapped_initialisers(first, second):
         yield f"{demangle(other)} is initialised before {demangle(one)}"
-    if _registered(first) != _registered(second):
-        yield f"{', '.join(map(demangle, sorted(_registered(first) ^ _registered(second))))} is registered by only one"
+    if names := _registered(first) ^ _registered(second):
+        yield f"{', '.join(map(demangle, sorted(names)))} is registered by only one"
     if first.assembly != second.assembly:
         yield "file-scope assembly differs"
+
+
+def _as_text(clang: str, context: Context, spawn: Spawn, module: memoryview) -> bytes:
+    write_chunks(path := context.scratch_path("module.bc"), [module])
+    options = ["-triple", read_module(module).triple, "-w", "-emit-llvm", "-disable-llvm-passes", "-o", "-"]
+    return spawn(Job([clang, "-cc1", *options, "-x", "ir", path])).stdout
 
 
 def _registered(module: IrModule) -> set[str]:

@@ -12,12 +12,16 @@ from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
 from hipcc_py.bundler.offload import offload_binary, section_bundle
 from hipcc_py.bundler.offload.bundle import Entry
 from hipcc_py.driver.options import cmake_headers, settings
-from hipcc_py.driver.plan import classic
+from hipcc_py.driver.plan import classic, new_driver
 from hipcc_py.driver.plan.session import Session
 from hipcc_py.driver.plan.steps import Kind, Step, Use, own_step
 from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 
+from . import device_links, files_read
 from .bundling import is_fat_binary
+from .cc1 import Cc1
+from .context import Context, Settings
+from .pipeline import Pipeline
 
 _PLACEHOLDER = b"fat binary"
 # With these, the host's code depends on the fat binary's size or holds a second copy of it.
@@ -25,39 +29,66 @@ _SEES_FAT_BINARY = ("-fsanitize", "-fembed-bitcode", "-ffat-lto-objects", "-mcmo
 _CMAKES_PROBE = re.compile(r"/CMakeFiles/(CMakeTmp|CMakeScratch|.*/CompilerId\w+)/|/Modules/CMake\w+\.\w+$")
 
 
-def take_shortcuts(steps: list[Step], session: Session) -> list[Step]:
-    precompile = settings.precompile(session.line)
-    steps = steps if precompile in settings.PRECOMPILE_MODES else [_including(precompile, step) for step in steps]
-    if session.dry_run:
+def with_named_header(steps: list[Step], session: Session) -> list[Step]:
+    """Each pass over HIP source gets one more -include, after all the others, if it can see that header."""
+    header = settings.precompile(session.line)
+    if header in settings.PRECOMPILE_MODES:
         return steps
-    steps = [_bundled_here(step, session) for step in steps]
-    steps = [each for step in steps for each in _host_pass_at_once(step, steps, session)]
-    # Without a cache, only a heavy device pass has a shortcut. It must take it, so that its object is the same.
-    tools = _tools_for_parts(steps, session)
-    kinds = [Kind.DEVICE_PASS, Kind.HOST_PASS] if session.cache else [Kind.DEVICE_PASS] if tools else []
-    if not any(step.kind in kinds for step in steps):
-        return steps
-    from .cached_passes import CachedPasses
+    return [_including(header, step, session) if step.is_pass else step for step in steps]
 
+
+def context_for(steps: list[Step], session: Session) -> Context:
+    toolchain, precompile = session.toolchain, settings.precompile(session.line)
+    if precompile not in settings.PRECOMPILE_MODES and not any(step.has(precompile) for step in steps):
+        precompile = "toolchain"
     if precompile == "toolchain" and cmake_headers.named_header(session.line):
         precompile = cmake_headers.HEADER
-    passes = CachedPasses(steps, precompile, tools, session)
-    return [step._replace(perform=passes.run) if step.kind in kinds else step for step in steps]
+    links_bitcode = any(step.kind is Kind.DEVICE_LINK and new_driver.is_wrapped(step) for step in steps)
+    tools = _tools_for_parts(steps, session)
+    chosen = Settings(toolchain.hip_path, toolchain.traits.major, precompile, tools, links_bitcode)
+    return Context(chosen, session.runner, session.cache, session.digests, session.launcher)
 
 
-def _tools_for_parts(steps: list[Step], session: Session) -> str | None:
+def with_fewer_waits(steps: list[Step], session: Session) -> list[Step]:
+    steps = [_bundled_here(step, session) for step in steps]
+    return [each for step in steps for each in _host_pass_at_once(step, steps, session)]
+
+
+def through_pipeline(steps: list[Step], context: Context) -> tuple[list[Step], Pipeline, dict[str, bytes]]:
+    """The steps with their shortcuts, the pipeline of their passes, and what each target's pass will have said."""
+    passes = {place: Cc1.read(step.argv, context.traits) for place, step in enumerate(steps) if step.is_pass}
+    for place, cc1 in passes.items():
+        if context.store and not cc1.obstacle:
+            passes[place] = files_read.listing(cc1, context.scratch_path)
+    pipeline, said = Pipeline(list(passes.values()), context), dict[str, bytes]()
+
+    def run(cc1: Cc1, target: str, job: Job, spawn: Spawn) -> Outcome:
+        outcome = pipeline.run_pass(cc1, lambda command: spawn(command._replace(stdin=command.stdin or job.stdin)))
+        said[target] = said.get(target, b"") + outcome.stderr
+        return outcome
+
+    changed = [device_links.with_shortcuts(step, context) for step in steps]
+    for place, cc1 in passes.items():
+        changed[place] = steps[place]._replace(perform=partial(run, cc1, steps[place].target))
+    return changed, pipeline, said
+
+
+def _tools_for_parts(steps: list[Step], session: Session) -> str:
     """Their folder, if code may be generated in parts. We must write the bundle, as that merges the parts' metadata."""
     device = next((step for step in steps if step.kind is Kind.DEVICE_PASS and step.has("-emit-obj")), None)
     if device is None or not any(map(is_fat_binary, steps)) or settings.split(session.line) == "whole":
-        return None
+        return ""
     folder = os.path.dirname(os.path.realpath(device.argv[0]))
     has_tools = all(os.access(f"{folder}/{name}", os.X_OK) for name in ("llvm-dis", "llvm-extract", "opt", "lld"))
-    return folder if has_tools and session.toolchain.traits.splits_passes_faithfully else None
+    return folder if has_tools and session.toolchain.traits.generates_apart else ""
 
 
-def _including(header: str, step: Step) -> Step:
-    """A pass over HIP source with one more -include, after all the others."""
-    if not step.is_pass or step.argv[-3:-1] != ["-x", "hip"] or _CMAKES_PROBE.search(os.path.abspath(step.argv[-1])):
+def _including(header: str, step: Step, session: Session) -> Step:
+    cc1 = Cc1.read(step.argv, session.toolchain.traits)
+    if cc1.language != "hip" or _CMAKES_PROBE.search(os.path.abspath(cc1.source)):
+        return step
+    if not any(os.path.isfile(os.path.join(folder, header)) for folder in (".", *cc1.searched_folders)):
+        session.runner.timeline.decline(f"no named header: {header} is not on the include path")
         return step
     return step._replace(words=[*step.words[:-3], "-include", header, *step.words[-3:]])
 
@@ -67,7 +98,7 @@ def _host_pass_at_once(step: Step, steps: list[Step], session: Session) -> list[
     embedded = step.files(Use.EMBEDDED)
     if len(embedded) != 1 or not step.has("-emit-obj") or step.outputs in ([], ["-"]):
         return [step]
-    if session.runner.verbose or any(word.startswith(_SEES_FAT_BINARY) for word in step.argv):
+    if any(word.startswith(_SEES_FAT_BINARY) for word in step.argv):
         return [step]
     if (maker := next((each for each in steps if embedded[0].path in each.outputs), None)) is None:
         return [step]

@@ -18,7 +18,7 @@ class LinkServices:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self.executor = Executor(session.runner, session.cache, settings.split(session.line), session.warn)
+        self.executor = Executor(session.runner, session.cache, settings.split(session.line), session.launcher)
 
     def host_compiler(self) -> list[str]:
         machine = self._session.line.with_role(Role.MACHINE)
@@ -38,7 +38,10 @@ class LinkServices:
         self._session.warn(message)
 
     def lld_lines(self, targets: Sequence[TargetId]) -> dict[TargetId, LldLine]:
-        return lld_line.lld_lines(self._session, targets)
+        session, lines = self._session, lld_line.lld_lines(self._session, targets)
+        if session.dry_run or not session.cache:
+            return lines
+        return {target: line._replace(tool=session.digests.of_tool(line.argv[0])) for target, line in lines.items()}
 
     def spirv_jobs(self, inputs: Sequence[str], output: str) -> list[Job]:
         return lld_line.spirv_jobs(self._session, inputs, output)

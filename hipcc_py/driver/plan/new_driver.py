@@ -54,7 +54,8 @@ def link_per_target(package: Step, link: Step, scratch_path: Callable[[str], str
         words = [word for word in package.words if word == image or word not in images]
         yield package._replace(words=words).with_path(Use.OUTPUT, packaged)
         own = link.moved(package.outputs[0], packaged).with_path(Use.OUTPUT, scratch_path("target.hipfb"))
-        yield own._replace(target=target)
+        others = {f"--should-extract={each}" for each in link.values_after("--should-extract=") if each != target}
+        yield own._replace(words=[word for word in own.words if word not in others], target=target)
 
 
 def _as_image(word: Word) -> Word:

@@ -6,12 +6,15 @@ from functools import cached_property
 
 from hipcc_py.bundler.base.errors import Error
 from hipcc_py.bundler.base.output import refuse_overwriting, staged
+from hipcc_py.cache import statistics
+from hipcc_py.cache.digests import Digests
 from hipcc_py.cache.store import Store, open_store
 from hipcc_py.console import messages
 from hipcc_py.driver.options import defaults, settings
 from hipcc_py.driver.options.command_line import CommandLine
 from hipcc_py.driver.options.table import Role
 from hipcc_py.driver.options.target_sources import Targets
+from hipcc_py.jobs.launcher import Launcher, open_launcher
 from hipcc_py.jobs.runner import Runner, format_command
 from hipcc_py.linker.interface.jobs import Job
 from hipcc_py.toolchain.installation import Toolchain
@@ -22,7 +25,12 @@ from .planner import Planner
 @contextmanager
 def open_session(line: CommandLine, toolchain: Toolchain) -> Iterator["Session"]:
     with Runner(verbose=line.has("-v")) as runner, ExitStack() as outputs:
-        yield Session(line, toolchain, runner, outputs)
+        session = Session(line, toolchain, runner, outputs)
+        try:
+            yield session
+        finally:
+            if runner.timeline.counts or runner.timeline.declines:
+                statistics.record(session.cache, runner.timeline.counts, runner.timeline.declines)
 
 
 class Session:
@@ -49,6 +57,14 @@ class Session:
     def cache(self) -> Store | None:
         return open_store()
 
+    @cached_property
+    def digests(self) -> Digests:
+        return Digests(self.cache)
+
+    @cached_property
+    def launcher(self) -> Launcher | None:
+        return None if self.dry_run else open_launcher(self.runner, self.cache, self.digests, self.warn)
+
     def stage(self, output: str) -> str:
         """Where to write a file that is to get the name `output` once the whole call has succeeded."""
         if self.dry_run or output == "-" or output in self._staged.values():
@@ -62,9 +78,9 @@ class Session:
         named = (argument.value for argument in self.line.with_role(Role.INPUT))
         refuse_overwriting([output], (*named, *self.line.response_files))
 
-    def execute(self, jobs: Sequence[Job]) -> None:
+    def execute(self, jobs: Sequence[Job], elsewhere: bool = False) -> None:
         if not self.dry_run:
-            self.runner.run_graph(jobs)
+            self.runner.run_graph(jobs, elsewhere)
             return
         for job in jobs:
             messages.write(messages.STDERR, format_command(job.argv, always_quote=True))

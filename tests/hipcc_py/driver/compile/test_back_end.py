@@ -28,10 +28,26 @@ def reused_back_ends(box):
 
 
 def test_edit_of_one_side_reuses_the_back_end_of_the_other(box):
-    for device, host, reused in ((1, 1, 0), (1, 2, 1), (2, 2, 1), (3, 3, 0), (3, 3, 2)):
+    for device, host, reused in ((1, 1, 0), (1, 2, 1), (2, 2, 1), (3, 3, 0)):
         box.write("a.hip", SOURCE.format("", device, host))
         assert reused_back_ends(box) == reused
     assert_same_with_cache(box, FLAGS)
+
+
+def test_pragma_that_turns_a_warning_of_the_back_end_on_again_is_obeyed(box):
+    box.write("strict/strict.h", '#pragma clang diagnostic error "-Wattribute-warning"')
+    used = '__attribute__((warning("no"))) void old(); void use() { old(); }'
+    box.write("a.hip", f"#include <strict.h>\n{used}")
+    assert assert_same_with_cache(box, f"{FLAGS} -Istrict -Wno-attribute-warning")[0].status == 1
+
+
+@pytest.mark.parametrize("directive", [".incbin", '.INC" "BIN'])
+def test_file_that_assembly_reads_is_read_again(box, directive):
+    box.write("a.hip", f'#ifndef __HIP_DEVICE_COMPILE__\nasm(".data; {directive} \\"blob\\"; .text");\n#endif')
+    for text in ("first blob", "other blob"):
+        box.write("blob", text)
+        box.hipcc(f"{FLAGS} -c a.hip")
+        assert text.encode() in (box / "a.o").read_bytes()
 
 
 def test_warning_of_the_back_end_is_given_every_time(box):

@@ -8,9 +8,11 @@ import random
 
 import pytest
 
-from hipcc_py.driver.compile.passes.toolchain_headers import LIBRARIES, LISTED
-from tests.support.cached_compiles import assert_same_with_cache, compile_once, last_report
-from tests.support.toolchains import ROCM_7, on_every_toolchain, on_toolchains
+from hipcc_py.bundler.llvm.ir_text import IrModule
+from hipcc_py.driver.compile.pch.losses import lost_errors
+from hipcc_py.driver.compile.pch.toolchain_headers import LISTED
+from tests.support.cached_compiles import assert_same_with_cache, last_report
+from tests.support.toolchains import CLANG_15, ROCM_7, on_every_toolchain, on_toolchains
 
 SEEDS = range(int(os.environ.get("DIFFERENTIAL_SEEDS", 2)))
 
@@ -47,12 +49,6 @@ ERRORS = (
     "struct Odd {}; void wrong(std::vector<Odd> v) { std::sort(v.begin(), v.end()); }",
     "__global__ void wrong(int *p) { *p = std::string().size(); }",
 )
-USES = """
-    using namespace thrust::placeholders;
-    void twice(int *p) { thrust::transform(thrust::device, p, p + 9, p, _1 * 2); }
-    __global__ void sum(int *p) { *p = hipcub::BlockReduce<int, 64>().Sum(p[threadIdx.x]); }
-    __global__ void shuffle(int *p) { *p = rocprim::warp_shuffle_up(*p, 1); }
-"""
 NEEDED = ["hip/hip_runtime.h", "algorithm", "cassert", "string", "vector"]
 
 
@@ -81,36 +77,47 @@ def test_warm_cache_changes_nothing(box, seed):
     box.variables["HIPCC_PY_CACHE"] = str(box.folder.parent / "cache")
     flags = " ".join(map(chance.choice, FLAGS)) + " -Iinclude" + " -fgpu-rdc" * (seed % 2)
     start = includes([*NEEDED, *listed_headers(seed, box.toolchain)])
-    is_fragile = box.toolchain.major == 15  # it crashes on some of these, or refuses its own precompiled header
 
     box.write("a.hip", start + declarations(chance, 10))
     result, reused = assert_same_with_cache(box, flags, eagerly=True)
-    assert (result.status == 0 and reused) or is_fragile, result.diagnostics
+    assert result.status == 0 and reused, result.diagnostics
 
     box.write("include/own.h", "#pragma once\n" + start + declarations(chance, 20))
     box.write("b.hip", '#include "own.h"\n' + declarations(chance, 30))
     result, reused = assert_same_with_cache(box, flags, source="b.hip", eagerly=True)
-    assert (result.status == 0 and reused) or is_fragile, result.diagnostics
-
-    box.write("include/late.h", "#pragma once\nstruct Late { int rank; };\n" + start)
-    box.write("d.hip", '#include "late.h"\n' + declarations(chance, 40))
-    if box.toolchain.major >= 19 and seed % 2 == (box.toolchain is not ROCM_7):  # each seed takes half a minute
-        assert_same_with_cache(box, flags, source="d.hip", eagerly=True)
-        assert "wrapper.h was precompiled" not in last_report(box)
-        assert "is not precompiled" not in last_report(box)
+    assert result.status == 0 and reused, result.diagnostics
 
     box.write("c.hip", start + chance.choice(ERRORS))
     assert_same_with_cache(box, flags, source="c.hip")
 
 
-@on_toolchains(ROCM_7)
-def test_libraries_change_nothing(box):
+@on_every_toolchain
+@pytest.mark.parametrize("flags", ["", "-fgpu-rdc"])
+def test_error_in_a_library_function_that_the_optimiser_would_remove_is_still_given(box, flags):
     box.variables["HIPCC_PY_CACHE"] = str(box.folder.parent / "cache")
-    box.write("first.hip", "")
-    box.write("a.hip", includes(["cstring", *NEEDED, *sorted(LIBRARIES)]) + declarations(random.Random(0), 1) + USES)
-    flags = "--offload-arch=gfx942 -O1 -MD -Wall"
-    compile_once(box, flags, "first.hip", eagerly=True)
-    result, reused = assert_same_with_cache(box, flags, eagerly=True)
-    assert (result.status, reused) == (0, 2)
-    assert "thrust/unique.h was precompiled" in last_report(box)
-    assert "not precompiled" not in last_report(box)
+    kernel = '__global__ void k(int *p) { *p = std::string_view("abc", 3).substr(1).size(); }'
+    box.write("a.hip", includes(["hip/hip_runtime.h", "string_view"]) + kernel)
+    result, _ = assert_same_with_cache(box, f"--offload-arch=gfx90a -std=c++17 {flags}", eagerly=True)
+    assert "reference to __host__ function" in result.diagnostics
+    assert "that clang does not save" in last_report(box) or (flags and box.toolchain is CLANG_15)
+
+
+@on_toolchains(CLANG_15, ROCM_7)
+@pytest.mark.parametrize("side", ["device", "host"])
+def test_whatever_the_listed_headers_use_of_the_other_side_is_known_by_its_name(box, side):
+    """So they need no probe when they are precompiled."""
+    box.write("marks.h", lost_errors.MARKS.decode())
+    names = ["hip/hip_runtime.h", *listed_headers(0, box.toolchain), *listed_headers(1, box.toolchain)]
+    box.write("all.hip", includes(names))
+    flags = f"--offload-arch=gfx90a -std=c++{17 if box.toolchain is CLANG_15 else 20} --cuda-{side}-only -nogpulib -w"
+    flags += " -include marks.h -femit-all-decls -Xclang -disable-llvm-passes -S -emit-llvm"
+    flags += " --no-gpu-bundle-output" * (side == "device")
+    box.hipcc(f"{flags} all.hip -o all.ll")
+    module = IrModule((box / "all.ll").read_bytes())
+    declared = {each.name for each in (*module.functions.values(), *module.variables.values()) if not each.is_defined}
+    watched = lost_errors.functions_to_watch(module, side == "device")
+    assert len(watched) > 3
+    for name in watched:
+        used = declared.intersection(module.functions[name].uses().symbols)
+        is_c = lambda symbol: not symbol.startswith(("_Z", "llvm."))  # noqa: E731
+        assert any(lost_errors.is_of_other_side(each, side == "device", is_c) for each in used), (name, used)

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.cached_compiles import QUICK, assert_same_with_cache, last_report, precompiled, use_tiny_toolchain
 from tests.support.splitting import reuse
-from tests.support.toolchains import CLANG_19, CLANG_23, ROCM_7, on_toolchains
+from tests.support.toolchains import CLANG_19, CLANG_23, CLANG_24, ROCM_7, on_toolchains
 
 RDNA3 = "--offload-arch=gfx1100,gfx1101,gfx1102"
 FLAGS = f"{QUICK} -MD"
@@ -18,7 +18,7 @@ def shared_front_ends(box, source, flags=RDNA3):
     return result.status, reuse(last_report(box), "front ends")[0]
 
 
-@on_toolchains(CLANG_19, ROCM_7)
+@on_toolchains(CLANG_19, ROCM_7, CLANG_23, CLANG_24)
 def test_each_target_gets_its_own_device_library_and_warnings(box):
     source = """
         extern "C" __device__ float __ocml_sin_f32(float);
@@ -47,7 +47,7 @@ def test_only_equal_tokens_are_shared(box, source, shared):
     assert shared_front_ends(box, source) == (0, shared)
 
 
-@on_toolchains(CLANG_19, ROCM_7)
+@on_toolchains(CLANG_19, ROCM_7, CLANG_24)
 @pytest.mark.parametrize("setting", ["toolchain", "common.h"])
 @pytest.mark.parametrize(("odd_one", "headers"), [("", 2), ("#ifdef __gfx1102__\nKERNEL(odd) {}\n#endif", 3)])
 def test_passes_that_run_whole_share_a_precompiled_header(box, setting, odd_one, headers):
@@ -66,7 +66,7 @@ def test_passes_that_run_whole_share_a_precompiled_header(box, setting, odd_one,
         }}
         """,
     )
-    _, reused = assert_same_with_cache(box, f"{FLAGS} {RDNA3} --hipcc-precompile={setting}", times=2)
+    _, reused = assert_same_with_cache(box, f"{FLAGS} {RDNA3} --hipcc-precompile={setting}", eagerly=True)
     assert (reused, precompiled(box, "")) == (4, headers)
 
 

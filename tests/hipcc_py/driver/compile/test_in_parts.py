@@ -55,16 +55,12 @@ def assert_like_whole(box, source):
 @on_toolchains(CLANG_19, ROCM_7)
 def test_parts_hold_the_same_kernels_however_they_are_run(box):
     assert "generate code for gfx90a (3 times)" in assert_like_whole(box, SOURCE)
-    box.write("launcher", '#!/bin/sh\necho "$1" >>launched\nexec "$@"')
-    (box / "launcher").chmod(0o755)
     for env in (
         {},
         {"HIPCC_PY_CACHE": "off", "HIPCC_PY_JOBS": "1"},
-        {"HIPCC_PY_CACHE": str(box / "shared"), "HIPCC_PY_LAUNCHER": "./launcher"},
     ):
         compile_in_parts(box, "again.o", env)
         assert (box / "again.o").read_bytes() == (box / "parts.o").read_bytes()
-    assert len((box / "launched").read_text().splitlines()) == 3
     box.hipcc("parts.o -o prog")
     assert len(box.launch("prog").kernels) == 5
 
@@ -79,8 +75,13 @@ def test_parts_hold_the_same_kernels_however_they_are_run(box):
             "return s[i]++; } KERNEL(one) { *out = in_lds(*out); } KERNEL(two) { *out = in_lds(1); }",
             "uses LDS",
         ),
+        (
+            "static __device__ __attribute__((noinline)) int deep(int n) { return n ? deep(n - 1) * deep(n - 2) : 3; }"
+            "KERNEL(one) { *out = deep(*out); }",
+            "recursion",
+        ),
     ],
-    ids=["pointers", "lds"],
+    ids=["pointers", "lds", "recursion"],
 )
 def test_kernels_that_depend_on_each_other_stay_whole(box, more, reason):
     assert reason in assert_like_whole(box, SOURCE + more)

@@ -10,8 +10,10 @@ def test_every_compile_succeeds(box):
     box.variables["HIPCC_PY_CACHE"] = str(box / "cache")
     box.run(f"mount -t tmpfs -o size=1m tmpfs {box.temporary_folder}")
     try:
-        for _ in range(3):
-            assert "nearly full" in box.hipcc(f"{GFX90A} -c k.hip --hipcc-time").stderr
+        for number in range(3):
+            report = box.hipcc(f"{GFX90A} -c k.hip -o k{number}.o --hipcc-time").stderr
+        assert "hip_runtime.h was precompiled" in report
+        assert "back ends: 0 of 2" in report  # so a heavy file would still be generated in parts
     finally:
         box.run(f"umount {box.temporary_folder}")
-    assert box.kernels("k.o") == {"gfx90a": ["_Z1kPi"]}
+    assert box.kernels("k2.o") == {"gfx90a": ["_Z1kPi"]}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.cached_compiles import compile_once
+from tests.support.cached_compiles import QUICK, assert_same_with_cache, compile_once, last_report, use_tiny_toolchain
 from tests.support.machine_code import profile
 from tests.support.messages import assert_mentions
 from tests.support.sandbox import GFX90A, RDC
@@ -66,10 +66,10 @@ def test_self_check_names_what_early_instantiation_changes(box):
 def test_declined_header_is_named_with_its_reason_and_tried_only_once(box):
     box.write("main.h", "#pragma once\nstatic auto two = [](auto) { return 2; };")
     box.write("a.hip", "static auto one = [](auto) { return 1; }; int main() { return two(0) - one(0) - 1; }")
-    reports = [box.hipcc(f"{GFX90A} {NAMED} a.hip -o prog --hipcc-time").stderr for _ in range(3)]
+    reports = [box.hipcc(f"{GFX90A} {NAMED} a.hip -o prog{n} --hipcc-time").stderr for n in range(2)]
     assert all("main.h is not precompiled, as a lambda" in report for report in reports)
     assert "precompile headers" not in reports[-1]
-    box.run("./prog")
+    box.run("./prog1")
 
 
 @on_toolchains(ROCM_7)
@@ -77,8 +77,8 @@ def test_report_suggests_the_header_that_weighs_most(box):
     box.write("heavy.h", "#pragma once\nint heavy();\n#include <map>")
     box.write("own.h", '#pragma once\n#include "heavy.h"')
     box.write("a.hip", '#include "own.h"')
-    reports = [box.hipcc(f"{GFX90A} -c a.hip --hipcc-time").stderr for _ in range(2)]
-    assert "heavy.h with --hipcc-precompile" in reports[-1]
+    compile_once(box, GFX90A, "a.hip", eagerly=True)
+    assert "heavy.h with --hipcc-precompile" in last_report(box)
 
 
 @on_toolchains(ROCM_7, CLANG_24)
@@ -90,3 +90,40 @@ def test_lambdas_of_the_header_and_the_source_stay_apart(box):
     assert compile_once(box, f"{GFX90A} {NAMED}", "a.hip")[1] == 2
     box.hipcc("a.o -o prog")
     box.run("./prog")
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("#pragma redefine_extname answer other", "redefine_extname"),
+        ('#pragma clang section data=".fast"', "clang section"),
+        ('_Pragma("clang fp contract(off)")', "clang fp"),
+        ("#pragma GCC visibility push(hidden)", "GCC visibility"),
+        ("#define JOIN(a, b) a##b\ninline const char *day() { return JOIN(__DA, TE__); }", "__DATE__"),
+    ],
+)
+def test_header_whose_effect_could_be_lost_is_declined(box, text, reason):
+    use_tiny_toolchain(box)
+    box.write("main.h", f"#pragma once\n{text}")
+    box.write("a.hip", 'extern "C" int answer(); int counter = 5; int run() { return answer(); }')
+    assert assert_same_with_cache(box, f"{QUICK} {GFX90A} -w {NAMED}")[0].status == 0
+    assert_mentions(last_report(box), "main.h is not precompiled", reason)
+
+
+def test_source_that_cannot_see_the_header_builds_without_it(box):
+    use_tiny_toolchain(box)
+    box.write("inc/main.h", "#pragma once\n#error not for this target")
+    box.write("a.hip", "KERNEL(k) {}")
+    assert compile_once(box, f"{QUICK} {GFX90A} {NAMED}", "a.hip")[0].status == 0
+    assert "main.h is not on the include path" in last_report(box)
+
+
+def test_cache_without_room_for_the_header_tries_only_once(box):
+    use_tiny_toolchain(box)
+    box.variables["HIPCC_PY_CACHE_SIZE"] = "400K"
+    box.write("main.h", "#pragma once")
+    for name in "ab":
+        box.write(f"{name}.hip", f"KERNEL({name}) {{}}")
+        assert compile_once(box, f"{QUICK} {GFX90A} {NAMED}", f"{name}.hip")[0].status == 0
+        assert "the cache is too small" in last_report(box)
+        assert ("precompile headers" in last_report(box)) == (name == "a")

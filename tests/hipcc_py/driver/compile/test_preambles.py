@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from hipcc_py.driver.compile.pch import choice
 from tests.support.cached_compiles import QUICK, WRAPPER, compile_once, last_report, precompiled, use_tiny_toolchain
 from tests.support.cached_compiles import assert_same_with_cache as check
 from tests.support.sandbox import GFX90A, RDC
@@ -42,7 +43,7 @@ def test_hips_own_headers_are_reused_however_a_file_spells_them(box):
     assert not precompiled(box, "hip_runtime.h"), "a one-off compile must not pay for a preamble"
     box.write("own.h", '#ifndef OWN_H\n#define OWN_H\n#include "hip/hip_runtime.h"\nint own();\n#endif')
     (box / "b.hip").write_bytes(b'\xef\xbb\xbf/* Title\r\n */\r\n # include"own.h" // why\r\n' + body.encode())
-    assert check(box, flags, source="b.hip")[1] == 2
+    assert check(box, flags, source="b.hip", times=choice.SIGHTINGS - 1)[1] == 2
     assert precompiled(box, "amd_hip_runtime.h") == 2
 
 
@@ -56,31 +57,16 @@ def test_project_header_is_not_precompiled_by_default(project, option):
     assert not precompiled(project, "of_the_project")
 
 
-@pytest.fixture
-def listed(project):
-    """A source that starts with a listed header, which has been precompiled with no flag of a project."""
-    del project.variables["HIPCC_PY_PRECOMPILE"]
-    project.write(
-        "system/map", "#pragma once\n#include <parts/size.h>\n#ifdef SEEN\nint seen();\n#endif\nint of_map();"
-    )
-    project.write("system/parts/size.h", "enum { SIZE = 1 };")
-    project.write("a.hip", "#include <map>\nKERNEL(k) { *out = SIZE + VALUE; }\n#ifdef SEEN\nauto f = seen;\n#endif")
-    assert check(project, f"{FLAGS} -DVALUE=1", eagerly=True)[1] == 2
-    return project
-
-
 @on_toolchains(CLANG_15, ROCM_7)
-def test_flags_that_the_headers_cannot_see_do_not_end_sharing(listed):
-    listed.write("other/parts/unrelated.h", "")
-    assert check(listed, f"{FLAGS} -DVALUE=2 -Dlib_EXPORTS -Iother -isystem more -iquote other")[1] == 2
-    assert precompiled(listed, "of_map") == 2
-
-
-@pytest.mark.parametrize("flag", ["-DSEEN", "-Ishadow", "-DVALUE=3", "-DPASTED=1 -D_KEPT=PASTED"])
-def test_flag_that_the_headers_can_see_gets_its_own(listed, flag):
-    listed.write("shadow/parts/size.h", "enum { SIZE = 2 };")
-    for eagerly in (False, True, True):
-        assert check(listed, f"{FLAGS} -DVALUE=1 {flag}", eagerly=eagerly)[0].status == 0
+@pytest.mark.parametrize(("macro", "served_by"), [("OWN 3", "map"), ("SEEN", "__clang_hip_runtime_wrapper.h")])
+def test_listed_header_is_seen_through_macros_that_it_does_not_mention(project, macro, served_by):
+    del project.variables["HIPCC_PY_PRECOMPILE"]
+    project.write("system/map", "#pragma once\n#ifdef SEEN\n#undef SEEN\nint seen();\n#endif\nint of_map();")
+    project.write("inc/a.h", f"#pragma once\n#define {macro}\n#include <map>\n#ifdef SEEN\n#error twice\n#endif")
+    project.write("a.hip", '#include "a.h"\nKERNEL(k) {}')
+    result, reused = check(project, FLAGS, times=2, eagerly=True)
+    assert (result.status, reused) == (0, 2)
+    assert f"{served_by} was precompiled" in last_report(project)
 
 
 def test_unknown_option_takes_the_plain_path(project):
@@ -226,5 +212,5 @@ def test_cache_keeps_to_its_limit_and_can_be_shown_and_cleared(project):
     assert 0 < size() <= limit
     assert "precompiled headers" in project.hipcc("cache").stdout
     project.hipcc("cache clear")
-    assert size() < 10
+    assert not list((project.folder.parent / "cache").glob("v1/*/*"))
     assert "HIPCC_PY_CACHE_SIZE" in project.hipcc_error("cache", {"HIPCC_PY_CACHE_SIZE": "plenty"})

@@ -1,0 +1,81 @@
+"""Learns from clang which files a pass reads or asks for."""
+
+import os
+import re
+from collections.abc import Callable
+
+from hipcc_py.bundler.base.binary import map_file
+from hipcc_py.bundler.base.depfiles import read_depfile
+from hipcc_py.linker.interface.jobs import Declined, Spawn
+
+from .cc1 import Cc1
+from .context import Context
+from .include_graph import read_include_graph
+
+_TIME = "__hipcc_py_time__"
+_TIME_MACROS = [f"-D{name}={_TIME}" for name in ("__DATE__", "__TIME__", "__TIMESTAMP__")]
+_JOINT = rb'(?:"\s*")*'  # between two string literals
+_READS_A_FILE = rb"(?i)\.%b(?:%b|%b(?:\s|\\t)*\\?\")" % (
+    _JOINT,
+    _JOINT.join(bytes([char]) for char in b"incbin"),
+    _JOINT.join(bytes([char]) for char in b"include"),
+)
+
+
+def listing(cc1: Cc1, scratch_path: Callable[[str], str]) -> Cc1:
+    """The pass, which now also writes what `by_pass` needs."""
+    if not cc1.has("-dependency-file"):
+        return _with_full_depfile(cc1, scratch_path)
+    return cc1 if cc1.has("-sys-header-deps") else cc1.plus("-dependency-dot", scratch_path("includes.dot"))
+
+
+def by_pass(cc1: Cc1, context: Context, spawn: Spawn) -> set[str] | Declined:
+    """At least the files that a pass has just found."""
+    paths = _listed(cc1)
+    if cc1.has("-sys-header-deps"):
+        return paths
+    # A pass writes one depfile, and that of -MMD leaves the system's headers out. The include graph has those, but not
+    # what their __has_include found. So every file that such a question could find is added.
+    paths |= read_include_graph(cc1.value("-dependency-dot")).files()
+    folders = cc1.searched_folders
+    for path in list(paths):
+        if (names := context.digests.asked_for_in(path)) is None:
+            return by_preprocessor(cc1, context, spawn)
+        places = (os.path.join(folder, name) for name in names for folder in (os.path.dirname(path), *folders))
+        paths.update(map(_as_listed, filter(os.path.isfile, places)))
+    return paths
+
+
+def by_preprocessor(cc1: Cc1, context: Context, spawn: Spawn) -> set[str] | Declined:
+    """The files that a pass would find now, if they are all that its result depends on."""
+    preprocessor = _with_full_depfile(cc1.without("-dependency-dot"), context.scratch_path).preprocessor()
+    outcome = spawn(timeless(preprocessor).plus("-P").job("preprocess"))
+    if outcome.status:
+        return Declined("the preprocessor fails")
+    if tells_the_time(outcome.stdout):
+        return Declined("the source uses __DATE__ or __TIME__")
+    return (
+        Declined("its assembly may read files") if re.search(_READS_A_FILE, outcome.stdout) else _listed(preprocessor)
+    )
+
+
+def timeless(preprocessor: Cc1) -> Cc1:
+    """Its text shows `tells_the_time` each use of a time macro, whatever warnings are turned off."""
+    return preprocessor.plus("-w", *_TIME_MACROS)
+
+
+def tells_the_time(text: bytes) -> bool:
+    return _TIME.encode() in text
+
+
+def _with_full_depfile(cc1: Cc1, scratch_path: Callable[[str], str]) -> Cc1:
+    bare = cc1.without("-dependency-file", "-MT", "-MP", "-sys-header-deps")
+    return bare.plus("-dependency-file", scratch_path("all.d"), "-MT", "all", "-sys-header-deps")
+
+
+def _listed(cc1: Cc1) -> set[str]:
+    return set(read_depfile(bytes(map_file(cc1.value("-dependency-file")))).prerequisites)
+
+
+def _as_listed(path: str) -> str:
+    return re.sub(r"^(\./+)+", "", path)

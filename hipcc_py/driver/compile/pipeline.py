@@ -1,0 +1,67 @@
+"""Runs one pass of a source, with each shortcut that is known to change nothing but the time."""
+
+from collections.abc import Sequence
+
+from hipcc_py.jobs.once import Once
+from hipcc_py.linker.interface.jobs import Declined, Outcome, Spawn
+
+from . import back_end, remote
+from .cc1 import Cc1
+from .context import Context
+from .families import Families
+from .pch.choice import Siblings
+from .pch.use import PrecompiledHeaders
+from .results import Results
+
+
+class Pipeline:
+    """It serves all `passes` of one source, which may run at the same time."""
+
+    def __init__(self, passes: Sequence[Cc1], context: Context) -> None:
+        self.passes, self._context, self._noted = passes, context, context.noted
+        self._results = Results(context)
+        self._families = Families([each for each in passes if back_end.may_be_shared(each, context)], context)
+        store = context.store if context.settings.precompile != "off" else None
+        self._headers = PrecompiledHeaders(passes, store, context) if store else None
+        self._shared_modules = Once[tuple[Outcome, str]]()
+
+    def run_pass(self, cc1: Cc1, spawn: Spawn) -> Outcome:
+        if cc1.obstacle:
+            self._noted("no shortcut", Declined(cc1.obstacle))
+            return spawn(cc1.job())
+        if earlier := self._noted("no earlier result", self._results.find(cc1, spawn)):
+            return earlier
+        if launched := self._noted("not launched", remote.run_pass(cc1, self.passes, self._context, spawn)):
+            return launched
+        outcome = self._noted("not split", self._split(cc1, spawn)) or self.parse(cc1, spawn)
+        self._noted("result not kept", self._results.keep(cc1, outcome, spawn))
+        return outcome
+
+    def _split(self, cc1: Cc1, spawn: Spawn) -> Outcome | Declined | None:
+        """The front end, and then the back end."""
+        if obstacle := back_end.obstacle(cc1, self._families.has_relatives(cc1, spawn), self._context):
+            return obstacle
+        module = self._context.scratch_path("module.bc")
+        shared = self._noted("no shared front end", self._front_end_of_family(cc1, module, spawn))
+        parsed = shared or self.parse(cc1.front_end(module), spawn)
+        if parsed.status:
+            return parsed
+        return back_end.run(cc1.back_end(module), self._context, spawn) or parsed
+
+    def _front_end_of_family(self, cc1: Cc1, module: str, spawn: Spawn) -> Outcome | Declined | None:
+        def run_leader() -> tuple[Outcome, str]:
+            front_end = leader.front_end("family.bc").with_outputs(self._context.scratch_path)
+            return self.parse(front_end, spawn), front_end.output
+
+        if not self._families.has_relatives(cc1, spawn):
+            return None
+        leader = self._families.leader_of(cc1, spawn)
+        return self._families.adopt(cc1, module, *self._shared_modules.get(leader.processor, run_leader), spawn)
+
+    def parse(self, cc1: Cc1, spawn: Spawn) -> Outcome:
+        """Run a whole pass or a front end, with a precompiled header if one serves."""
+        if self._headers is None:
+            return spawn(cc1.job())
+        siblings = Siblings(self._families.leader_of(cc1, spawn), self._families.leaders(self.passes, spawn))
+        precompiled = self._headers.run(cc1, siblings, spawn)
+        return self._noted("no precompiled header", precompiled) or spawn(cc1.job())
