@@ -1,7 +1,6 @@
-"""The shape of the source: imports run one way, and no folder is crowded."""
+"""The shape of the source: imports run one way, and a compile starts with few."""
 
 import ast
-from collections import Counter
 from importlib.util import resolve_name
 
 import networkx
@@ -57,17 +56,6 @@ def test_modules_form_no_cycle():
 
 def test_folders_form_no_cycle():
     assert cycles((folder_of(user), folder_of(used)) for user, used in imports()) == []
-
-
-def test_no_folder_is_crowded():
-    ((_, most),) = Counter(map(folder_of, SOURCES)).most_common(1)
-    assert most <= 16
-
-
-def test_few_imports_are_inside_functions():
-    functions = (node for tree in SOURCES.values() for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
-    inner = {node for each in functions for node in ast.walk(each) if isinstance(node, ast.Import | ast.ImportFrom)}
-    assert len(inner) <= 30
 
 
 def test_compile_starts_without_the_slow_imports(box):

@@ -74,6 +74,8 @@ class RegisteredNames:
     def _lost(
         self, registration: Registration, number: int | None, targets: list[TargetId], counterparts: Counterparts
     ) -> None:
+        if registration.is_profile_counter:
+            return
         symbol, kind = registration
         name = demangle(symbol)
         cause = f"the host registers {kind} {name}, but the device code lacks it"

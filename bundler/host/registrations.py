@@ -39,6 +39,11 @@ class Registration(NamedTuple):
         return not name.endswith(")") and any(mark in name for mark in ("<", "(anonymous namespace)"))
 
     @property
+    def is_profile_counter(self) -> bool:
+        """From clang 23 on, a profiled host registers the device's counters, and does without them if they lack."""
+        return self.name.startswith(("__llvm_profile_sections_", "__llvm_prf_", "__profc_", "__profd_"))
+
+    @property
     def host_name(self) -> str:
         """The device's name of a static one has a suffix."""
         return self.name.partition(".")[0]

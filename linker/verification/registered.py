@@ -33,7 +33,8 @@ def absence(owner: str, registration: Registration, targets: Sequence[TargetId])
 
 def absences(file: InputFile, owner: str, registered: Sequence[Registration], provided: Provided) -> Iterator[Offence]:
     """What a file registers and its device code lacks."""
-    missing = {each: lacking for each in registered if (lacking := targets_without(each.name, provided))}
+    needed = (each for each in registered if not each.is_profile_counter)
+    missing = {each: lacking for each in needed if (lacking := targets_without(each.name, provided))}
     if not missing:
         return
     on_device = file.device_definitions().keys() or names_in(provided)
