@@ -20,7 +20,9 @@ _USAGE = """usage: hipcc-py launch COMPILER [ARG...]
 Run a compiler, as ccache does. The HIP work of a clang gets hipcc-py's scheduling, cache and linker.
 """
 _CLANG = re.compile(r"(.*-)?(amd)?clang(\+\+)?(-[\d.]+)?")
-_SIGNS_OF_HIP = re.compile(r"(-x|--language=)?hip(-cpp-output)?|.*\.hipi?|--hip-link|-fgpu-rdc|--device-link|@.*", re.S)
+_SIGNS_OF_HIP = re.compile(
+    r"(-x|--language=)?hip(-cpp-output)?|.*\.hipi?|--hip-link|-fgpu-rdc|--device-link|--hipcc-.*|@.*", re.S
+)
 
 
 def launch(words: list[str]) -> int:
@@ -40,6 +42,7 @@ def launch(words: list[str]) -> int:
 
             if drive_as_clang(program, words[1:]):
                 return 0
+            words = [word for word in words if not word.startswith("--hipcc-")]  # builds give one set of flags to all
     return _hand_over(words)
 
 

@@ -85,7 +85,7 @@ def test_cmakes_hip_compiler_is_a_clang(box):
     box.write("k.hip", "KERNEL(k) {} int main() { LAUNCH(k); }")
     box.run(f"{clang} {TINY} {GFX90A} -Werror -S -emit-llvm --cuda-device-only k.hip -o k.ll")
     assert "optnone" in (box / "k.ll").read_text()
-    box.run(f"{clang} -target amdgcn-amd-amdhsa -mcpu=gfx90a k.ll -o k.co")
+    box.run(f"{clang} -target amdgcn-amd-amdhsa -mcpu=gfx90a --hipcc-ignore=guessed-target k.ll -o k.co")
     box.run(f"{clang} {TINY} {GFX90A} -Werror k.hip -o prog")
     assert box.launch("prog").kernels == ["k"]
 

@@ -59,8 +59,7 @@ def refusing_device_code(steps: list[Step], planned: Sequence[Step], source: str
         return steps
     (target,) = device_targets(planned)
     steps = [_explaining_failure(step, target) if step.kind is Kind.DEVICE_PASS else step for step in steps]
-    # Files are kept only if all goes well, but what is printed cannot be taken back.
-    place = next((number for number, step in enumerate(steps) if "-" in step.outputs), len(steps))
+    place = _place_of_check(steps, passes)
     before, after = steps[:place], steps[place:]
     written = {path for step in before for path in step.outputs} - {os.devnull}
     readable = []
@@ -86,10 +85,19 @@ def _deciding_passes(steps: Sequence[Step]) -> list[Step]:
     return device + host
 
 
+def _place_of_check(steps: Sequence[Step], passes: Sequence[Step]) -> int:
+    """Outputs are kept only if all goes well. What is printed stays, as do side outputs, so the check comes first."""
+    sources = {path for step in passes for path in step.paths(Use.INPUT)} - {"-"}
+    if any(sources.intersection(step.outputs) for step in steps):  # as under -save-temps, which asks for what stays
+        return len(steps)
+    lasting = (number for number, step in enumerate(steps) if "-" in step.outputs or step.files(Use.SIDE_OUTPUT))
+    return next(lasting, len(steps))
+
+
 def _as_bitcode(step: Step, session: Session) -> Step:
     """The pass once more, for an output that we can read. It says nothing that the real one does not say."""
     words = ["-emit-llvm-bc" if word in _BINARY_ACTIONS + _TEXT_ACTIONS else word for word in step.words]
-    step = step._replace(words=words).with_options("-w")
+    step = step._replace(words=words).with_options("-w").with_path(Use.EMBEDDED, os.devnull)
     step = step.with_path(Use.DEPFILE, os.devnull).with_path(Use.SIDE_OUTPUT, session.runner.scratch_path("unused"))
     return step.with_path(Use.OUTPUT, session.runner.scratch_path("probe.bc"))
 

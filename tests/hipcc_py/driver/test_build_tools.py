@@ -148,7 +148,8 @@ def test_openmp_is_for_the_host_alone(box):
 
 @on_every_toolchain
 def test_verbose_text_tells_cmake_the_target_folders_and_libraries(box):
-    assert re.search(r" -target-cpu gfx\w+ | -triple amdgpu\d", box.hipcc(f"{TINY} -v k.hip").stderr)
+    box.write("CMakeHIPCompilerId.hip", "int main() {}")
+    assert re.findall(r" -target-cpu (\w+) ", box.hipcc(f"{TINY} -v CMakeHIPCompilerId.hip").stderr)[0] == "off"
     assert "a.out" in box.files()
     box.write("abi.hip", "int main() {}")
     text = box.hipcc(f"{TINY} --cuda-host-only {GFX90A} -v -MD -MF abi.d -x hip -c abi.hip").stderr

@@ -13,6 +13,7 @@ WITH_DEVICE_CODE = [
     (KERNEL, "-fgpu-rdc -o prog"),
     (KERNEL, "-c -flto -MD"),
     (KERNEL, "-c -o /dev/null"),
+    (KERNEL, "-c -g -gsplit-dwarf"),
     (KERNEL, "--genco"),
     (KERNEL, "-S"),
     (KERNEL, "-S -emit-llvm --cuda-device-only"),
@@ -64,7 +65,9 @@ def test_calls_that_make_no_device_code_work(box):
     box.write("k.hip", KERNEL)
     box.write("probe.cpp", "int main() {}")
     calls = [f"{flags} k.hip" for flags in ("-E", "-M", "-fsyntax-only", "-c --cuda-host-only")]
-    calls += [f"{flags} probe.cpp" for flags in ("", "-fgpu-rdc", "-S", "--genco", "-c -save-temps")]
+    calls += [
+        f"{flags} probe.cpp" for flags in ("", "-fgpu-rdc", "-S", "--genco", "-c -save-temps", "-c -g -gsplit-dwarf")
+    ]
     for call in calls:
         assert box.hipcc(f"{TINY} {call}").stderr == ""
 
