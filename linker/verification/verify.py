@@ -41,15 +41,15 @@ class Verifier:
         self._targets: dict[str, list[TargetId]] = {}  # of the inputs with finished code
         self._linked_targets: list[TargetId] = []
         self._judged: set[str] = set()  # registered names
-        self._has_bitcode = False  # whose bundles and names cannot be read until it is compiled
+        self._bitcode: list[InputFile] = []  # whose bundles and names cannot be read until it is compiled
 
     def check_inputs(self, resolution: Resolution) -> None:
         """The device code that this link only passes on."""
         if self._off:
             return
         registered.refuse_unreachable_records(file for file in resolution.files if file not in resolution.holders)
+        self._bitcode = [file for file in resolution.files if file.has_host_bitcode]
         for file in resolution.files:
-            self._has_bitcode |= file.has_host_bitcode
             self._offenders.add(self._finished_code(file))
         for file, holder in resolution.holders.items():
             if provided := self._finished.get(holder):
@@ -86,10 +86,10 @@ class Verifier:
         if output.host is None:  # as with --oformat=binary
             return
         # Only the bundles that LTO made are still to be held to the runtime.
-        check = Check(output, self._requested, self.policy.runtime if self._has_bitcode else None, must_serve=False)
-        self._offenders.add(findings_of_check(check, self._offenders.kinds, self._judged))
+        check = Check(output, self._requested, self.policy.runtime if self._bitcode else None, must_serve=False)
+        self._offenders.add(findings_of_check(check, self._offenders.kinds, self._judged, self._bitcode))
         for number, targets in enumerate(check.own_targets):
-            if self._has_bitcode and targets and sorted(targets) not in (self._linked_targets, *self._targets.values()):
+            if self._bitcode and targets and sorted(targets) not in (self._linked_targets, *self._targets.values()):
                 self._targets[f"{name}, bundle {number + 1}"] = sorted(targets)
         for library in shared_libraries.libraries_with_device_code(read):
             self._offenders.add(shared_libraries.name_clashes(output, library))

@@ -44,4 +44,4 @@ def test_names_that_bitcode_registers_are_verified(box, prebuilt):
     box.compile(f"{RDC} -flto --cuda-host-only", host_only="KERNEL(no_code) {}")
     box.compile(f"{RDC} -flto", partial="#ifndef __HIP_DEVICE_COMPILE__\nKERNEL(left_out) {}\n#endif\nKERNEL(k) {}")
     assert_mentions(box.hipcc_error("-flto main.o libk.a host_only.o -o prog"), "host_only.o: ", "no_code")
-    assert_mentions(box.hipcc("-flto main.o libk.a partial.o -o prog").stderr, "warning", "partial.o: ", "left_out")
+    assert_mentions(box.hipcc_error("-flto main.o libk.a partial.o -o prog"), "partial.o: ", "left_out", "#if")

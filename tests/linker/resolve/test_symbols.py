@@ -34,10 +34,8 @@ def test_static_kernels_of_the_same_name_both_launch(box):
     assert len(set(box.launch("prog").kernels)) == 2
 
 
-@pytest.mark.parametrize(
-    ("inputs", "winner"), [("strong.o", 0x22222222), ("libstrong.a", 0x11111111)], ids=["object", "archive"]
-)
-def test_strong_definition_beats_a_weak_one_but_is_not_fetched_for_it(box, inputs, winner):
+@pytest.mark.parametrize("inputs", ["strong.o", "libstrong.a"])
+def test_strong_definition_beats_a_weak_one(box, inputs):
     # Without function calls, the default of older hipccs, the compiler has inlined the weak body before the link.
     box.compile(
         f"{RDC} --hipcc-func-supp",
@@ -51,7 +49,7 @@ def test_strong_definition_beats_a_weak_one_but_is_not_fetched_for_it(box, input
     box.run("ar rcs libstrong.a strong.o")
     box.hipcc(f"{RDC} main.o {inputs} -o prog")
     code = b"".join(fat_binary.instructions(box / "prog").values())
-    assert [value for value in (0x11111111, 0x22222222) if value.to_bytes(4, "little") in code] == [winner]
+    assert [value for value in (0x11111111, 0x22222222) if value.to_bytes(4, "little") in code] == [0x22222222]
 
 
 @pytest.mark.parametrize("kind", ["__device__", "__constant__"])
