@@ -17,10 +17,16 @@ def clang_call(words: list[str]) -> list[str]:
     before, after = defaults.flags_for_tools(toolchain), []
     if line.has("--rocm-device-lib-path=", "--hip-device-lib-path="):  # clang would look in ours first
         before = defaults.flags_for_tools(toolchain._replace(device_libraries=()))
-    if line.links and not line.links_device_only and (line.compiles_hip or line.has("--hip-link")):
+    if _links_for_host(line):
         # Clang looks for the runtime in AMD's layout alone, and records no path to it.
         hipcc_line = CommandLine(words)
         folders, libraries = defaults.link_flags(hipcc_line, toolchain)
         before += [flag for flag in folders if flag not in defaults.optimisation_flags(hipcc_line)]
-        after = defaults.if_needed(["-no-hip-rt", *libraries])
+        after = defaults.if_needed(["--hip-link", "-no-hip-rt", *libraries])
     return [*defaults.clang_command(toolchain), *defaults.if_needed(before), *words, *after]
+
+
+def _links_for_host(line: CommandLine) -> bool:
+    """Any such link is ours. CMake says --hip-link only for a target with HIP sources, and not for its libraries'."""
+    triple = line.last("-target", "--target=")
+    return line.links and not line.links_device_only and (triple is None or "-linux" in triple.value)

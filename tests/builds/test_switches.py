@@ -88,6 +88,9 @@ def test_cmakes_hip_compiler_is_a_clang(box):
     box.run(f"{clang} -target amdgcn-amd-amdhsa -mcpu=gfx90a --hipcc-ignore=guessed-target k.ll -o k.co")
     box.run(f"{clang} {TINY} {GFX90A} -Werror k.hip -o prog")
     assert box.launch("prog").kernels == ["k"]
+    box.run(f"{clang} {TINY} {RDC} -c k.hip")
+    box.run(f"{clang} -Werror k.o -o without-hip-link")
+    assert box.launch("without-hip-link").kernels == ["k"]
 
 
 @old_and_new
