@@ -53,6 +53,10 @@ KINDS = {
         "Install the package that holds the archives, and check the file where it is installed.",
         is_doubt=True,
     ),
+    # Only `check --load` sees these.
+    "refused": Kind("error", "Run `hipcc-py doctor FILE`, which knows most of the runtime's messages."),
+    "crashed": Kind("error", "Build it for this GPU itself, with the compiler of this ROCm, or use a newer ROCm."),
+    "not-loaded": Kind("error", "Run it where ROCm and a C compiler are installed.", is_doubt=True),
     # Only a build sees these.
     "guessed-target": Kind("error", "Name a target with --offload-arch or HCC_AMDGPU_TARGET."),
     "stale": Kind("error", "Repeat that device link with the present objects, or leave its output out of this link."),
