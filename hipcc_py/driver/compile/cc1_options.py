@@ -65,7 +65,7 @@ OPTIONS: dict[str, Option] = {
         Names.INPUT,
     ),
     **_rows(
-        "-include: -I* -iquote: -isystem: -idirafter: -c-isystem: -cxx-isystem: -objc-isystem: -objcxx-isystem: "
+        "-include: -I* -iquote: -isystem: -idirafter: -c-isystem: -cxx-isystem: "
         "-internal-isystem: -internal-externc-isystem: -isysroot: -resource-dir: "
         "-fmacro-prefix-map= -fdebug-prefix-map= -fcoverage-prefix-map=",
         Stage.FRONT_END,
@@ -83,7 +83,7 @@ OPTIONS: dict[str, Option] = {
         "-triple: -aux-triple: -target-cpu: -aux-target-cpu: -tune-cpu: -target-feature: -aux-target-feature: "
         "-mxnack -mno-xnack -msramecc -mno-sramecc -mcode-object-version= -mrelocation-model: -pic-level: -pic-is-pie "
         "-mframe-pointer= -mconstructor-aliases -funwind-tables= -fdwarf2-cfi-asm -faddrsig --mrelax-relocations "
-        "-mrelax-all -mskip-rax-setup -ffunction-sections -fdata-sections -fno-plt -fcf-protection= "
+        "-mrelax-all -ffunction-sections -fdata-sections -fno-plt -fcf-protection= "
         "-stack-protector: -stack-protector-buffer-size: -fstack-clash-protection"
     ),
     # The language.

@@ -214,7 +214,10 @@ def test_launched_passes_are_held_to_makes_slots_and_not_to_this_machine(box, va
     wait = f"for _ in $(seq 100); do [ $(ls started | wc -l) -ge {most} ] && break; sleep 0.1; done"
     box.write("launcher", f'touch started/$$ running/$$; {wait}; ls running | wc -l >>seen; "$@"; rm running/$$')
     box.run("mkdir started running")
-    box.run(f"taskset -c {min(os.sched_getaffinity(0))} {HIPCC_PY} {FLAGS} -c a.hip", {"HIPCC_PY_LAUNCHER": "sh launcher", **variables})
+    box.run(
+        f"taskset -c {min(os.sched_getaffinity(0))} {HIPCC_PY} {FLAGS} -c a.hip",
+        {"HIPCC_PY_LAUNCHER": "sh launcher", **variables},
+    )
     assert max(map(int, (box / "seen").read_text().split())) == most
 
 

@@ -138,7 +138,7 @@ def test_random_edits_never_give_a_stale_result(box):
 @on_toolchains(CLANG_19, ROCM_7)
 def test_another_checkout_gets_the_same_bytes_from_the_cache(box):
     box.write("one/inc/value.h", "#define VALUE 1")
-    box.write("one/a.hip", '#include <value.h>\nKERNEL(k) { *out = VALUE; } const char *file = __FILE__;')
+    box.write("one/a.hip", "#include <value.h>\nKERNEL(k) { *out = VALUE; } const char *file = __FILE__;")
     shutil.copytree(box / "system", box / "one/system")
     shutil.copytree(box / "one", box / "second one")
     outputs = []
@@ -196,7 +196,9 @@ def test_cache_counts_hits_misses_and_reasons(box):
 
 
 @on_toolchains(CLANG_19, CLANG_23)
-@pytest.mark.parametrize(("flags", "old", "new"), [("", b"text one", b"text two"), ("-fgpu-rdc", b"host one", b"host two")])
+@pytest.mark.parametrize(
+    ("flags", "old", "new"), [("", b"text one", b"text two"), ("-fgpu-rdc", b"host one", b"host two")]
+)
 def test_self_check_sees_a_wrong_result_in_the_cache(box, flags, old, new):
     box.write("a.hip", '__device__ char text[] = "text one"; const char *host = "host one";')
     box.hipcc(f"{FLAGS} {flags} -c a.hip --hipcc-self-check")

@@ -15,20 +15,18 @@ from tests.support.splitting import reuse
 from tests.support.toolchains import CLANG_15, CLANG_19, CLANG_23, CLANG_24, ROCM_7, on_every_toolchain
 
 EVERY_FLAG = [*sweep.AFFECTING, *sweep.INERT]
-# The first and the last clang that has a row or a flag, if not all do.
-VERSIONS = {}
 
 
 def cases():
     for toolchain in (CLANG_15, CLANG_19, ROCM_7, CLANG_23, CLANG_24):
-        flags = [each for each in EVERY_FLAG if is_for(toolchain, each)]
+        flags = [each for each in EVERY_FLAG if is_for(toolchain, each, sweep.FLAG_VERSIONS)]
         if os.environ.get("SWEEP") != "all":
             flags = ["-ffast-math", *random.Random(toolchain.name).sample(flags, 3)]
         yield from (pytest.param(toolchain, each, id=f"{toolchain.name} {each}") for each in flags)
 
 
-def is_for(toolchain, name):
-    first, last = VERSIONS.get(name, (0, 99))
+def is_for(toolchain, name, versions):
+    first, last = versions.get(name, (0, 99))
     return first <= toolchain.major <= last
 
 
@@ -55,7 +53,8 @@ def planned_passes(box, flags):
 
 
 @pytest.mark.parametrize(("toolchain", "flags"), list(cases()))
-def test_shortcuts_are_taken_and_change_nothing(box, prebuilt, flags):
+def test_shortcuts_are_taken_and_change_nothing(box, prebuilt, flags, monkeypatch):
+    monkeypatch.chdir(box.folder)
     prebuilt(build_baseline)
     prepare(box)
     passes, traits = planned_passes(box, flags), ClangTraits(box.toolchain.major)
@@ -99,7 +98,8 @@ def test_every_row_is_swept(box):
     prepare(box)
     clang = [f"{box.toolchain.clang_folder}/clang++", f"--rocm-device-lib-path={box.toolchain.device_libraries}"]
     clang += ["-O3", "--rocm-path=/usr", "--hip-version=5.2.0", "-c", "a.hip", "-###"]
-    flags = [each for each in EVERY_FLAG if is_for(box.toolchain, each) and "--hipcc" not in each]
+    flags = [each for each in EVERY_FLAG if is_for(box.toolchain, each, sweep.FLAG_VERSIONS) and "--hipcc" not in each]
     plans = (box.run([*clang, *shlex.split(command(box, each))]).stderr for each in flags)
     words = {word for plan in plans for line in plan.splitlines() if '"-cc1"' in line for word in shlex.split(line)}
-    assert [row for row in OPTIONS if row not in map(row_for, words) and is_for(box.toolchain, row)] == []
+    expected = {row for row in OPTIONS if is_for(box.toolchain, row, sweep.ROW_VERSIONS)}
+    assert expected - set(map(row_for, words)) == set()
