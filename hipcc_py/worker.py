@@ -14,10 +14,10 @@ from hipcc_py.cache.digests import Digests
 from hipcc_py.cache.snapshot import take_snapshot
 from hipcc_py.cache.store import Store
 from hipcc_py.console import signals
-from hipcc_py.driver.compile import files_read
-from hipcc_py.driver.compile.cc1 import Cc1
-from hipcc_py.driver.compile.cc1_options import Names
-from hipcc_py.driver.compile.context import Context, Settings
+from hipcc_py.driver.compile.passes import files_read
+from hipcc_py.driver.compile.passes.cc1 import Cc1
+from hipcc_py.driver.compile.passes.cc1_options import Names
+from hipcc_py.driver.compile.passes.context import Context, Settings
 from hipcc_py.driver.compile.pipeline import Pipeline
 from hipcc_py.jobs.launcher import Reply, identity
 from hipcc_py.jobs.runner import Runner

@@ -12,7 +12,7 @@ from hipcc_py.linker.interface.cache_keys import digest, key_of
 from hipcc_py.linker.interface.jobs import Declined, Job, Outcome, Spawn
 from hipcc_py.linker.interface.llvm_options import is_plain_llvm_option
 
-from .context import Context
+from .passes.context import Context
 
 _KIND = "links"
 # The options of clang-linker-wrapper that name no input or output of their own.

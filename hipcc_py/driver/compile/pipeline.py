@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from hipcc_py.jobs.once import Once
 from hipcc_py.linker.interface.jobs import Declined, Outcome, Spawn
 
-from . import back_end, remote
-from .cc1 import Cc1
-from .context import Context
-from .families import Families
+from .passes import back_end, remote
+from .passes.cc1 import Cc1
+from .passes.context import Context
+from .passes.families import Families
+from .passes.results import Results
 from .pch.choice import Siblings
 from .pch.use import PrecompiledHeaders
-from .results import Results
 
 
 class Pipeline:

@@ -24,14 +24,15 @@ from hipcc_py.bundler.report.comparison import compare_code
 from hipcc_py.driver.plan.steps import File, Kind, Step, Use, Word, as_jobs, final_outputs
 from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 
-from .cc1 import Cc1
-from .context import Context
+from .passes.cc1 import Cc1
+from .passes.context import Context
 from .pch.losses.initialisers import swapped_initialisers
 from .pipeline import Pipeline
 
 _DEVICE_SECTIONS = (FAT_BINARY_SECTION, offload_binary.SECTION, bundle.MAGIC.decode())
 _NUMBERED_BY_PLACE = r"__cxx_global_|_GLOBAL__|__hip_register_globals|__tls_init|\.offloading\.entry_name|\d+$"
 _DIAGNOSTIC = rb"(?m)^(?:.*/)?(.*: (?:\x1b\[[\d;]*m)*(?:warning|error|remark): .*)"
+_TABLES = (elf.SHT_SYMTAB, elf.SHT_STRTAB)
 _MOST_SHOWN = 20
 
 
@@ -99,7 +100,7 @@ def _host_code(path: str) -> list[object]:
     if not elf.is_elf(data := map_file(path)):
         return []
     file = elf.Elf(data)
-    own = (each for each in file.sections if not each.name.startswith(_DEVICE_SECTIONS) and each.type != elf.SHT_SYMTAB)
+    own = (each for each in file.sections if not each.name.startswith(_DEVICE_SECTIONS) and each.type not in _TABLES)
     symbols = [(each.name, each.bind, each.shndx, each.value) for each in file.symbols]
     return [symbols, *((each.name, each.size, file.contents(each)) for each in own)]
 

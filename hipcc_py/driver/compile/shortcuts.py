@@ -17,10 +17,11 @@ from hipcc_py.driver.plan.session import Session
 from hipcc_py.driver.plan.steps import Kind, Step, Use, own_step
 from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 
-from . import device_links, files_read
+from . import device_links
 from .bundling import is_fat_binary
-from .cc1 import Cc1
-from .context import Context, Settings
+from .passes import files_read
+from .passes.cc1 import Cc1
+from .passes.context import Context, Settings
 from .pipeline import Pipeline
 
 _PLACEHOLDER = b"fat binary"

@@ -38,7 +38,8 @@ def test_trimming_and_clearing_remove_all_of_ours_and_nothing_else(box):
     box.write(f"cache/v1/work/hipcc-py-{KEY[:8]}-{KEY[:12]}/0/left.o", "")
     os.utime(box / f"cache/v1/work/hipcc-py-{KEY[:8]}-{KEY[:12]}/0/left.o", (0, 0))
     box.hipcc("cache clear", variables)
-    assert contents(box) == before | {"cache/v1/hipcc-py.ledger": b"0\n"}
+    box.hipcc("cache zero", variables)
+    assert contents(box) == before | {"cache/v1/hipcc-py.ledger": b"0\n", "cache/v1/hipcc-py.statistics": b""}
 
 
 @pytest.mark.parametrize("exists", [True, False])

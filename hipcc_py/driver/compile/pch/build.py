@@ -10,9 +10,9 @@ from hipcc_py.bundler.base.temporary_folders import has_room
 from hipcc_py.bundler.llvm.ir_text import IrModule
 from hipcc_py.cache.snapshot import take_snapshot
 from hipcc_py.cache.store import Store
-from hipcc_py.driver.compile import files_read
-from hipcc_py.driver.compile.cc1 import Cc1
-from hipcc_py.driver.compile.context import Context
+from hipcc_py.driver.compile.passes import files_read
+from hipcc_py.driver.compile.passes.cc1 import Cc1
+from hipcc_py.driver.compile.passes.context import Context
 from hipcc_py.linker.interface.jobs import Spawn
 
 from . import pragmas

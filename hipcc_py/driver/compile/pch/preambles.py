@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from hipcc_py.driver.compile.cc1 import Cc1
+from hipcc_py.driver.compile.passes.cc1 import Cc1
 
 from .directives import Directive, guards_whole_file, leading_directives, split_guard
 from .toolchain_headers import LISTED, STANDARD, ToolchainFolders, toolchain_folders

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from hipcc_py.cache.digests import Digests
 from hipcc_py.cache.snapshot import Snapshot
 from hipcc_py.cache.store import Store
-from hipcc_py.driver.compile.cc1 import Cc1
-from hipcc_py.driver.compile.cc1_options import Precompiling
+from hipcc_py.driver.compile.passes.cc1 import Cc1
+from hipcc_py.driver.compile.passes.cc1_options import Precompiling
 from hipcc_py.linker.interface.cache_keys import key_of
 
 from .losses.lambdas import Lambda

@@ -8,8 +8,8 @@ from hipcc_py.bundler.base.depfiles import Depfile, read_depfile, write_depfile
 from hipcc_py.bundler.base.output import write_chunks
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.llvm.text_search import may_hold_text
-from hipcc_py.driver.compile.cc1 import Cc1
-from hipcc_py.driver.compile.context import Settings
+from hipcc_py.driver.compile.passes.cc1 import Cc1
+from hipcc_py.driver.compile.passes.context import Settings
 
 from .preambles import Preamble
 from .precompiled import SOURCE, PrecompiledHeader, absolute

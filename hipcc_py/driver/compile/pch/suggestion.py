@@ -2,8 +2,8 @@
 
 import os
 
-from hipcc_py.driver.compile.cc1 import Cc1
-from hipcc_py.driver.compile.include_graph import IncludeGraph
+from hipcc_py.driver.compile.passes.cc1 import Cc1
+from hipcc_py.driver.compile.passes.include_graph import IncludeGraph
 
 from .precompiled import PrecompiledHeader
 from .toolchain_headers import toolchain_folders

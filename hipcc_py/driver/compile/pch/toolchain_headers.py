@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 
-from hipcc_py.driver.compile.cc1 import SYSTEM_FOLDERS, Cc1
+from hipcc_py.driver.compile.passes.cc1 import SYSTEM_FOLDERS, Cc1
 
 _C = "assert ctype errno float inttypes limits math stdarg stddef stdint stdio stdlib string time".split()
 _CXX = (

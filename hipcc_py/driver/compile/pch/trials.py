@@ -9,7 +9,7 @@ from hipcc_py.bundler.base.depfiles import read_depfile
 from hipcc_py.bundler.base.errors import Error
 from hipcc_py.bundler.base.output import write_chunks
 from hipcc_py.bundler.llvm.ir_text import IrModule
-from hipcc_py.driver.compile.cc1 import Cc1
+from hipcc_py.driver.compile.passes.cc1 import Cc1
 from hipcc_py.linker.interface.jobs import Outcome, Spawn
 
 from .preambles import Preamble

@@ -7,11 +7,11 @@ from hipcc_py.bundler.base.errors import Error
 from hipcc_py.bundler.base.output import write_chunks
 from hipcc_py.bundler.llvm.precompiled_header import retargeted
 from hipcc_py.cache.store import Store
-from hipcc_py.driver.compile.cc1 import Cc1
-from hipcc_py.driver.compile.cc1_options import Precompiling
-from hipcc_py.driver.compile.context import Context
-from hipcc_py.driver.compile.families import reworded
-from hipcc_py.driver.compile.include_graph import add_to_include_graph, read_include_graph
+from hipcc_py.driver.compile.passes.cc1 import Cc1
+from hipcc_py.driver.compile.passes.cc1_options import Precompiling
+from hipcc_py.driver.compile.passes.context import Context
+from hipcc_py.driver.compile.passes.families import reworded
+from hipcc_py.driver.compile.passes.include_graph import add_to_include_graph, read_include_graph
 from hipcc_py.linker.interface.jobs import Declined, Outcome, Spawn
 
 from . import restore

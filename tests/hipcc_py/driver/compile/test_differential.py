@@ -11,7 +11,7 @@ import pytest
 from hipcc_py.bundler.llvm.ir_text import IrModule
 from hipcc_py.driver.compile.pch.losses import lost_errors
 from hipcc_py.driver.compile.pch.toolchain_headers import LISTED
-from tests.support.cached_compiles import assert_same_with_cache, last_report
+from tests.support.cached_compiles import assert_same_with_cache
 from tests.support.toolchains import CLANG_15, ROCM_7, on_every_toolchain, on_toolchains
 
 SEEDS = range(int(os.environ.get("DIFFERENTIAL_SEEDS", 2)))
@@ -76,6 +76,8 @@ def test_warm_cache_changes_nothing(box, seed):
     chance = random.Random(f"{seed} {box.toolchain.name}")
     box.variables["HIPCC_PY_CACHE"] = str(box.folder.parent / "cache")
     flags = " ".join(map(chance.choice, FLAGS)) + " -Iinclude" + " -fgpu-rdc" * (seed % 2)
+    if box.toolchain is CLANG_15:  # it fails on these sources at -O0, and on its own precompiled header as C++20
+        flags = flags.replace("-O0", "-O1").replace("c++20", "c++17")
     start = includes([*NEEDED, *listed_headers(seed, box.toolchain)])
 
     box.write("a.hip", start + declarations(chance, 10))
@@ -99,7 +101,7 @@ def test_error_in_a_library_function_that_the_optimiser_would_remove_is_still_gi
     box.write("a.hip", includes(["hip/hip_runtime.h", "string_view"]) + kernel)
     result, _ = assert_same_with_cache(box, f"--offload-arch=gfx90a -std=c++17 {flags}", eagerly=True)
     assert "reference to __host__ function" in result.diagnostics
-    assert "that clang does not save" in last_report(box) or (flags and box.toolchain is CLANG_15)
+    assert "that clang does not save" in box.hipcc("cache --json").stdout or (flags and box.toolchain is CLANG_15)
 
 
 @on_toolchains(CLANG_15, ROCM_7)

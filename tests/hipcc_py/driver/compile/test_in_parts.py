@@ -12,7 +12,7 @@ from tests.support.toolchains import CLANG_19, ROCM_7, on_toolchains
 
 _AT_ANY_SIZE = """
 import sys
-from hipcc_py.driver.compile import back_end
+from hipcc_py.driver.compile.passes import back_end
 from hipcc_py.linker.codegen import kernel_parts
 from hipcc_py.main import main
 back_end.HEAVY, kernel_parts.PART_SIZE = 0, 1

@@ -106,7 +106,7 @@ def test_header_saved_during_the_compile_is_not_believed(box):
     box.write("a.hip", f'#include "value.h"\n{SOURCE}')
     script = """
         import sys
-        from hipcc_py.driver.compile.results import Results
+        from hipcc_py.driver.compile.passes.results import Results
         from hipcc_py.main import main
         keep = Results.keep
         def save_first(*arguments):
@@ -214,4 +214,4 @@ def test_verbose_shows_the_commands_that_ran(box):
     box.write("a.hip", SOURCE)
     first, second = (box.hipcc(f"{FLAGS} -DVALUE=1 -c a.hip -v").stderr for _ in range(2))
     assert (first.count(" -x ir "), first.count(" -disable-llvm-passes ")) == (2, 2)
-    assert (second.count(" -cc1 "), second.count(" -E ")) == (2, 2)
+    assert (second.count(" -cc1 -triple "), second.count(" -E ")) == (2, 2)

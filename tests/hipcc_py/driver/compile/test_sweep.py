@@ -6,8 +6,8 @@ import shlex
 
 import pytest
 
-from hipcc_py.driver.compile.cc1 import Cc1
-from hipcc_py.driver.compile.cc1_options import OPTIONS, Precompiling, Stage, row_for
+from hipcc_py.driver.compile.passes.cc1 import Cc1
+from hipcc_py.driver.compile.passes.cc1_options import OPTIONS, Precompiling, Stage, row_for
 from hipcc_py.toolchain.clang_traits import ClangTraits
 from tests.support import sweep
 from tests.support.cached_compiles import QUICK, compile_once, compile_plainly, last_report, use_tiny_toolchain

@@ -16,8 +16,8 @@ from hipcc_py.bundler.base.binary import decode, map_file
 from hipcc_py.bundler.base.errors import Error
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.llvm.ir_text import Function, IrModule
-from hipcc_py.driver.compile.cc1 import Cc1
-from hipcc_py.driver.compile.context import Context
+from hipcc_py.driver.compile.passes.cc1 import Cc1
+from hipcc_py.driver.compile.passes.context import Context
 from hipcc_py.linker.interface.jobs import Outcome
 
 # The IR does not say which side a function is for. Two attributes that HIP code has no use for are made to.

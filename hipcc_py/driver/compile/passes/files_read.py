@@ -35,14 +35,14 @@ def by_pass(cc1: Cc1, context: Context, spawn: Spawn) -> set[str] | Declined:
     if cc1.has("-sys-header-deps"):
         return paths
     # A pass writes one depfile, and that of -MMD leaves the system's headers out. The include graph has those, but not
-    # what their __has_include found. So every file that such a question could find is added.
+    # what -include or their __has_include found. So every file that those could find is added.
     paths |= read_include_graph(cc1.value("-dependency-dot")).files()
-    folders = cc1.searched_folders
+    paths |= _candidates(cc1.values("-include"), [".", *cc1.searched_folders])
     for path in list(paths):
         if (names := context.digests.asked_for_in(path)) is None:
             return by_preprocessor(cc1, context, spawn)
-        places = (os.path.join(folder, name) for name in names for folder in (os.path.dirname(path), *folders))
-        paths.update(map(_as_listed, filter(os.path.isfile, places)))
+        if names:
+            paths |= _candidates(names, [os.path.dirname(path), *cc1.searched_folders])
     return paths
 
 
@@ -77,5 +77,7 @@ def _listed(cc1: Cc1) -> set[str]:
     return set(read_depfile(bytes(map_file(cc1.value("-dependency-file")))).prerequisites)
 
 
-def _as_listed(path: str) -> str:
-    return re.sub(r"^(\./+)+", "", path)
+def _candidates(names: list[str], folders: list[str]) -> set[str]:
+    """Every file that a search could find, spelt as in a depfile."""
+    places = (os.path.join(folder, name) for name in names for folder in folders)
+    return {re.sub(r"^(\./+)+", "", path) for path in places if os.path.isfile(path)}

@@ -1,0 +1,1 @@
+"""One pass of a source: its command, and the shortcuts that need no precompiled header."""
