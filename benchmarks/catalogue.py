@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from benchmarks import projects
@@ -34,6 +35,13 @@ def _make(work: str, write: Callable[[Path], None]) -> Callable[[Tree, Tree, int
         return tree.run("make", "-s", "-j2")
 
     return lambda peer, ours, rounds: iter([race(work, peer, ours, build, rounds, "prog")])
+
+
+def few_files(peer: Tree, ours: Tree, rounds: int) -> Iterator[Row]:
+    """Here a precompiled header may be made and never repaid."""
+    for count in range(1, 7):
+        write = partial(projects.ordinary_files, count=count)
+        yield from _make(f"make -j2, {count} of the ordinary files", write)(peer, ours, rounds)
 
 
 def rdc_link(peer: Tree, ours: Tree, rounds: int) -> Iterator[Row]:
@@ -107,6 +115,7 @@ def _copy_objects(source: Tree, destination: Tree) -> None:
 BENCHMARKS = {
     "one-file": one_file,
     "make": _make("make -j2, 40 ordinary files, two targets", projects.ordinary_files),
+    "few-files": few_files,
     "own-headers": _make("the same, each starting with its own header", projects.files_with_own_headers),
     "rdc-link": rdc_link,
     "many-units": many_units,

@@ -25,6 +25,7 @@ _WHEEL_SOURCES = ("hipcc_py", "pyproject.toml", "README.md", "LICENSE")
 class Cost(NamedTuple):
     seconds: float
     megabytes: float  # the peak resident memory of the largest process
+    cpu_seconds: float
 
 
 class Row(NamedTuple):
@@ -48,7 +49,8 @@ class Tree:
 
     def run(self, *command: str, quiet: bool = False) -> Cost:
         variables = {"PATH": "/usr/bin:/bin", "HIP_PLATFORM": "amd", "HIPCC": shlex.join(self.compiler)}
-        variables |= {"HIPCC_PY_CACHE": str(self.folder / "cache"), **self.variables}
+        variables |= {"HIPCC_PY_CACHE": str(self.folder / "cache"), "CCACHE_DIR": str(self.folder / "cache")}
+        variables |= self.variables
         start = time.perf_counter()
         process = subprocess.Popen(
             command, cwd=self.folder, env=variables, stderr=subprocess.DEVNULL if quiet else None
@@ -56,7 +58,7 @@ class Tree:
         _, process.returncode, usage = os.wait4(process.pid, 0)
         if process.returncode:
             sys.exit(f"{shlex.join(command)[:200]} failed in {self.folder}")
-        return Cost(time.perf_counter() - start, usage.ru_maxrss / 1024)
+        return Cost(time.perf_counter() - start, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
 
     def compile(self, *arguments: str, quiet: bool = False) -> Cost:
         return self.run(*self.compiler, *arguments, quiet=quiet)

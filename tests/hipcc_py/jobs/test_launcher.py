@@ -163,20 +163,21 @@ def test_interrupt_leaves_no_step_on_slurm(box, slurm):
     variables = box.variables | {"HIPCC_PY_LAUNCHER": "srun -n1", "SLURM_CONF": str(slurm)}
     command = [HIPCC_PY, *shlex.split(FLAGS), "-std=c++17", "-fconstexpr-steps=2000000000", "-c", "a.hip"]
 
-    def wait_for_steps(count):
+    def wait_until(clang_runs):
         for _ in range(600):
-            if len(box.run("squeue -h -t RUNNING,COMPLETING", variables).stdout.splitlines()) == count:
+            is_running = not box.run(["pgrep", "-f", f"cc1.*{box.folder}"], check=False).returncode
+            if is_running if clang_runs else not (is_running or box.run("squeue -h", variables).stdout):
                 return
             time.sleep(0.1)
-        pytest.fail(f"there are never {count} steps")
+        pytest.fail("the step does not start" if clang_runs else "a step is left")
 
     with subprocess.Popen(command, cwd=box.folder, env=variables, stderr=subprocess.PIPE) as process:
         try:
-            wait_for_steps(3)
+            wait_until(clang_runs=True)
         finally:
-            process.send_signal(signal.SIGINT)
-        assert (process.stderr.read(), process.wait()) == (b"", -signal.SIGINT)
-    wait_for_steps(0)
+            process.send_signal(signal.SIGTERM)
+        assert (process.stderr.read(), process.wait()) == (b"", -signal.SIGTERM)
+    wait_until(clang_runs=False)
     assert not list((box.folder.parent / "cache/v1/work").iterdir())
 
 
