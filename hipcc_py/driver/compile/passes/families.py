@@ -30,6 +30,7 @@ _PLAIN_PRAGMAS = (
     rb"(GCC )?(no)?unroll[ (\d)]*",
     rb"clang (fp|loop)( \w+ ?\((on|off|fast|enable|disable|full|\d+)\))+",
     rb"pack ?\((push|pop)?[, \d]*\)",
+    rb"clang __set_pp_state \w+ \d+",
 )
 
 
@@ -60,7 +61,7 @@ class Families:
         """Write what the pass's own front end would. `outcome` is that of its leader's."""
         leader = self.leader_of(cc1, spawn)
         is_leader = leader.processor == cc1.processor
-        stderr = outcome.stderr if is_leader else reworded(outcome.stderr, leader.processor, cc1.processor)
+        stderr = outcome.stderr if is_leader else reworded(outcome.stderr, leader, cc1.processor_as_spelt)
         if stderr is None or (outcome.status and not is_leader):
             return Declined("a diagnostic would be worded otherwise")
         if outcome.status:
@@ -93,7 +94,7 @@ class Families:
         def run() -> tuple[str, Cc1]:
             preprocessor = self._passes[processor].with_outputs(self._context.scratch_path).preprocessor()
             outcome = spawn(preprocessor.job("compare tokens"))
-            said = reworded(outcome.stderr, processor, "any")
+            said = reworded(outcome.stderr, preprocessor, "any")
             if outcome.status or said is None or not _stands_for_any_processor(outcome.stdout, processor):
                 return processor, preprocessor
             return digest(outcome.stdout) + digest(said), preprocessor
@@ -118,11 +119,13 @@ class Families:
         return self._features.get(processor, run)
 
 
-def reworded(stderr: bytes, old: str, new: str) -> bytes | None:
+def reworded(stderr: bytes, old: Cc1, new: str) -> bytes | None:
     """One processor's diagnostics as another's with the same tokens, or None if that is not certain."""
-    stderr = stderr.replace(encode(f" when compiling for {old}."), encode(f" when compiling for {new}."))
+    stderr = stderr.replace(
+        encode(f" when compiling for {old.processor_as_spelt}."), encode(f" when compiling for {new}.")
+    )
     # Equal tokens may come from macros that are defined on other lines.
-    return None if encode(old) in stderr or b"expanded from " in stderr else stderr
+    return None if encode(old.processor) in stderr or b"expanded from " in stderr else stderr
 
 
 def _stands_for_any_processor(text: bytes, processor: str) -> bool:

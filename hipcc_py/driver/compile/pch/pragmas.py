@@ -8,6 +8,7 @@ _SAFE = (
     rb"(GCC|clang) diagnostic .*",
     rb"clang force_cuda_host_device (begin|end)",
     rb"pack ?\(.*",
+    rb"clang __set_pp_state \w+ \d+",  # only the preprocessor's output has it, for a macro
     # They concern one statement, or only speak.
     rb"(GCC )?((no)?unroll|ivdep)\b.*",
     rb"clang loop .*",

@@ -41,8 +41,8 @@ class PrecompiledHeaders:
         is_vouched_for, traits = self._context.settings.is_vouched_for, self._context.traits
         if not cc1.reads_hip:
             return Declined("the pass does not read HIP with clang's headers")
-        if not is_vouched_for and not (traits.precompiles_faithfully and self._shows_ir(cc1)):
-            return Declined("this clang is not known to give the same result with one")
+        if not is_vouched_for and not (traits.precompiles_faithfully and lost_errors.can_show_ir(cc1, self._context)):
+            return Declined("this clang is not known to give the same result with one here")
         for each in cc1.arguments:
             rule = each.option.precompiling
             if rule is Precompiling.FORBIDDEN or (rule is Precompiling.IF_VOUCHED and not is_vouched_for):
@@ -62,14 +62,14 @@ class PrecompiledHeaders:
             return self._try_plainly(cc1, choice, suspects, spawn)
         if outcome.status:
             return Declined("the pass failed")
-        is_judged = preamble.is_listed and self._shows_ir(cc1)
+        is_judged = preamble.is_listed and lost_errors.can_show_ir(cc1, self._context)
         if is_judged and (symbol := lost_errors.reach_for_other_side(cc1, dumps, header.mentions)):
             return Declined(f"the use of {symbol} may be an error that clang does not save")
 
         includes = read_include_graph(command.value("-dependency-dot"))
         stderr = restore.restore_diagnostics(outcome.stderr, preamble, header, cc1.source)
         if stderr and leader.processor != cc1.processor:
-            stderr = reworded(stderr, leader.processor, cc1.processor)
+            stderr = reworded(stderr, leader, cc1.processor_as_spelt)
         if stderr is None:
             return Declined("a diagnostic would be worded otherwise")
         if not all(includes.has(each.path) for each in preamble.outer_headers):
@@ -84,9 +84,6 @@ class PrecompiledHeaders:
         if wants_advice and (best := heaviest_include(includes, header, cc1, self._context.settings.hip_path)):
             timeline.remark(f"naming {best} with --hipcc-precompile would gain most")
         return outcome._replace(stderr=stderr)
-
-    def _shows_ir(self, cc1: Cc1) -> bool:
-        return cc1.is_front_end or self._context.traits.dumps_ir_to_files
 
     def _command(self, choice: Choice, cc1: Cc1, leader: Cc1) -> Cc1:
         scratch_path, preamble = self._context.scratch_path, choice.preamble

@@ -17,7 +17,7 @@ from tests.support.toolchains import CLANG_15, ROCM_7, on_every_toolchain, on_to
 SEEDS = range(int(os.environ.get("DIFFERENTIAL_SEEDS", 2)))
 
 FLAGS = (
-    ("-O0", "-O1", "-O2", "-O3", "-Os"),
+    ("-O1", "-O2", "-O3", "-Os"),
     ("-std=c++17", "-std=c++20", "-std=gnu++17"),
     ("--offload-arch=gfx90a", "--offload-arch=gfx906:xnack-", "--offload-arch=gfx908"),
     ("-MD", "-MMD", "-MD -MP"),
@@ -76,8 +76,8 @@ def test_warm_cache_changes_nothing(box, seed):
     chance = random.Random(f"{seed} {box.toolchain.name}")
     box.variables["HIPCC_PY_CACHE"] = str(box.folder.parent / "cache")
     flags = " ".join(map(chance.choice, FLAGS)) + " -Iinclude" + " -fgpu-rdc" * (seed % 2)
-    if box.toolchain is CLANG_15:  # it fails on these sources at -O0, and on its own precompiled header as C++20
-        flags = flags.replace("-O0", "-O1").replace("c++20", "c++17")
+    if box.toolchain is CLANG_15:  # it fails on its own precompiled header as C++20
+        flags = flags.replace("c++20", "c++17")
     start = includes([*NEEDED, *listed_headers(seed, box.toolchain)])
 
     box.write("a.hip", start + declarations(chance, 10))

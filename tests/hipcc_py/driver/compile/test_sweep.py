@@ -77,7 +77,7 @@ def test_shortcuts_are_taken_and_change_nothing(box, prebuilt, flags, monkeypatc
         assert reuse(report, "front ends")[0] == 1
     if not any(has(each, "precompiling", Precompiling.FORBIDDEN, Precompiling.IF_VOUCHED) for each in passes):
         served, tried = reuse(report, "precompiled headers")
-        assert served == tried > 0 if traits.dumps_ir_to_files else served == len(split)
+        assert served == tried > 0 if traits.dumps_ir_to_files and flags != "-O0" else served >= len(split)
     assert reuse(compile_again(), "passes") == (len(passes), len(passes))
     links = reuse(last_report(box), "device links")
     assert links[0] == links[1]

@@ -38,11 +38,15 @@ _OF_THE_HOST = re.compile(r"_Z(T[VIS])?N?K?(St|S[absiod]|9__gnu_cxx|10__cxxabiv1
 _OF_THE_DEVICE = re.compile(r"__(ocml|ockl|oclc|llvm)_|_Z(L|N12_GLOBAL__N_|\d+__(?!device_stub__))")
 
 
+def can_show_ir(cc1: Cc1, context: Context) -> bool:
+    """Whether we can see all of a pass's IR before any optimisation. At -O0, no pass of LLVM shows it only once."""
+    return cc1.is_front_end or (context.traits.dumps_ir_to_files and cc1.value("-O") not in ("", "0"))
+
+
 def showing_unoptimised(cc1: Cc1, watched: Sequence[str], is_listed: bool, folder: str, context: Context) -> Cc1:
     """A whole pass, which also prints its IR before any optimisation: all of it into `folder`, or what is watched."""
-    if is_listed and context.traits.dumps_ir_to_files:
-        first_pass = "always-inline" if cc1.value("-O") in ("", "0") else "annotation2metadata"
-        options = [f"-print-before={first_pass}", f"-ir-dump-directory={folder}"]
+    if is_listed and can_show_ir(cc1, context):
+        options = ["-print-before=annotation2metadata", f"-ir-dump-directory={folder}"]
     elif watched:
         options = [
             "-print-before=annotation2metadata,always-inline",
@@ -77,7 +81,8 @@ def is_of_other_side(name: str, is_for_device: bool, is_in_headers: Callable[[st
 def _undefined(cc1: Cc1, folder: str) -> Iterator[str]:
     if cc1.is_front_end:
         symbols = bitcode.read_module(map_file(cc1.output)).symbols
-        yield from (each.name for each in symbols if not each.defined and each.kind != "lds")
+        undefined = (each for each in symbols if not each.defined and each.kind != "lds")
+        yield from (each.name for each in undefined if not (each.kind == "variable" and each.weak))  # as threadIdx is
         return
     if not (dumps := os.listdir(folder)):
         raise Error("clang does not show the IR, which may hide an error")
