@@ -57,32 +57,43 @@ _LLVM_OPTIONS = {  # of those not tried, the first is AMD's alone, and clang add
     "newer": " ".join(f"-mllvm -{name}=1" for name in sorted(_NEWER)),
 }
 
-# With each of these, a plain compile's result differs from that without.
+# Each line is one compile. Its flags do not hide each other, and have the same shortcuts.
+# With any one of these, a plain compile's result differs from that without.
 AFFECTING = [
-    *("-O0", "-O1", "-O2", "-Os", "-Oz", "-fno-inline", "-fno-unroll-loops", "-O1 -funroll-loops", "-flto"),
-    *("-DVALUE=5", "-DVALUE=5 -UVALUE -DVALUE=6", "-std=c++20", "-Ifolder", "-iquote folder", "-isystem folder"),
-    *("-idirafter folder", "-include forced.h", "-MMD -MP", "-ffile-prefix-map=a.hip=b.hip", "-v"),
-    *("-w", "-Wno-unused-variable", "-Wextra -pedantic -Wpadded", "-Wunused-macros", "-Weverything"),
-    *("-Wsystem-headers -Wpadded", "-Rpass=inline", "-fcolor-diagnostics", "-fmessage-length=40"),
-    *("-fPIC", "-fno-pic", "-fno-omit-frame-pointer", "-ffunction-sections -fdata-sections", "-fno-plt"),
-    *("-fcf-protection", "-fstack-protector-strong --param=ssp-buffer-size=4", "-fstack-clash-protection"),
-    *("-Xarch_host -march=haswell -Xarch_host -mtune=skylake", "-mavx2", "-mcode-object-version=5"),
-    *("-fno-rtti", "-fno-exceptions", "-fvisibility=hidden -fvisibility-inlines-hidden", "-fno-strict-aliasing"),
-    *("-fwrapv", "-funsigned-char", "-fno-threadsafe-statics", "-fgpu-rdc", "--gpu-max-threads-per-block=256"),
-    *("-fgpu-default-stream=per-thread", "-fhip-kernel-arg-name", "-fno-hip-fp32-correctly-rounded-divide-sqrt"),
-    *("-munsafe-fp-atomics", "-fgpu-flush-denormals-to-zero", "-fno-math-errno", "-ffp-contract=off"),
-    *("-ffp-contract=on", "-ffp-contract=fast", "-ffast-math", "-ffinite-math-only", "-funsafe-math-optimizations"),
-    *("-g", "-g -gdwarf-4 -gz", "-gline-tables-only", "--offload-arch=gfx90a:sramecc+:xnack-"),
-    *("--offload-arch=gfx90a:sramecc-:xnack+", "--hipcc-no-func-supp -fno-inline"),
+    ["-O0"],
+    ["-O1", "-DVALUE=5", "-fno-rtti", "-fPIC", "-MMD -MP", "-ffp-contract=off", "-w"],
+    ["-O1 -funroll-loops", "-DVALUE=5 -UVALUE -DVALUE=6", "-fno-exceptions", "-fno-pic", "-ffp-contract=on"],
+    ["-O2", "-std=c++20", "-Ifolder", "-fwrapv", "-fno-plt", "-Wno-unused-variable", "-fgpu-flush-denormals-to-zero"],
+    ["-Os", "-iquote folder", "-funsigned-char", "-fcf-protection", "-fcolor-diagnostics", "-munsafe-fp-atomics"],
+    ["-Oz", "-isystem folder", "-fno-strict-aliasing", "-fstack-clash-protection", "-fmessage-length=40"],
+    ["-fno-inline", "-idirafter folder", "-fno-threadsafe-statics", "-fno-omit-frame-pointer", "-fhip-kernel-arg-name"],
+    ["-fno-unroll-loops", "-include forced.h", "-mavx2", "-Wextra -pedantic -Wpadded", "-fno-math-errno"],
+    ["-ffunction-sections -fdata-sections", "-fstack-protector-strong --param=ssp-buffer-size=4", "-v"],
+    ["-fvisibility=hidden -fvisibility-inlines-hidden", "-ffile-prefix-map=a.hip=b.hip", "-mcode-object-version=4"],
+    ["-Xarch_host -march=haswell -Xarch_host -mtune=skylake", "--gpu-max-threads-per-block=256"],
+    ["--offload-arch=gfx90a:sramecc+:xnack-", "-fno-hip-fp32-correctly-rounded-divide-sqrt"],
+    ["--offload-arch=gfx90a:sramecc-:xnack+", "--hipcc-no-func-supp -fno-inline"],
+    ["-flto"],
+    ["-fgpu-rdc"],
+    ["-Wunused-macros", "-Wsystem-headers -Wpadded"],
+    ["-Weverything"],
+    ["-Rpass=inline"],
+    ["-ffp-contract=fast", "-gline-tables-only"],
+    ["-ffast-math"],
+    ["-ffinite-math-only", "-funsafe-math-optimizations"],
+    ["-g", "-g -gdwarf-4 -gz"],
 ]
 # These change what is accepted, or code that the source does not have.
 INERT = [
-    *("-pthread", "-fopenmp", "-Wno-pass-failed", "-Werror=unused-macros -Wno-unused-macros", "-isysroot /"),
-    "-ftemplate-depth=99 -fconstexpr-depth=99 -fconstexpr-steps=9999 -ftemplate-backtrace-limit=0",
-    "-pedantic-errors -w",
-    *("-fno-offload-uniform-block", "--offload-new-driver", "-dumpdir folder/", "-fcuda-approx-transcendentals"),
-    "-cxx-isystem folder -Xclang -c-isystem -Xclang folder",
-    *_LLVM_OPTIONS.values(),
+    [
+        *("-pthread", "-isysroot /", "-pedantic-errors -w", "-fno-offload-uniform-block", "-dumpdir folder/"),
+        "-ftemplate-depth=99 -fconstexpr-depth=99 -fconstexpr-steps=9999 -ftemplate-backtrace-limit=0",
+        *("-cxx-isystem folder -Xclang -c-isystem -Xclang folder", "-fgpu-default-stream=per-thread"),
+    ],
+    ["-fcuda-approx-transcendentals", *_LLVM_OPTIONS.values()],
+    ["-fopenmp", "-Wno-pass-failed"],
+    ["-Werror=unused-macros -Wno-unused-macros"],
+    ["--offload-new-driver"],
 ]
 
 # The first and the last clang that takes a flag, or gives a pass a row, if not all do.

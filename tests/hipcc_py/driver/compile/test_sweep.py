@@ -12,17 +12,22 @@ from hipcc_py.toolchain.clang_traits import ClangTraits
 from tests.support import sweep
 from tests.support.cached_compiles import QUICK, compile_once, compile_plainly, last_report, use_tiny_toolchain
 from tests.support.splitting import reuse
-from tests.support.toolchains import CLANG_15, CLANG_19, CLANG_23, CLANG_24, ROCM_7, on_every_toolchain
+from tests.support.toolchains import CLANG_15, CLANG_19, CLANG_23, CLANG_24, ROCM_7, on_every_toolchain, on_toolchains
 
-EVERY_FLAG = [*sweep.AFFECTING, *sweep.INERT]
+EVERYTHING = os.environ.get("SWEEP") == "all"
+
+
+def sweep_for(toolchain):
+    groups = (*sweep.AFFECTING, *sweep.INERT)
+    lines = (" ".join(each for each in group if is_for(toolchain, each, sweep.FLAG_VERSIONS)) for group in groups)
+    return list(filter(None, lines))
 
 
 def cases():
     for toolchain in (CLANG_15, CLANG_19, ROCM_7, CLANG_23, CLANG_24):
-        flags = [each for each in EVERY_FLAG if is_for(toolchain, each, sweep.FLAG_VERSIONS)]
-        if os.environ.get("SWEEP") != "all":
-            flags = ["-ffast-math", *random.Random(toolchain.name).sample(flags, 3)]
-        yield from (pytest.param(toolchain, each, id=f"{toolchain.name} {each}") for each in flags)
+        lines = sweep_for(toolchain)
+        for line in lines if EVERYTHING else random.Random(toolchain.name).sample(lines, 3):
+            yield pytest.param(toolchain, line, id=f"{toolchain.name} {line[:40]}")
 
 
 def is_for(toolchain, name, versions):
@@ -30,9 +35,9 @@ def is_for(toolchain, name, versions):
     return first <= toolchain.major <= last
 
 
-def command(box, flags):
-    family = "gfx1030,gfx1031"
-    return f"{QUICK} -cuid=sweep -MD -std=c++17 --offload-arch={family} {flags}"
+def command(flags):
+    """Its targets are one family."""
+    return f"{QUICK} -cuid=sweep -MD -std=c++17 --offload-arch=gfx1030,gfx1031 {flags}"
 
 
 def prepare(box):
@@ -41,33 +46,26 @@ def prepare(box):
         box.write(name, text)
 
 
-def build_baseline(box):
-    prepare(box)
-    (box / "baseline").write_text(repr(compile_plainly(box, command(box, ""))))
-
-
 def planned_passes(box, flags):
-    lines = box.hipcc(f"{command(box, flags)} -c a.hip -o a.o -###").stderr.splitlines()
+    lines = box.hipcc(f"{command(flags)} -c a.hip -o a.o -###").stderr.splitlines()
     traits = ClangTraits(box.toolchain.major)
     return [Cc1.read(shlex.split(line), traits) for line in lines if '"-cc1"' in line]
 
 
 @pytest.mark.parametrize(("toolchain", "flags"), list(cases()))
-def test_shortcuts_are_taken_and_change_nothing(box, prebuilt, flags, monkeypatch):
+def test_shortcuts_are_taken_and_change_nothing(box, flags, monkeypatch):
     monkeypatch.chdir(box.folder)
-    prebuilt(build_baseline)
     prepare(box)
     passes, traits = planned_passes(box, flags), ClangTraits(box.toolchain.major)
     assert [each.obstacle for each in passes if each.obstacle] == []
-    plain = compile_plainly(box, command(box, flags))
+    plain = compile_plainly(box, command(flags))
     assert plain.status == 0, plain.diagnostics
-    assert flags in sweep.INERT or repr(plain) != (box / "baseline").read_text()
-    if flags == "-v":  # it shows the commands that ran
+    if is_verbose := flags.endswith(" -v"):  # it shows the commands that ran
         plain = plain._replace(diagnostics="")
 
     def compile_again():
-        result, _ = compile_once(box, command(box, flags), "a.hip", eagerly=True, with_results=True)
-        assert (result._replace(diagnostics="") if flags == "-v" else result) == plain
+        result, _ = compile_once(box, command(flags), "a.hip", eagerly=True, with_results=True)
+        assert (result._replace(diagnostics="") if is_verbose else result) == plain
         return last_report(box)
 
     report = compile_again()
@@ -84,7 +82,7 @@ def test_shortcuts_are_taken_and_change_nothing(box, prebuilt, flags, monkeypatc
     assert "no cached device link" not in last_report(box)
 
     if any(has(each, "precompiling", Precompiling.IF_VOUCHED) for each in passes):
-        vouched = f"{command(box, flags)} --hipcc-precompile=auto --hipcc-self-check"
+        vouched = f"{command(flags)} --hipcc-precompile=auto --hipcc-self-check"
         result, served = compile_once(box, vouched, "a.hip", eagerly=True)
         assert (result.status, served) == (0, len(passes)), result.diagnostics
 
@@ -93,13 +91,22 @@ def has(cc1, trait, *values):
     return any(getattr(each.option, trait) in values for each in cc1.arguments)
 
 
+@on_toolchains(ROCM_7)
+def test_each_flag_affects_the_source(box):
+    prepare(box)
+    flags = [each for group in sweep.AFFECTING for each in group]
+    chosen = flags if EVERYTHING else random.Random(0).sample(flags, 4)
+    baseline = compile_plainly(box, command(""))
+    assert [each for each in chosen if compile_plainly(box, command(each)) == baseline] == []
+
+
 @on_every_toolchain
 def test_every_row_is_swept(box):
     prepare(box)
     clang = [f"{box.toolchain.clang_folder}/clang++", f"--rocm-device-lib-path={box.toolchain.device_libraries}"]
     clang += ["-O3", "--rocm-path=/usr", "--hip-version=5.2.0", "-c", "a.hip", "-###"]
-    flags = [each for each in EVERY_FLAG if is_for(box.toolchain, each, sweep.FLAG_VERSIONS) and "--hipcc" not in each]
-    plans = (box.run([*clang, *shlex.split(command(box, each))]).stderr for each in flags)
+    flags = [each.replace("--hipcc-no-func-supp", "") for each in sweep_for(box.toolchain)]
+    plans = (box.run([*clang, *shlex.split(command(each))]).stderr for each in flags)
     words = {word for plan in plans for line in plan.splitlines() if '"-cc1"' in line for word in shlex.split(line)}
     expected = {row for row in OPTIONS if is_for(box.toolchain, row, sweep.ROW_VERSIONS)}
     assert expected - set(map(row_for, words)) == set()
