@@ -8,6 +8,7 @@ extern "C" __device__ float __ocml_sin_f32(float), __ocml_sqrt_f32(float);
 extern "C" __device__ double __ocml_sin_f64(double);
 template <class T> __host__ __device__ T blend(T a, T b, T c) { return a * b + c / b + 0; }
 inline __host__ __device__ bool overflows(int x) { return x + 1 < x; }
+extern "C" int hipLaunchKernel_spt(const void *, dim3, dim3, void **, unsigned long, hipStream_t);
 inline int is_negative(char c) { return c < 0; }
 struct Shape { virtual int area() { return 1; } virtual ~Shape() {} };
 """
@@ -64,7 +65,7 @@ AFFECTING = [
     ["-O1", "-DVALUE=5", "-fno-rtti", "-fPIC", "-MMD -MP", "-ffp-contract=off", "-w"],
     ["-O1 -funroll-loops", "-DVALUE=5 -UVALUE -DVALUE=6", "-fno-exceptions", "-fno-pic", "-ffp-contract=on"],
     ["-O2", "-std=c++20", "-Ifolder", "-fwrapv", "-fno-plt", "-Wno-unused-variable", "-fgpu-flush-denormals-to-zero"],
-    ["-Os", "-iquote folder", "-funsigned-char", "-fcf-protection", "-fcolor-diagnostics", "-munsafe-fp-atomics"],
+    ["-Os", "-iquote folder", "-funsigned-char", "-fcf-protection", "-munsafe-fp-atomics"],
     ["-Oz", "-isystem folder", "-fno-strict-aliasing", "-fstack-clash-protection", "-fmessage-length=40"],
     ["-fno-inline", "-idirafter folder", "-fno-threadsafe-statics", "-fno-omit-frame-pointer", "-fhip-kernel-arg-name"],
     ["-fno-unroll-loops", "-include forced.h", "-mavx2", "-Wextra -pedantic -Wpadded", "-fno-math-errno"],
@@ -73,6 +74,7 @@ AFFECTING = [
     ["-Xarch_host -march=haswell -Xarch_host -mtune=skylake", "--gpu-max-threads-per-block=256"],
     ["--offload-arch=gfx90a:sramecc+:xnack-", "-fno-hip-fp32-correctly-rounded-divide-sqrt"],
     ["--offload-arch=gfx90a:sramecc-:xnack+", "--hipcc-no-func-supp -fno-inline"],
+    ["-fcolor-diagnostics"],
     ["-flto"],
     ["-fgpu-rdc"],
     ["-Wunused-macros", "-Wsystem-headers -Wpadded"],

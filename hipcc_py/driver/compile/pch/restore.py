@@ -15,6 +15,7 @@ from .preambles import Preamble
 from .precompiled import SOURCE, PrecompiledHeader, absolute
 
 _LOST_PUSH = (b"-Wignored-pragmas", b"pop could not pop")  # said of a pop whose push was in a header
+_COLOUR = "\x1b["  # with a precompiled header, clang leaves the keywords of a quoted line plain
 _COUNT = re.compile(rb"(\d+) warnings? generated(.*\n)")
 
 
@@ -31,7 +32,7 @@ def restore_diagnostics(stderr: bytes, preamble: Preamble, header: PrecompiledHe
         for path in (path for path in header.snapshot.files if absolute(path) != path):
             stderr = stderr.replace(os.fsencode(f"{absolute(path)}:"), os.fsencode(f"{path}:"))
         return stderr
-    giveaways = (SOURCE, "<built-in>", "<command line>", *header.respelt)
+    giveaways = (SOURCE, "<built-in>", "<command line>", _COLOUR, *header.respelt)
     return None if any(os.fsencode(text) in stderr for text in giveaways) else stderr
 
 

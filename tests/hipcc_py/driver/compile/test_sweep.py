@@ -35,9 +35,10 @@ def is_for(toolchain, name, versions):
     return first <= toolchain.major <= last
 
 
-def command(flags):
+def command(box, flags):
     """Its targets are one family."""
-    return f"{QUICK} -cuid=sweep -MD -std=c++17 --offload-arch=gfx1030,gfx1031 {flags}"
+    tiny = QUICK.replace("-Xclang system", f"-Xclang {box / 'system'}")
+    return f"{tiny} -cuid=sweep -MD -std=c++17 --offload-arch=gfx1030,gfx1031 {flags}"
 
 
 def prepare(box):
@@ -47,7 +48,7 @@ def prepare(box):
 
 
 def planned_passes(box, flags):
-    lines = box.hipcc(f"{command(flags)} -c a.hip -o a.o -###").stderr.splitlines()
+    lines = box.hipcc(f"{command(box, flags)} -c a.hip -o a.o -###").stderr.splitlines()
     traits = ClangTraits(box.toolchain.major)
     return [Cc1.read(shlex.split(line), traits) for line in lines if '"-cc1"' in line]
 
@@ -58,13 +59,13 @@ def test_shortcuts_are_taken_and_change_nothing(box, flags, monkeypatch):
     prepare(box)
     passes, traits = planned_passes(box, flags), ClangTraits(box.toolchain.major)
     assert [each.obstacle for each in passes if each.obstacle] == []
-    plain = compile_plainly(box, command(flags))
+    plain = compile_plainly(box, command(box, flags))
     assert plain.status == 0, plain.diagnostics
     if is_verbose := flags.endswith(" -v"):  # it shows the commands that ran
         plain = plain._replace(diagnostics="")
 
     def compile_again():
-        result, _ = compile_once(box, command(flags), "a.hip", eagerly=True, with_results=True)
+        result, _ = compile_once(box, command(box, flags), "a.hip", eagerly=True, with_results=True)
         assert (result._replace(diagnostics="") if is_verbose else result) == plain
         return last_report(box)
 
@@ -75,14 +76,17 @@ def test_shortcuts_are_taken_and_change_nothing(box, flags, monkeypatch):
         assert reuse(report, "front ends")[0] == 1
     if not any(has(each, "precompiling", Precompiling.FORBIDDEN, Precompiling.IF_VOUCHED) for each in passes):
         served, tried = reuse(report, "precompiled headers")
-        assert served == tried > 0 if traits.dumps_ir_to_files and flags != "-O0" else served >= len(split)
+        if "-fcolor-diagnostics" in flags:
+            assert "a diagnostic would be worded otherwise" in report
+        else:
+            assert served == tried > 0 if traits.dumps_ir_to_files else served == len(split)
     assert reuse(compile_again(), "passes") == (len(passes), len(passes))
     links = reuse(last_report(box), "device links")
     assert links[0] == links[1]
     assert "no cached device link" not in last_report(box)
 
     if any(has(each, "precompiling", Precompiling.IF_VOUCHED) for each in passes):
-        vouched = f"{command(flags)} --hipcc-precompile=auto --hipcc-self-check"
+        vouched = f"{command(box, flags)} --hipcc-precompile=auto --hipcc-self-check"
         result, served = compile_once(box, vouched, "a.hip", eagerly=True)
         assert (result.status, served) == (0, len(passes)), result.diagnostics
 
@@ -96,8 +100,8 @@ def test_each_flag_affects_the_source(box):
     prepare(box)
     flags = [each for group in sweep.AFFECTING for each in group]
     chosen = flags if EVERYTHING else random.Random(0).sample(flags, 4)
-    baseline = compile_plainly(box, command(""))
-    assert [each for each in chosen if compile_plainly(box, command(each)) == baseline] == []
+    baseline = compile_plainly(box, command(box, ""))
+    assert [each for each in chosen if compile_plainly(box, command(box, each)) == baseline] == []
 
 
 @on_every_toolchain
@@ -106,7 +110,7 @@ def test_every_row_is_swept(box):
     clang = [f"{box.toolchain.clang_folder}/clang++", f"--rocm-device-lib-path={box.toolchain.device_libraries}"]
     clang += ["-O3", "--rocm-path=/usr", "--hip-version=5.2.0", "-c", "a.hip", "-###"]
     flags = [each.replace("--hipcc-no-func-supp", "") for each in sweep_for(box.toolchain)]
-    plans = (box.run([*clang, *shlex.split(command(each))]).stderr for each in flags)
+    plans = (box.run([*clang, *shlex.split(command(box, each))]).stderr for each in flags)
     words = {word for plan in plans for line in plan.splitlines() if '"-cc1"' in line for word in shlex.split(line)}
     expected = {row for row in OPTIONS if is_for(box.toolchain, row, sweep.ROW_VERSIONS)}
     assert expected - set(map(row_for, words)) == set()
