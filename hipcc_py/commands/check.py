@@ -4,6 +4,7 @@ Exits with 0 if it will, 1 if there is an error among the findings, and 2 for a 
 """
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from itertools import groupby
@@ -11,11 +12,12 @@ from itertools import groupby
 from hipcc_py.bundler.base.errors import Error, printable
 from hipcc_py.bundler.check.baseline import without_known
 from hipcc_py.bundler.check.findings import Finding, require_kinds
-from hipcc_py.bundler.check.verdict import Verdict, check_path
+from hipcc_py.bundler.check.verdict import Verdict, check_path, with_findings
 from hipcc_py.bundler.gpu.releases import format_release, parse_release
 from hipcc_py.bundler.gpu.targets import TargetId, parse_target
 from hipcc_py.bundler.report.matrix import gpu_matrix
 from hipcc_py.console import messages
+from hipcc_py.loading.load_check import Loaded, load_path
 from hipcc_py.reports import report
 from hipcc_py.reports.cells import Cell, Column, Styled
 from hipcc_py.reports.json_report import print_json
@@ -32,6 +34,7 @@ def parser() -> argparse.ArgumentParser:
     add("files", nargs="+", metavar="FILE", help=ANY_FILE)
     add_gpu_options(parser, "a GPU that it must serve, such as gfx90a:xnack-")
     add("--rocm", metavar="X.Y", help="the release of ROCm that must load it")
+    add("--load", action="store_true", help="also have the installed runtime load it, on a pretend GPU")
     add("--exclude", action="append", default=[], metavar="GLOB", help="leave out the files that match")
     add("--ignore", action="append", default=[], metavar="CODE", help="leave out a kind of finding, such as left-out")
     add("--baseline", metavar="OLD.json", help="leave out the findings of an earlier `check --json`")
@@ -46,33 +49,40 @@ def main(arguments: list[str]) -> int:
     rocm = None if options.rocm is None else format_release(parse_release(options.rocm))
     ignored = split_lists(options.ignore)
     require_kinds(ignored, "--ignore ")
-    verdicts, errors, matrix = [], [], dict[str, dict[str, str]]()
+    verdicts: list[Verdict] = []
+    errors: list[str] = []
+    matrix: dict[str, dict[str, str]] = {}
+    loaded: dict[str, Loaded | None] = {}
     for path in options.files:
         try:
             verdict = check_path(path, gpus, rocm, exclude=options.exclude, ignore=ignored)
-            verdicts.append(without_known(verdict, options.baseline) if options.baseline else verdict)
+            if options.load:
+                loaded[path], found = load_path(verdict, gpus, options.exclude)
+                verdict = with_findings(verdict, [*verdict.findings, *(f for f in found if f.kind not in ignored)])
+            if options.baseline:
+                verdict = without_known(verdict, options.baseline)
             columns = gpus or [parse_target(each) for each in verdict.targets]
-            matrix |= (rows := gpu_matrix(path, columns, exclude=options.exclude) if options.matrix else {})
+            rows = gpu_matrix(path, columns, exclude=options.exclude) if options.matrix else {}
         except Error as error:
             errors.append(str(error))
             messages.error(str(error))
             continue
+        verdicts.append(verdict)
+        matrix |= rows
         if not options.json:
             _print_matrix(path, rows)
-            _print_findings(verdicts[-1])
-            _print_conclusion(verdicts[-1], gpus, rocm)
+            _print_findings(verdict)
+            _print_loaded(verdict, loaded.get(path))
+            _print_conclusion(verdict, gpus, rocm)
             sys.stdout.flush()
     ok = not errors and all(verdict.ok for verdict in verdicts)
     if options.json:
-        print_json(
-            "check",
-            ok=ok,
-            gpus=list(map(str, gpus)),
-            rocm=rocm,
-            paths=verdicts,
-            errors=errors,
-            **({"matrix": matrix} if options.matrix else {}),
-        )
+        extras: dict[str, object] = {}
+        if options.matrix:
+            extras["matrix"] = matrix
+        if options.load:
+            extras["loaded"] = loaded
+        print_json("check", ok=ok, gpus=list(map(str, gpus)), rocm=rocm, paths=verdicts, errors=errors, **extras)
     if errors or any(finding.kind == "unreadable" for verdict in verdicts for finding in verdict.findings):
         return 2
     return 0 if ok else 1
@@ -104,9 +114,21 @@ def _print_findings(verdict: Verdict) -> None:
 
 def _place(finding: Finding, verdict: Verdict) -> str:
     parts = [some_of(finding.targets, 4)] if finding.targets else []
-    if finding.bundles and verdict.bundle_count > verdict.file_count:
-        parts.append(f"bundle{'s' * (len(finding.bundles) > 1)} {some_of(list(map(str, finding.bundles)), 3)}")
+    is_from_runtime = finding.kind in ("refused", "crashed")
+    if finding.bundles and (is_from_runtime or verdict.bundle_count > verdict.file_count):
+        noun = "bundles" if len(finding.bundles) > 1 else "bundle"
+        parts.append(f"{noun} {some_of(list(map(str, finding.bundles)), 3)}")
     return f"{' in '.join(parts)}: " if parts else ""
+
+
+def _print_loaded(verdict: Verdict, loaded: Loaded | None) -> None:
+    if loaded and loaded.code_objects:
+        names = f"{counted(loaded.kernels, 'kernel')} and {counted(loaded.variables, 'variable')}"
+        report.line(
+            Styled(f"{printable(verdict.path)}: ", "bold"),
+            f"{printable(os.path.basename(loaded.runtime))} loaded {counted(loaded.code_objects, 'code object')}",
+            f" with {names}, on pretend {some_of(loaded.gpus, 4)}",
+        )
 
 
 def _print_conclusion(verdict: Verdict, gpus: Sequence[TargetId], rocm: str | None) -> None:

@@ -119,10 +119,13 @@ class Sandbox:
         result = self.run_with_gpu([str(self / program)], gpu, self.toolchain.run_variables)
         return Launch(nullgpu.launched_kernels(self._gpu_log), result.stdout)
 
-    def run_with_gpu(self, command: Command, gpu: str, env: Variables | None = None) -> Result:
-        # nullgpu builds itself under TMPDIR: once for all tests, this way.
-        variables = {"TMPDIR": str(self._session_folder), "AMD_LOG_LEVEL": "1", **(env or {})}
-        return self.run([*nullgpu.launcher(gpu, self._gpu_log), *_words(command)], variables)
+    def run_with_gpu(self, command: Command, gpu: str, env: Variables | None = None, **options: Any) -> Result:
+        variables = {"AMD_LOG_LEVEL": "1", **nullgpu.variables(gpu, self._gpu_log), **(env or {})}
+        return self.run(command, variables, **options)
+
+    def share_temporary_folder(self) -> None:
+        """For `check --load` and `doctor`, which build the pretend GPU there: once for all tests, this way."""
+        self.variables["TMPDIR"] = str(self._session_folder)
 
 
 def _words(command: Command) -> list[str]:
