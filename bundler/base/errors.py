@@ -24,6 +24,10 @@ class NewerFormat(FormatError):
         return cls(f"{what} has version {version}, which is newer than this hipcc-py reads ({newest_known} at most)")
 
 
+class NotOpened(FormatError):
+    """A file of a kind that may hold device code, and that we do not read. It may well be sound."""
+
+
 class TargetError(Error):
     """A target ID that is misspelt, or names a feature that its processor lacks."""
 

@@ -10,9 +10,10 @@ _LARGEST_IN_MEMORY = 64 << 20
 
 
 class Spool:
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, is_kept: bool = False) -> None:
+        """Bytes that are kept beside others go to a file however few they are."""
         self._file: BinaryIO = io.BytesIO()
-        if size > _LARGEST_IN_MEMORY:
+        if is_kept or size > _LARGEST_IN_MEMORY:
             import tempfile
 
             self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115

@@ -13,8 +13,10 @@ from hipcc_py.bundler.files.device_code import StrPath
 from .verdict import Verdict, with_findings
 
 # What changes from one version of a package to the next: versions, auditwheel's hashes, and places in a file.
-_VERSION = re.compile(r"-[0-9a-f]{8}(?=\.so)|(?<=\.so)(\.\d+)+|\d+(\.\d+)+\w*")
-_PLACE = re.compile(r"\b(0x[0-9a-f]+|\d+)\b|;.*")
+_VERSION = re.compile(
+    r"-[0-9a-f]{8}(?=\.so)|-[0-9a-f]{32}(?=\.dll)|(?<=\.so)(\.\d+)+|\d+(\.\d+)+(\.?(a|b|rc|post|dev)\d+)*"
+)
+_PLACE = re.compile(r"(?<=offset )\d+|(?<=at )(0x[0-9a-f]+|\d+)|\d+(?= bytes)")
 
 
 def without_known(verdict: Verdict, baseline: StrPath) -> Verdict:
@@ -42,7 +44,22 @@ def _read(path: str) -> Iterator[tuple[str, ...]]:
 
 
 def _keys(path: str, found: dict[str, Any]) -> Iterator[tuple[str, ...]]:
-    inside = found["file"].removeprefix(path).strip("/()") or os.path.basename(path) * (".so" in path)
-    subject = stable_name(found["symbol"]) if found["symbol"] else _PLACE.sub("", found["cause"])
+    file = _VERSION.sub("", _name_within(path, found))
     for target in found["targets"] or [""]:
-        yield _VERSION.sub("", inside), found["severity"], found["kind"], subject, target
+        yield file, found["severity"], found["kind"], _subject(found), target
+
+
+def _name_within(path: str, found: dict[str, Any]) -> str:
+    """A file that was named itself goes by its own name. A package's or a folder's does not count."""
+    inside: str = found["file"].removeprefix(path).strip("/()")
+    is_about_all = found["kind"] == "no-code-for-gpu" and not found["bundles"]
+    return inside or ("" if is_about_all else os.path.basename(path))
+
+
+def _subject(found: dict[str, Any]) -> str:
+    cause: str = found["cause"]
+    if found["symbol"] or found["kind"] in ("undefined", "no-descriptor"):
+        return stable_name(found["symbol"] or cause)
+    if found["kind"] == "no-code-for-gpu":
+        return cause.partition(";")[0]  # the rest lists the other GPUs
+    return _PLACE.sub("", cause)

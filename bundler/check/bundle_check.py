@@ -12,10 +12,12 @@ from hipcc_py.bundler.gpu.processors import PROCESSORS
 from hipcc_py.bundler.gpu.releases import NEWEST_KNOWN, Release, format_release
 from hipcc_py.bundler.gpu.targets import GPU_TRIPLE, TargetId
 from hipcc_py.bundler.llvm import bitcode
-from hipcc_py.bundler.offload.bundle import Bundle, Entry, entry_target
+from hipcc_py.bundler.offload import spirv
+from hipcc_py.bundler.offload.bundle import Bundle, Entry
 
-from . import faults
-from .findings import Finding, Findings, Severity, finding
+from . import faults, requirements
+from .findings import Finding, Findings, finding
+from .requirements import NEVER, Requirement
 
 Provided = dict[TargetId, set[str] | None]  # the names in each code object of a bundle; None if we cannot tell
 
@@ -26,16 +28,16 @@ def names_in(provided: Provided) -> set[str]:
 
 
 class BundleCheck:
-    """`gpus` say which entries matter. `linked_to` is the major version of the runtime that the file names."""
+    """`gpus` say which entries matter. `runtime` is the name and major version of the one that the file needs."""
 
     def __init__(
         self,
         findings: Findings,
         gpus: Sequence[TargetId] = (),
         rocm: Release | None = None,
-        linked_to: int | None = None,
+        runtime: tuple[str, int] | None = None,
     ) -> None:
-        self._add, self._gpus, self._rocm, self._linked_to = findings.add, gpus, rocm, linked_to
+        self._add, self._gpus, self._rocm, self._runtime = findings.add, gpus, rocm, runtime
 
     def chosen(self, targets: Sequence[TargetId]) -> set[TargetId | None]:
         """Those of a bundle's targets that the GPUs would load."""
@@ -45,86 +47,113 @@ class BundleCheck:
         """Report the faults of a bundle, and return what each target provides."""
         if place.damage:
             self._add(finding("newer-format" if place.is_newer else "damaged", place.damage), number)
-        elif place.is_final and (place.bundle.entries or place.form != "kpack"):
-            for fault in faults.bundle_faults(place.bundle):
-                self._add(fault, number)
-            self._check_release(number, None, faults.compression_requirements(place.bundle))
+        elif place.is_final:
+            if place.bundle.entries or place.form != "kpack":
+                for fault in faults.bundle_faults(place.bundle):
+                    self._add(fault, number)
+            self._check_release(number, None, requirements.of_storage(place))
         if place.bundle.unpacked and not place.bundle.unpacked.is_intact:
             cause = "the compressed bundle does not match its hash, so it was changed after it was made"
-            self._add(finding("damaged", cause, "warning"), number)
+            self._add(finding("changed", cause), number)
         chosen = self.chosen(place.targets)
         provided: Provided = {}
         empty: Provided = {}
         for entry in place.hip_entries():
-            target = entry_target(entry)
-            code = self._check_entry(number, place, entry, is_wanted=not self._gpus or target in chosen)
+            target = entry.target
+            label = target or printable(entry.id)
+            try:
+                code = self._check_code_object(number, label, place, entry)
+                names = _provided_by(code) if code else self._check_other_payload(number, label, place, entry)
+                self._check_target(number, label, target, code, is_wanted=not self._gpus or target in chosen)
+            except FormatError as error:
+                self._add(finding("damaged", str(error)), number, label)
+                code = names = None
             if target and code and code.is_empty:
                 empty[target] = set()
             elif target:
-                provided.setdefault(target, code.provided if code else None)
+                provided.setdefault(target, names)
             release_pages(entry.payload)
+        self._check_stand_ins(number, place.targets)
         # Beside sound code, an empty code object has its own finding. Alone, it is worth saying what was lost.
         return provided or empty
 
-    def _check_entry(self, number: int, place: Place, entry: Entry, is_wanted: bool) -> CodeObject | None:
-        """Report the faults of one entry. Return its code object, unless a fault hides the names in it."""
-        target, kind = entry_target(entry), payload_kind(entry.payload)
-        label = target or printable(entry.id)
-        code = None
-        try:
-            if kind == "code-object" and place.is_final:
-                code = CodeObject(entry.payload)
-                for fault in faults.code_object_faults(entry, code):
-                    self._add(fault, number, label)
-            elif (
-                kind == "code-object"
-                and entry.kind == "openmp"
-                and CodeObject(entry.payload).elf.header.type == elf.ET_DYN
-            ):
-                for fault in faults.code_object_faults(
-                    entry._replace(id=f"hip-{GPU_TRIPLE}--{target}"), CodeObject(entry.payload)
-                ):
-                    self._add(fault, number, label)
-            elif kind == "bitcode" and (target == SPIRV or not place.is_final):
-                for module in bitcode.split_files(entry.payload):
-                    bitcode.read_module(module)
-            elif place.is_final and not (kind == "spirv" and target == SPIRV):
-                self._add(faults.payload_fault(kind), number, label)
-            elif kind == "other" and place.form in ("sections", "offload-binary"):
-                self._add(finding("damaged", "the entry holds neither bitcode nor a code object"), number, label)
-            if target and target != SPIRV and target.processor not in PROCESSORS and not (code and code.target):
-                cause = f"processor {target.processor} is not known, so only its form was checked"
-                self._add(finding("unknown-processor", cause), number, label)
-            if is_wanted:
-                self._check_release(number, label, faults.entry_requirements(target, code.version if code else None))
-            return code if code and (code.is_empty or (code.elf.symbols and not code.has_dropped_notes)) else None
-        except FormatError as error:
-            self._add(finding("damaged", str(error)), number, label)
+    def _check_code_object(self, number: int, label: object, place: Place, entry: Entry) -> CodeObject | None:
+        """None unless the entry is one that a runtime loads as it is."""
+        if payload_kind(entry.payload) != "code-object":
             return None
+        code = CodeObject(entry.payload)
+        if not place.is_final:
+            if entry.kind != "openmp" or code.elf.header.type != elf.ET_DYN:
+                return None
+            entry = entry._replace(id=f"hip-{GPU_TRIPLE}--{entry.target}")
+        for fault in faults.code_object_faults(entry, code):
+            self._add(fault, number, label)
+        return code
 
-    def _check_release(self, number: int, label: object, requirements: Iterable[faults.Requirement]) -> None:
-        for need in requirements:
-            severity: Severity = "warning"
-            if self._rocm and self._rocm > NEWEST_KNOWN and need.since == faults.NEVER and not need.is_abandoned:
-                cause = f"hipcc-py does not know whether ROCm {format_release(self._rocm)} reads {need.feature}"
-                self._add(finding("newer-format", cause), number, label)
-                continue
-            if self._rocm and need.since > self._rocm:
-                cause, severity = f"ROCm {format_release(self._rocm)} cannot load {need}", "error"
-            elif need.since == faults.NEVER:
-                cause = f"it has {need}"
-                severity = "error" if self._linked_to and need.is_abandoned else "warning"
-            elif not self._rocm and need.is_format and self._linked_to and need.since[0] > self._linked_to:
-                cause = f"it is linked to libamdhip64.so.{self._linked_to}, but has {need}"
-            else:
-                continue
-            self._add(finding("too-new", cause, severity, need.cure), number, label)
+    def _check_other_payload(self, number: int, label: object, place: Place, entry: Entry) -> set[str] | None:
+        """Returns the names in it, if the runtime is to compile it."""
+        kind, is_portable = payload_kind(entry.payload), entry.target == SPIRV
+        if kind == "spirv" and is_portable:
+            module = spirv.read_spirv(entry.payload)
+            return {*module.kernels, *module.variables}
+        if kind == "bitcode" and (is_portable or not place.is_final):
+            modules = [bitcode.read_module(each) for each in bitcode.split_files(entry.payload)]
+            return {symbol.name for each in modules for symbol in each.symbols if symbol.defined}
+        if place.is_final:
+            self._add(faults.payload_fault(kind), number, label)
+        elif kind == "other" and place.form in ("sections", "offload-binary"):
+            self._add(finding("damaged", "the entry holds neither bitcode nor a code object"), number, label)
+        return None
+
+    def _check_target(
+        self, number: int, label: object, target: TargetId | None, code: CodeObject | None, is_wanted: bool
+    ) -> None:
+        if target and target != SPIRV and target.processor not in PROCESSORS and not (code and code.target):
+            cause = f"processor {target.processor} is not known, so only its form was checked"
+            self._add(finding("unknown-processor", cause, None if is_wanted else "warning"), number, label)
+        if is_wanted:
+            self._check_release(number, label, requirements.of_entry(target, code.version if code else None))
+
+    def _check_stand_ins(self, number: int, targets: Sequence[TargetId]) -> None:
+        """Generic code and SPIR-V serve a GPU only if the runtime knows that GPU."""
+        for gpu in self._gpus:
+            for choice in dict.fromkeys(choose(targets, state) for state in states(gpu)):
+                if choice is None or choice.processor == gpu.processor:
+                    continue
+                if gpu.processor not in PROCESSORS:
+                    cause = f"processor {gpu.processor} is not known, so nor is whether a runtime compiles for it"
+                    self._add(finding("unknown-processor", cause), number, choice)
+                needs = requirements.of_entry(gpu, None)
+                self._check_release(number, choice, (each._replace(cure="Use a newer ROCm.") for each in needs))
+
+    def _check_release(self, number: int, label: object, needs: Iterable[Requirement]) -> None:
+        for need in needs:
+            if found := self._unmet(need):
+                self._add(found, number, label)
+
+    def _unmet(self, need: Requirement) -> Finding | None:
+        rocm, is_unknown = self._rocm, need.since == NEVER and not need.is_abandoned
+        if is_unknown and (rocm is None or rocm > NEWEST_KNOWN):
+            reader = f"ROCm {format_release(rocm)}" if rocm else "any ROCm"
+            return finding("newer-format", f"hipcc-py does not know whether {reader} reads {need.feature}")
+        if rocm and need.since > rocm:
+            return finding("too-new", f"ROCm {format_release(rocm)} cannot load {need}", cure=need.cure)
+        if need.since == NEVER:  # a file with no host part may be meant for the bundler, which does read it
+            return finding("too-new", f"it has {need}", "error" if self._runtime else "warning", need.cure)
+        if not rocm and need.is_format and self._runtime and need.since[0] > self._runtime[1]:
+            return finding("too-new", f"it is linked to {self._runtime[0]}, but has {need}", "warning", need.cure)
+        return None
+
+
+def _provided_by(code: CodeObject) -> set[str] | None:
+    """None if a fault hides them."""
+    return code.provided if code.elf.symbols and not code.has_dropped_notes and not code.is_empty else None
 
 
 def check_bundle(
     name: str, bundle: Bundle, rocm: Release | None = None, gpus: Sequence[TargetId] = ()
 ) -> tuple[list[Finding], Provided]:
-    """The errors of a bundle that the runtime is to load, and what each of its targets provides."""
+    """What is sure to keep a bundle from loading, and what each of its targets provides."""
     findings = Findings(name)
     provided = BundleCheck(findings, gpus, rocm).run(0, Place("binary", 0, bundle, is_final=True))
-    return [each for each in findings.all() if each.severity == "error"], provided
+    return [each for each in findings.all() if each.severity == "error" and not each.is_doubt], provided

@@ -1,7 +1,6 @@
-"""Finds what keeps a bundle from loading: in any runtime, or in one that is too old."""
+"""Finds what keeps a bundle from loading in any runtime."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from hipcc_py.bundler.base.demangle import demangle
 from hipcc_py.bundler.base.errors import printable
@@ -9,32 +8,12 @@ from hipcc_py.bundler.code_object.code_object import OSABI_AMDGPU_HSA, CodeObjec
 from hipcc_py.bundler.code_object.layout import layout_fault
 from hipcc_py.bundler.code_object.notes import noted_target
 from hipcc_py.bundler.elf import elf
-from hipcc_py.bundler.gpu.matching import SPIRV
 from hipcc_py.bundler.gpu.processors import PROCESSORS
-from hipcc_py.bundler.gpu.releases import Release, format_release
-from hipcc_py.bundler.gpu.targets import GPU_TRIPLE, TargetId
+from hipcc_py.bundler.gpu.targets import GPU_TRIPLE
 from hipcc_py.bundler.host.wrappers import KPACK_MAGIC, Wrapper
 from hipcc_py.bundler.offload.bundle import DEVICE_KINDS, VISIBLE_TABLE_SIZE, Bundle, Entry, is_bundle
 
 from .findings import Finding, finding
-
-COMPRESSION_SINCE: dict[int, Release] = {2: (6, 2), 3: (7, 1)}  # no runtime reads version 1
-CODE_OBJECT_SINCE: dict[int, Release] = {2: (1, 0), 3: (3, 0), 4: (4, 1), 5: (5, 3), 6: (6, 2)}
-SPIRV_SINCE: Release = (6, 4)
-NEVER: Release = (99, 0)
-
-
-class Requirement(NamedTuple):
-    feature: str
-    since: Release
-    cure: str = ""  # for an older release, if `repair` cannot convert it
-    is_format: bool = True  # and not a processor, which matters only on that GPU
-    is_abandoned: bool = False  # no later release will read it either
-
-    def __str__(self) -> str:
-        if self.since == NEVER:
-            return f"{self.feature}, which no known ROCm reads"
-        return f"{self.feature}, which needs ROCm {format_release(self.since)}"
 
 
 def bundle_faults(bundle: Bundle) -> Iterator[Finding]:
@@ -121,23 +100,3 @@ def wrapper_fault(wrapper: Wrapper, data: memoryview) -> Finding | None:
     if not (is_bundle(found) or elf.is_elf(found) or (found and wrapper.magic == KPACK_MAGIC)):
         return finding("damaged", f"{name} points to no bundle in the file")
     return None
-
-
-def compression_requirements(bundle: Bundle) -> Iterator[Requirement]:
-    if bundle.compressed:
-        version = bundle.compressed.version
-        since = COMPRESSION_SINCE.get(version, NEVER)
-        yield Requirement(f"compressed bundle format {version}", since, is_abandoned=version == 1)
-
-
-def entry_requirements(target: TargetId | None, version: int | None) -> Iterator[Requirement]:
-    """Those of a target, and of a code object's version if there is one."""
-    if version:
-        cure = "" if version == 6 else "Use a newer ROCm, or build it with an older -mcode-object-version."
-        yield Requirement(f"code object version {version}", CODE_OBJECT_SINCE.get(version, NEVER), cure)
-    cure = "Use a newer ROCm, or drop that target with `hipcc-py repair --keep`."
-    if target == SPIRV:
-        yield Requirement("SPIR-V", SPIRV_SINCE, cure, is_format=False)
-    elif target and (processor := PROCESSORS.get(target.processor)):
-        noun = "generic target" if processor.members else "processor"
-        yield Requirement(f"{noun} {processor.name}", processor.since, cure, is_format=False)

@@ -46,7 +46,14 @@ KINDS = {
     "mode-dependent": Kind("warning", "Name the GPU's modes, as rocminfo prints them, to be sure."),
     "differing-targets": Kind("warning", "Compile every source with the same --offload-arch."),
     "too-new": Kind("error", "Use a newer ROCm, or convert the file with `hipcc-py repair --rocm`."),
-    "unknown-processor": Kind("warning", "If the name is right, a newer hipcc-py may know it."),
+    "other-runtime": Kind("error", "Link it against the HIP runtime of that release, or install both runtimes."),
+    "unknown-processor": Kind("error", "If the name is right, a newer hipcc-py may know it.", is_doubt=True),
+    "changed": Kind("error", "Build, copy or download the file again.", is_doubt=True),
+    "unread-names": Kind(
+        "error",
+        "Its code objects were checked, but not that they have every kernel. `--ignore unread-names` accepts that.",
+        is_doubt=True,
+    ),
     "newer-format": Kind("error", "Upgrade hipcc-py. This one cannot say whether the file loads.", is_doubt=True),
     "not-checked": Kind(
         "error",
@@ -83,6 +90,10 @@ class Finding(NamedTuple):
     targets: tuple[str, ...] = ()
     bundles: tuple[int, ...] = ()  # numbered from 0, in file order
     symbol: str | None = None  # the mangled name of the kernel or variable, if it is about one
+
+    @property
+    def is_doubt(self) -> bool:
+        return KINDS[self.kind].is_doubt
 
     @property
     def with_place(self) -> str:

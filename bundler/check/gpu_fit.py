@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from hipcc_py.bundler.gpu.matching import SPIRV, choose, states
+from hipcc_py.bundler.gpu.matching import SPIRV, choose, serves, states
+from hipcc_py.bundler.gpu.processors import PROCESSORS
 from hipcc_py.bundler.gpu.targets import TargetId, target_order
 
 from .findings import Findings, Severity, finding
@@ -55,6 +56,9 @@ def _listed(targets: Sequence[TargetId]) -> str:
 def _cure(gpu: TargetId, targets: Sequence[TargetId]) -> str:
     cure = f"Build it with --offload-arch={gpu.processor}"
     other_mode = gpu._replace(xnack="-" if gpu.xnack == "+" else "+")
-    if gpu.xnack and any(choose(targets, state) for state in states(other_mode)):
+    if gpu.xnack and serves(targets, other_mode):
         return f"{cure}, or run it with HSA_XNACK={int(gpu.xnack == '-')} if the GPU has that mode."
+    for generic in (PROCESSORS[each.processor] for each in targets if each.processor in PROCESSORS):
+        if gpu.processor in generic.unserved:
+            return f"{cure}: the runtime does not give it {generic.name} code."
     return f"{cure}."

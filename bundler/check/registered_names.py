@@ -1,44 +1,45 @@
 """Finds the kernels and variables that the host registers and the device code lacks."""
 
+from functools import cached_property
+
 from hipcc_py.bundler.base.demangle import demangle
 from hipcc_py.bundler.files.locate import Binary
 from hipcc_py.bundler.files.place import Place
 from hipcc_py.bundler.gpu.targets import TargetId
-from hipcc_py.bundler.host.constructors import registered_by_constructors
-from hipcc_py.bundler.host.offload_entries import registered_by_table
-from hipcc_py.bundler.host.registrations import Registration, read_registrations
-from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
+from hipcc_py.bundler.host.registrations import Registration
 
 from .bundle_check import Provided, names_in
 from .counterparts import NAMED_DIFFERENTLY, Counterparts
 from .findings import Findings, Severity, finding
+from .host_names import HostNames, read_host_names
 
 
 class RegisteredNames:
     """What one file registers. Show it each bundle with `compare`, and then call `conclude`."""
 
     def __init__(self, binary: Binary, findings: Findings) -> None:
-        self._findings = findings
-        self._by_wrapper: dict[int, list[Registration]] = {}
-        self._for_any_bundle: dict[Registration, bool] = {}  # and whether one of them has it
+        self._binary, self._findings = binary, findings
         self._unregistered: set[str] = set()  # by any bundle's own constructor
-        if binary.image:
-            addresses = {wrapper.address for wrapper in binary.wrappers}
-            for wrapper, registration in registered_by_constructors(binary.image, addresses):
-                self._by_wrapper.setdefault(wrapper, []).append(registration)
-            self._for_any_bundle = dict.fromkeys(registered_by_table(binary.image), False)
-        elif binary.host and binary.host.section(FAT_BINARY_SECTION):
-            # After `ld -r`, some of the names may be those of -fgpu-rdc code that is still to be linked.
-            undefined = (symbol.name for symbol in binary.host.symbols if not symbol.defined)
-            if not any(name.startswith("__hip_fatbin") for name in undefined):
-                self._for_any_bundle = dict.fromkeys(read_registrations(binary.host), False)
+
+    @cached_property
+    def _host(self) -> HostNames:
+        return read_host_names(self._binary)
+
+    @cached_property
+    def _for_any_bundle(self) -> dict[Registration, bool]:
+        """With whether a bundle has it."""
+        return dict.fromkeys(self._host.for_any_bundle, False)
 
     def compare(self, number: int, place: Place, provided: Provided, chosen: set[TargetId | None]) -> None:
         """`chosen` holds the targets that the GPUs asked about would load."""
         if not provided:  # the bundle could not be read, and any name may be in there
             self._for_any_bundle.clear()
             return
-        own = dict.fromkeys(each for wrapper in place.wrappers for each in self._by_wrapper.get(wrapper.address, ()))
+        if not self._host.is_whole or any(each.address in self._host.unread_wrappers for each in place.wrappers):
+            cause = "hipcc-py cannot read from the host's code which kernels and variables it registers"
+            self._findings.add(finding("unread-names", cause), number)
+        by_wrapper = self._host.by_wrapper
+        own = dict.fromkeys(each for wrapper in place.wrappers for each in by_wrapper.get(wrapper.address, ()))
         unregistered = names_in(provided) - {each.name for each in own}
         counterparts = Counterparts(unregistered)
         if self._for_any_bundle:

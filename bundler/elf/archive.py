@@ -2,7 +2,8 @@
 
 An archive is a row of members, each behind a 60-byte text header. Names need not be unique.
 Two members are special: `/` indexes the symbols, which is all that a linker searches, and `//` holds
-long names. A *thin* archive holds only headers; its names are paths, relative to the archive.
+long names. Windows' `.lib` files have a second `/`, in another layout, and end long names with a NUL.
+A *thin* archive holds only headers; its names are paths, relative to the archive.
 """
 
 import os
@@ -16,7 +17,7 @@ from hipcc_py.bundler.base.limits import MAX_NAME_SIZE
 
 MAGIC, THIN_MAGIC = b"!<arch>\n", b"!<thin>\n"
 _HEADER = Struct("16s32x10s2s")
-_INDEX_NAMES = (b"/", b"/SYM64/")
+_INDEX_NAMES = (b"/", b"/SYM64/", b"/<ECSYMBOLS>/", b"/<HYBRIDMAP>/", b"/<XFGHASHMAP>/")
 _LONG_NAMES = b"//"
 _BSD_INDEX = "__.SYMDEF"
 
@@ -100,9 +101,11 @@ def _slots(data: memoryview) -> Iterator[_Slot]:
         special = name in _INDEX_NAMES or name == _LONG_NAMES
         stored = cut(data, offset, size if special or not thin else 0, f"archive member {decode(name)!r}")
         if name == _LONG_NAMES:
-            long_names = bytes(stored)
-        elif special:
+            long_names = bytes(stored).replace(b"\0", b"\n")
+        elif special and header == len(MAGIC):
             last = _last_indexed(decode(name), stored) if size else 0
+        elif special:
+            pass  # a further index, for Windows' linkers
         elif name.startswith(b"#1/") and name[3:].isdigit():  # BSD: the name leads the contents
             if (length := int(name[3:])) > MAX_NAME_SIZE:
                 raise FormatError(f"an archive member's name claims {length} bytes; the limit is {MAX_NAME_SIZE}")

@@ -176,8 +176,9 @@ class Elf:
             if section.type and section.size:
                 self.contents(section)
         # A file of debug information alone keeps the segments of its program, but has no code.
-        is_debug_file = any(each.type == SHT_NOBITS and each.flags & SHF_EXECINSTR for each in self.sections)
-        for segment in () if is_debug_file else self.segments_of(PT_LOAD):
+        if any(each.type == SHT_NOBITS and each.flags & SHF_EXECINSTR for each in self.sections):
+            return
+        for segment in self.segments_of(PT_LOAD):
             cut(self.data, segment.offset if segment.filesz else 0, segment.filesz, "a segment")
 
     def section(self, name: str) -> Section | None:

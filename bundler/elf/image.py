@@ -10,17 +10,18 @@ A pointer in such a file is stored in place, or as the addend of a dynamic reloc
 | library, to an exported symbol | 0        | an offset from the symbol's value |
 """
 
-import re
 from collections.abc import Collection, Iterator
 from functools import cached_property
 from struct import Struct
 from typing import NamedTuple
 
-from hipcc_py.bundler.base.binary import cut, decode, unpack
+from hipcc_py.bundler.base.address_space import AddressSpace
+from hipcc_py.bundler.base.binary import cut, unpack
 from hipcc_py.bundler.base.errors import FormatError
 from hipcc_py.bundler.base.limits import MAX_LOADS, Tally
 
 from . import elf
+from .packed_relocations import read_packed
 
 DT_NEEDED, DT_PLTRELSZ, DT_STRTAB, DT_SYMTAB, DT_RELA, DT_RELASZ = 1, 2, 5, 6, 7, 8
 DT_REL, DT_RELSZ, DT_PLTREL, DT_JMPREL, DT_INIT_ARRAY, DT_INIT_ARRAYSZ, DT_FLAGS_1 = 17, 18, 20, 23, 25, 27, 0x6FFFFFFB
@@ -28,49 +29,30 @@ WORD = Struct("<Q")
 _REL = Struct("<QII")
 _ADDEND_FIELD = 16
 _SMALLEST_PAGE = 4096
-_STRING_SIZES = (1 << 9, 1 << 12, 1 << 16, 1 << 20)  # tried in turn
+_DT_ANDROID_REL, _DT_ANDROID_RELA = 0x6000000F, 0x60000011  # the next tag has the size of each
 
 
 class Pointer(NamedTuple):
     address: int | None  # where it leads; None if that is in another library
     offset: int  # in the file, of the pointer itself
-    relocation: int | None = None  # in the file, of the `Elf64_Rela` or `Elf64_Rel` that sets it
-    addend_offset: int | None = None  # in the file, of that relocation's addend, if it has one
+    addend_offset: int | None = None  # in the file, of the addend of the relocation that sets it, if any
     symbol: str = ""  # what the relocation is against; "" if it is relative
 
 
-class Image:
+class Image(AddressSpace):
     def __init__(self, file: elf.Elf) -> None:
-        self.elf, self.data = file, file.data
+        super().__init__(file.data)
+        self.elf = file
         self.loads = file.segments_of(elf.PT_LOAD)
         if len(self.loads) > MAX_LOADS:
             raise FormatError(f"it has {len(self.loads)} segments to load; the limit is {MAX_LOADS}")
-        self._strings: dict[int, str] = {}
-        self._string_sizes = Tally("the names", len(self.data))
 
     def offset_of(self, address: int) -> int | None:
-        """Where in the file an address is loaded from, if from anywhere."""
         for segment in self.loads:
             if 0 <= address - segment.vaddr < segment.filesz:
                 offset = segment.offset + address - segment.vaddr
                 return offset if offset < len(self.data) else None
         return None
-
-    def at(self, address: int, size: int) -> memoryview:
-        """Up to `size` bytes at an address; none if the file does not back it."""
-        offset = self.offset_of(address)
-        return self.data[:0] if offset is None else self.data[offset : offset + size]
-
-    def string_at(self, address: int) -> str:
-        """The C string at an address, or "" if there is none."""
-        if address not in self._strings:
-            for size in _STRING_SIZES:
-                text, ended, _ = bytes(self.at(address, size)).partition(b"\0")
-                if ended:
-                    break
-            self._string_sizes.add(len(text))
-            self._strings[address] = decode(text) if ended else ""
-        return self._strings[address]
 
     @cached_property
     def dynamic(self) -> list[tuple[int, int]]:
@@ -95,6 +77,11 @@ class Image:
         Tally("the libraries' names", len(self.data)).add(sum(map(len, names)))
         return names
 
+    @property
+    def has_packed_addends(self) -> bool:
+        """Then no pointer can be changed in place."""
+        return _DT_ANDROID_RELA in self.tags
+
     def pointers(self, addresses: Collection[int]) -> dict[int, Pointer]:
         """The pointers stored at these addresses, as the loader would leave them. One pass over the relocations."""
         found = {}
@@ -107,11 +94,11 @@ class Image:
                 name, base = self._symbol(number) if number else ("", 0)
                 in_place, offset, *_ = found[address]
                 target = None if base is None else base + (addend[0] if addend else in_place or 0)
-                found[address] = Pointer(target, offset, row, row + _ADDEND_FIELD if addend else None, name)
+                found[address] = Pointer(target, offset, row + _ADDEND_FIELD if row and addend else None, name)
         return found
 
     def imports(self, prefix: str) -> dict[int, str]:
-        """The addresses that the loader fills with a symbol whose name has this prefix: slots of the GOT, mostly."""
+        """These are slots of the GOT, mostly."""
         slots = {row[0]: row[2] for _, row in self._relocations() if row[2]}
         start, strings = prefix.encode(), self.tags.get(DT_STRTAB, 0)
         wanted = {
@@ -122,6 +109,7 @@ class Image:
         return {address: wanted[number] for address, number in slots.items() if number in wanted}
 
     def _relocations(self) -> Iterator[tuple[int, tuple[int, ...]]]:
+        """Each with its offset in the file, or with 0 if it is packed."""
         plt_layout = _REL if self.tags.get(DT_PLTREL) == DT_REL else elf.RELOCATION
         tables = ((DT_RELA, DT_RELASZ, elf.RELOCATION), (DT_REL, DT_RELSZ, _REL), (DT_JMPREL, DT_PLTRELSZ, plt_layout))
         for tag, size_tag, layout in tables:
@@ -129,6 +117,10 @@ class Image:
                 size = self.tags.get(size_tag, 0) // layout.size * layout.size
                 rows = layout.iter_unpack(cut(self.data, start, size, "the dynamic relocations"))
                 yield from zip(range(start, start + size, layout.size), rows, strict=True)
+        for tag, field_count in ((_DT_ANDROID_RELA, 4), (_DT_ANDROID_REL, 3)):
+            if tag in self.tags:
+                table = self.at(self.tags[tag], self.tags.get(tag + 1, 0))
+                yield from ((0, row[:field_count]) for row in read_packed(table, len(self.data) // WORD.size))
 
     def _symbol_row(self, number: int) -> tuple[int, ...]:
         row = self.at(self.tags.get(DT_SYMTAB, 0) + number * elf.SYMBOL.size, elf.SYMBOL.size)
@@ -151,9 +143,3 @@ def loader_refusal(image: Image) -> str | None:
     if (image.elf.header.phentsize, image.elf.header.version) != (elf.SEGMENT.size, 1):
         return "its ELF header has a wrong version, or a wrong size for program headers"
     return None
-
-
-def runtime_major(image: Image | None) -> int | None:
-    """The major version of the HIP runtime that a linked file needs."""
-    matches = (re.fullmatch(r"libamdhip64\.so\.(\d{1,3})", name) for name in (image.needed if image else ()))
-    return next((int(match[1]) for match in matches if match), None)

@@ -1,24 +1,26 @@
-"""Opens files that hold other files: folders, static libraries, wheels, Debian and conda packages, and tar files."""
+"""Opens files that hold other files: folders, static libraries, wheels, zip and tar files, .deb and .conda."""
 
 import os
-import re
 from collections.abc import Callable, Iterator
-from functools import partial
-from typing import IO, NamedTuple
+from functools import cache
+from typing import NamedTuple
 
-from hipcc_py.bundler.base.binary import map_file, release_pages, starts_with
-from hipcc_py.bundler.base.errors import Error, FormatError, printable
+from hipcc_py.bundler.base.binary import map_file, release_pages
+from hipcc_py.bundler.base.errors import Error, FormatError, NotOpened, printable
 from hipcc_py.bundler.base.limits import Allowance
 from hipcc_py.bundler.elf import archive
+from hipcc_py.bundler.offload import kpack
+from hipcc_py.bundler.windows.headers import is_windows
 
-from . import packages
+from . import package_kinds
 from .carriers import CARRIERS
+from .file_view import PackagedArchives
 from .locate import Binary
+from .package_kinds import is_package
 
 MAX_DEPTH = 8
+MAX_KPACK_ARCHIVES = 512  # in one package; each holds a file descriptor
 
-# Inside a folder or a package, only such names are opened: most compressed files there are documents.
-_PACKAGE_NAME = re.compile(r".*\.(whl|conda|tar|tgz|tar\.(gz|xz|bz2|zst))", re.DOTALL)
 _HEAD_SIZE = 64
 
 
@@ -29,6 +31,7 @@ class File(NamedTuple):
     data: memoryview
     error: Error | None = None
     allowance: Allowance | None = None  # shared by all that came out of one file on disk
+    packaged_archives: PackagedArchives | None = None  # of the package that it is in
 
     @property
     def name(self) -> str:
@@ -43,14 +46,15 @@ class Container(NamedTuple):
 
 def binaries(path: str) -> Iterator[Binary]:
     """Each file at or under `path` that may hold device code."""
-    return (Binary(file.data, file.name, file.parts, file.error, file.allowance) for file in walk(path))
+    for file in walk(path):
+        yield Binary(file.data, file.name, file.parts, file.error, file.allowance, file.packaged_archives)
 
 
 def walk(path: str) -> Iterator[File]:
     """Each file at or under `path` that may hold device code. One bad member does not end the walk."""
     if not os.path.isdir(path):
         data = map_file(path)
-        if not (is_known(data) or packages.is_zip(data) or packages.is_tar(data)):
+        if not (is_known(data) or is_package(data) or package_kinds.is_unopened(path, data)):
             cause = "is no program, library, object, archive, bundle, code object or package" if data else "is empty"
             raise FormatError(f"{printable(path)}: the file {cause}; name one that a HIP compiler made")
         yield from _unpack_from_disk(path, data)
@@ -64,16 +68,18 @@ def walk(path: str) -> Iterator[File]:
         except Error as error:
             yield File((found,), memoryview(b""), error)
             continue
-        if _is_wanted(found, data):
+        if found.endswith((".whl", ".conda", ".deb")) and not is_package(data) and not is_known(data):
+            yield File((found,), data, FormatError("it is named as a package, but does not start as one"))
+        elif _is_wanted(found, data):
             yield from _unpack_from_disk(found, data)
 
 
 def is_known(data: memoryview) -> bool:
-    return archive.is_archive(data) or any(carrier.starts(data) for carrier in CARRIERS.values())
+    return archive.is_archive(data) or is_windows(data) or any(carrier.starts(data) for carrier in CARRIERS.values())
 
 
 def _is_wanted(name: str, head: memoryview) -> bool:
-    return is_known(head) or bool(_PACKAGE_NAME.fullmatch(name))
+    return is_known(head) or package_kinds.has_opened_name(name) or package_kinds.is_unopened(name, head)
 
 
 def _files_under(top: str) -> Iterator[str | File]:
@@ -110,6 +116,8 @@ def _unpack(file: File, allowance: Allowance) -> Iterator[File]:
         if container := next((each for each in CONTAINERS if each.starts(file.data)), None):
             for member in container.members(file, allowance):
                 yield from [member] if member.error else _unpack(member, allowance)
+        elif package_kinds.is_unopened(file.parts[-1], file.data):
+            raise NotOpened("hipcc-py does not open this kind of package")
         else:
             yield file._replace(allowance=allowance)
     except Error as error:
@@ -135,21 +143,40 @@ def _archive_members(file: File, allowance: Allowance) -> Iterator[File]:
             yield File(parts, data)
 
 
-def _members_by(
-    read: Callable[[memoryview, Allowance], Iterator[tuple[str, IO[bytes], int]]], file: File, allowance: Allowance
-) -> Iterator[File]:
+def _package_members(file: File, allowance: Allowance) -> Iterator[File]:
+    from . import packages
+
+    read = packages.zip_members if package_kinds.is_zip(file.data) else packages.tar_members
+
+    @cache
+    def kpack_archives() -> dict[str, memoryview]:
+        """A tar file can only be read from its start, so one more pass takes them all."""
+        found: dict[str, memoryview] = {}
+        with packages.reporting_damage(file.name):
+            for name, stream, size in read(file.data, Allowance.for_package(len(file.data))):
+                if (head := stream.read(len(kpack.MAGIC))) == kpack.MAGIC or name.endswith(".kpack"):
+                    if len(found) == MAX_KPACK_ARCHIVES:
+                        raise FormatError(f"the package has more than the limit of {len(found)} kpack archives")
+                    found[name] = packages.unpacked(head, stream, size, is_kept=True)
+        return found
+
     with packages.reporting_damage(file.name):
+        if package_kinds.is_compressed(file.data) and _is_lone_file(packages.decompressed_head(file.data)):
+            name = os.path.splitext(os.path.basename(file.parts[-1]))[0]
+            yield File((*file.parts, name), packages.decompressed(file.data, allowance))
+            return
         for name, stream, size in read(file.data, allowance):
             if _is_wanted(name, memoryview(head := stream.read(_HEAD_SIZE))):
-                yield File((*file.parts, name), packages.unpacked(head, stream, size))
+                yield File((*file.parts, name), packages.unpacked(head, stream, size), packaged_archives=kpack_archives)
 
 
-def is_package(data: memoryview) -> bool:
-    return packages.is_zip(data) or packages.is_tar(data) or starts_with(data, archive.MAGIC + b"debian-binary")
+def _is_lone_file(head: memoryview) -> bool:
+    """As in `libk.so.gz`."""
+    return is_known(head) and not package_kinds.is_tar(head)
 
 
 CONTAINERS = (
     Container(archive.is_archive, _archive_members),  # a .deb is one too, of tar files
-    Container(packages.is_zip, partial(_members_by, packages.zip_members)),  # a .conda holds tar files
-    Container(packages.is_tar, partial(_members_by, packages.tar_members)),
+    Container(package_kinds.is_zip, _package_members),  # a .conda holds tar files
+    Container(package_kinds.is_tar, _package_members),
 )

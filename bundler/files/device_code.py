@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from hipcc_py.bundler.base.errors import Error, FormatError, NewerFormat, reading
 from hipcc_py.bundler.llvm import bitcode
-from hipcc_py.bundler.offload.bundle import entry_target
 
 from .containers import binaries
 from .locate import Binary
@@ -56,5 +55,6 @@ def readable_device_code(path: StrPath) -> Iterator[DeviceCode]:
 def _pieces(binary: Binary, number: int, place: Place) -> Iterator[DeviceCode]:
     for entry in place.device_entries():
         kind = payload_kind(entry.payload)
-        for data in bitcode.split_files(entry.payload) if kind == "bitcode" else [entry.payload]:
-            yield DeviceCode(binary.name, number, str(entry_target(entry) or entry.id), kind, data)
+        modules = bitcode.split_files(entry.payload) if kind == "bitcode" else [entry.payload]
+        for data in modules:
+            yield DeviceCode(binary.name, number, str(entry.target or entry.id), kind, data)

@@ -19,16 +19,27 @@ _STARTS = (
     re.compile(re.escape(bundle.MAGIC) + rb"[\x01-\xff]\0{7}"),
     re.compile(re.escape(compression.MAGIC) + rb"[\x01-\x09]\0[\0\x01]\0"),
 )
+_CARRIED = (FAT_BINARY_SECTION, offload_binary.SECTION, bundle.MAGIC.decode())
 _MAX_FALSE_STARTS = 1000
 
 
 def embedded_places(file: FileView) -> Iterator[Place]:
     known = {wrapper.bundle_offset for wrapper in file.wrappers}
-    for section in file.host.sections if file.host else ():
-        is_data = section.type == elf.SHT_PROGBITS and section.size and not section.is_debug
-        if is_data and not section.name.startswith((FAT_BINARY_SECTION, offload_binary.SECTION, bundle.MAGIC.decode())):
-            data = file.data[: section.offset + section.size]
-            yield from (each for each in _places_in(file, data, section.offset) if each.offset not in known)
+    for span in _data_spans(file):
+        yield from (each for each in _places_in(file, file.data[: span.stop], span.start) if each.offset not in known)
+
+
+def _data_spans(file: FileView) -> Iterator[range]:
+    """The sections that no other carrier reads."""
+    if file.host:
+        for section in file.host.sections:
+            if section.type == elf.SHT_PROGBITS and not section.is_debug and not section.name.startswith(_CARRIED):
+                yield range(section.offset, section.offset + section.size)
+    elif file.windows:
+        carried = [each for name in _CARRIED for each in file.windows.named(name)]
+        for each in file.windows.sections:
+            if each not in carried and not each.is_debug and not each.name.startswith(_CARRIED):
+                yield each.span
 
 
 def _places_in(file: FileView, data: memoryview, end: int) -> Iterator[Place]:

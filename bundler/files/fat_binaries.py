@@ -23,8 +23,9 @@ def fat_binaries_in(file: FileView, areas: list[range]) -> Iterator[Place]:
         if wrapper.bundle_offset is not None and wrapper.magic != KPACK_MAGIC:
             pointed.setdefault(wrapper.bundle_offset, []).append(wrapper)
     starts = sorted(pointed)
-    is_dead = file.wrappers and all(wrapper.magic == KPACK_MAGIC for wrapper in file.wrappers)
-    for area in () if is_dead else areas:  # a section with no page to spare keeps its old bundle
+    if file.wrappers and all(wrapper.magic == KPACK_MAGIC for wrapper in file.wrappers):
+        return  # a section with no page to spare keeps its old bundle, which is dead
+    for area in areas:
         data, offset = file.data[: area.stop], area.start
         while (offset := skip_zeros(data, offset)) < area.stop:
             wrappers = tuple(pointed.pop(offset, ()))

@@ -9,16 +9,18 @@ Nothing is copied but the one compressed bundle in hand, and mapped pages are gi
 so memory does not grow with the file.
 """
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Iterator, Sequence
 
 from hipcc_py.bundler.base.binary import map_file, release_pages
 from hipcc_py.bundler.base.errors import Error, FormatError
 from hipcc_py.bundler.base.limits import MAX_NAME_SIZE, Allowance, Tally
+from hipcc_py.bundler.gpu.targets import TargetId
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.offload.bundle import DEVICE_KINDS
 
 from .carriers import CARRIERS
-from .file_view import FileView
+from .file_view import FileView, PackagedArchives
 from .place import Place
 
 
@@ -37,11 +39,17 @@ class Binary(FileView):
         parts: tuple[str, ...] = (),
         error: Error | None = None,
         allowance: Allowance | None = None,
+        packaged_archives: PackagedArchives | None = None,
     ) -> None:
-        super().__init__(data, name, allowance)
-        self.parts = parts or (name,)
+        super().__init__(data, name, parts, allowance, packaged_archives)
         self.error = error
         """Why the file, or the container that this stands for, could not be read. `places` raises it."""
+
+    def for_gpus(self, gpus: Sequence[TargetId]) -> "Binary":
+        """The same file, but with no kpack archive opened that these GPUs would not open."""
+        narrowed = copy.copy(self)
+        narrowed.gpus = gpus
+        return narrowed
 
     def places(self) -> Iterator[Place]:
         """Every bundle, in file order. A damaged one is among them; damage to the file itself is a FormatError."""

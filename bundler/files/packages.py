@@ -8,38 +8,31 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import IO, Any
 
 import zstandard
 
 from hipcc_py.bundler.base.binary import release_pages, starts_with
-from hipcc_py.bundler.base.errors import Error, FormatError, printable
+from hipcc_py.bundler.base.errors import Error, FormatError, NotOpened, printable
 from hipcc_py.bundler.base.limits import Allowance, Tally
 from hipcc_py.bundler.base.spool import Spool
+
+from .package_kinds import BZIP2, GZIP, XZ, ZSTD
 
 Member = tuple[str, IO[bytes], int]  # its name, contents and size
 
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"\xfd7zXZ\0": lzma.open,
-    b"BZh": bz2.open,
-    b"\x28\xb5\x2f\xfd": lambda file: zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True),
+    GZIP: gzip.open,
+    XZ: lzma.open,
+    BZIP2: bz2.open,
+    ZSTD: lambda file: zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True),
 }
 # These libraries report damage with whatever error their parser happens to meet.
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, zstandard.ZstdError, EOFError, OSError)
 _ODD_DAMAGE = (ValueError, RuntimeError, OverflowError, IndexError)
-_STEP = 1 << 20
+_STEP, _ENCRYPTED = 1 << 20, 1
 MAX_MEMBERS, _MAX_HEADER_SIZE = 1_000_000, 1 << 20
-
-
-def is_zip(data: memoryview) -> bool:
-    return bytes(data[:4]) in (b"PK\x03\x04", b"PK\x05\x06")
-
-
-def is_tar(data: memoryview) -> bool:
-    """Whether it is one, or is compressed as one may be."""
-    return starts_with(data, b"ustar", 257) or bytes(data[:6]).startswith(tuple(_DECOMPRESSORS))
 
 
 @contextmanager
@@ -59,7 +52,9 @@ def open_zip(data: memoryview) -> zipfile.ZipFile:
     Tally("the zip file's members", size).add(sum(min(size, each.compress_size) for each in package.infolist()))
     # zipfile unpacks the other methods without bound, however little is asked for.
     if any(each.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for each in package.infolist()):
-        raise Error("it is not compressed as wheels are; unzip it yourself")
+        raise NotOpened("it is not compressed as wheels are; unzip it yourself")
+    if any(each.flag_bits & _ENCRYPTED for each in package.infolist()):
+        raise NotOpened("it is encrypted; unzip it yourself")
     return package
 
 
@@ -72,10 +67,7 @@ def zip_members(data: memoryview, allowance: Allowance) -> Iterator[Member]:
 
 
 def tar_members(data: memoryview, allowance: Allowance) -> Iterator[Member]:
-    stream: Any = io.BufferedReader(_Reader(data))
-    for magic in (magic for magic in _DECOMPRESSORS if starts_with(data, magic)):
-        stream = _DECOMPRESSORS[magic](stream)
-    metered: Any = _Metered(stream)
+    metered: Any = _Metered(_decompressed(data))
     with tarfile.open(fileobj=metered, mode="r|") as package:
         for count, member in enumerate(package):
             if count == MAX_MEMBERS:
@@ -88,8 +80,29 @@ def tar_members(data: memoryview, allowance: Allowance) -> Iterator[Member]:
         raise FormatError("the tar file is cut off")
 
 
-def unpacked(head: bytes, rest: IO[bytes], size: int) -> memoryview:
-    contents = Spool(size)
+def decompressed_head(data: memoryview) -> memoryview:
+    """The first block of what a compressed file holds. Empty if it is damaged."""
+    with suppress(*_DAMAGE, *_ODD_DAMAGE):
+        return memoryview(_decompressed(data).read(tarfile.BLOCKSIZE))
+    return data[:0]
+
+
+def decompressed(data: memoryview, allowance: Allowance) -> memoryview:
+    """All that one compressed file holds. It does not state its size."""
+    stream, contents = _decompressed(data), Spool(0, is_kept=True)
+    while piece := stream.read(_STEP):
+        allowance.admit(len(piece), 0, "a further piece of it")
+        allowance.spend(contents.write(piece))
+    return contents.view()
+
+
+def _decompressed(data: memoryview) -> Any:
+    stream = io.BufferedReader(_Reader(data))
+    return next((opener(stream) for magic, opener in _DECOMPRESSORS.items() if starts_with(data, magic)), stream)
+
+
+def unpacked(head: bytes, rest: IO[bytes], size: int, is_kept: bool = False) -> memoryview:
+    contents = Spool(size, is_kept)
     contents.write(head)
     while piece := rest.read(_STEP):
         contents.write(piece)

@@ -9,12 +9,12 @@ from hipcc_py.bundler.elf import elf
 from hipcc_py.bundler.gpu.targets import TargetId
 from hipcc_py.bundler.host.wrappers import Wrapper
 from hipcc_py.bundler.llvm import bitcode
-from hipcc_py.bundler.offload.bundle import DEVICE_KINDS, Bundle, Entry, entry_target
+from hipcc_py.bundler.offload import spirv
+from hipcc_py.bundler.offload.bundle import DEVICE_KINDS, Bundle, Entry
 
 Form = Literal["binary", "sections", "offload-binary", "text", "bare", "kpack", "embedded"]
 PayloadKind = Literal["code-object", "bitcode", "spirv", "empty", "other"]
 
-SPIRV_MAGIC = b"\x03\x02\x23\x07"
 _LARGE_ENTRY = 8 << 20  # the pages of smaller ones are given back with their bundle
 
 
@@ -28,6 +28,7 @@ class Place(NamedTuple):
     wrappers: tuple[Wrapper, ...] = ()  # those that point here
     damage: str = ""  # why it cannot be read
     is_newer: bool = False  # that is only because its format is newer than we know
+    unopened: tuple[TargetId, ...] = ()  # in kpack archives that none of the GPUs asked about would read
 
     def device_entries(self) -> Iterator[Entry]:
         for entry in self.bundle.entries:
@@ -42,7 +43,11 @@ class Place(NamedTuple):
 
     @property
     def targets(self) -> list[TargetId]:
-        return [target for target in map(entry_target, self.hip_entries()) if target]
+        return [target for entry in self.hip_entries() if (target := entry.target)]
+
+    @property
+    def all_targets(self) -> list[TargetId]:
+        return [*self.targets, *self.unopened]
 
 
 def loose(entries: list[Entry]) -> Bundle:
@@ -60,6 +65,6 @@ def payload_kind(payload: memoryview) -> PayloadKind:
         return "code-object"
     if bitcode.is_bitcode(payload):
         return "bitcode"
-    if starts_with(payload, SPIRV_MAGIC):
+    if starts_with(payload, spirv.MAGIC):
         return "spirv"
     return "other" if payload else "empty"

@@ -20,3 +20,8 @@ def choose(targets: Sequence[TargetId], state: TargetId) -> TargetId | None:
     generic = [each.name for each in PROCESSORS.values() if state.processor in each.members]
     wanted = [state._replace(processor=name) for name in (state.processor, *generic, SPIRV.processor)]
     return next((target for each in wanted for target in targets if target.covers(each)), None)
+
+
+def serves(targets: Sequence[TargetId], gpu: TargetId) -> bool:
+    """Whether the GPU gets one of these in any of its states."""
+    return any(choose(targets, state) for state in states(gpu))

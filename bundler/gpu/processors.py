@@ -16,7 +16,10 @@ class Processor(NamedTuple):
     features: tuple[str, ...]  # the modes that a target ID may pin down
     wavefront: int  # the default size
     since: Release
-    members: tuple[str, ...] = ()  # of a generic target: the processors that run its code
+    members: tuple[str, ...] = ()  # of a generic target: the processors to which the runtime gives its code
+    # Those that could run it too. The runtime adds a GPU's modes to the generic name that it asks for, and fails if
+    # the generic target lacks one of them: see TargetToGeneric in its hip_fatbin.cpp.
+    unserved: tuple[str, ...] = ()
 
 
 _XNACK = ("xnack",)
@@ -59,7 +62,7 @@ PROCESSORS = {
         # Clang 22 gives these no mode, 23 sramecc and 24 xnack. Files from each must be read.
         *_family("1250=49 1251=5a", _BOTH, 32, _CLANG_23),
         *_family("1250-strict=eb", _BOTH, 32, _CLANG_24),
-        _generic("gfx9-generic", 0x51, _XNACK, 64, "900 902 904 906 909 90c"),
+        _generic("gfx9-generic", 0x51, _XNACK, 64, "900 902 904 909 90c")._replace(unserved=("gfx906",)),
         _generic("gfx9-4-generic", 0x5F, _BOTH, 64, "942 950"),
         _generic("gfx10-1-generic", 0x52, _XNACK, 32, "1010 1011 1012 1013"),
         _generic("gfx10-3-generic", 0x53, (), 32, "1030 1031 1032 1033 1034 1035 1036"),

@@ -21,6 +21,11 @@ def release_of(major: int, minor: int) -> Release:
     return _EARLY_PREVIEWS.get((major, minor), (major, minor))
 
 
+def runtime_major_of(release: Release) -> int:
+    """The N of the release's libamdhip64.so.N."""
+    return min(release[0], 7)
+
+
 def parse_release(text: str) -> Release:
     """Read a ROCm release as people write it: 6.3, 6.3.3, rocm-6.3.3 or 7."""
     match = re.fullmatch(r"(?:rocm[- ]?|v)?(\d{1,2})(?:\.(\d{1,3})(?:[-.][\w.-]+)?)?", text.strip().lower())

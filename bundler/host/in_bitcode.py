@@ -12,14 +12,24 @@ from hipcc_py.bundler.llvm.bitstream import Block
 from hipcc_py.bundler.offload import bundle, compression, offload_binary
 from hipcc_py.bundler.offload.offload_binary import OffloadImage
 
+_WRAPPER = b"__hip_fatbin_wrapper"
 # A magic number and a small version. One that is newer than we read must be found too, to be refused.
 _BUNDLE_START = re.compile(re.escape(bundle.MAGIC) + b"|" + re.escape(compression.MAGIC) + rb"[\x02-\x20]\0")
 _OFFLOAD_BINARY_START = re.compile(re.escape(offload_binary.MAGIC) + rb"[\x01-\x20]\0\0\0")
 
 
+def has_fat_binary(host: memoryview) -> bool:
+    """With `-fgpu-rdc`, the wrapper points to a symbol that the link defines."""
+    if bitcode.is_for_another_maker(host) or _WRAPPER not in bytes(bitcode.open_module(host)[1]):
+        return False
+    return not any(
+        each.name.startswith("__hip_fatbin") and not each.defined for each in bitcode.read_module(host).symbols
+    )
+
+
 def find_fat_binary(host: memoryview) -> memoryview | None:
     """The bundle of an object without `-fgpu-rdc`, and whatever follows it."""
-    for constants in _shifted_constants(host, b"__hip_fatbin_wrapper"):
+    for constants in _shifted_constants(host, _WRAPPER):
         if match := _BUNDLE_START.search(constants):
             return memoryview(constants)[match.start() :]
     return None

@@ -24,6 +24,7 @@ from .relocatable import Relocatable
 
 if TYPE_CHECKING:
     from hipcc_py.bundler.elf.image import Image
+    from hipcc_py.bundler.windows.coff import Program
 
 ENTRY_PREFIX = ".offloading.entry."
 OLD_SECTION, SECTION = "hip_offloading_entries", "llvm_offload_entries"
@@ -95,6 +96,17 @@ def registered_by_table(image: "Image") -> Iterator[Registration]:
             yield Registration(name, records[field].kind)
 
 
+def registered_by_windows_table(program: "Program") -> Iterator[Registration]:
+    for name, layout in _LAYOUTS.items():
+        for table in program.named(name):
+            rows = program.at(table.address, table.size)
+            for start in range(0, len(rows) - layout.size + 1, layout.size):
+                record, pointer = _record_in(name, rows, start), rows[start + _NAME_FIELDS[name] :][:8]
+                text = program.string_at(int.from_bytes(pointer, "little"))
+                if text and record and not record.flags & _EXTERN:
+                    yield Registration(text, record.kind)
+
+
 def _is_hip_bitcode(contents: Relocatable) -> bool:
     if contents.offload_images:
         return any(image.is_hip for image in contents.offload_images)
@@ -105,9 +117,13 @@ def _is_hip_bitcode(contents: Relocatable) -> bool:
 
 
 def _read_record(file: elf.Elf, table: elf.Section, offset: int) -> _Record | None:
+    return _record_in(table.name, file.contents(table), offset)
+
+
+def _record_in(section: str, contents: memoryview, offset: int) -> _Record | None:
     """None for one of OpenMP's, which share the newer section."""
-    fields = unpack(_LAYOUTS[table.name], file.contents(table), offset, "an offloading entry")
-    if table.name == OLD_SECTION:
+    fields = unpack(_LAYOUTS[section], contents, offset, "an offloading entry")
+    if section == OLD_SECTION:
         return _Record(*fields)
     kind, flags, size = fields
     return _Record(size, flags) if kind in HIP_KINDS else None

@@ -5,13 +5,18 @@ tell it all without any disassembly: the last string referred to before each cal
 """
 
 from bisect import bisect_right
+from collections.abc import Iterable, Iterator
 from functools import cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from hipcc_py.bundler.base.binary import c_string
 from hipcc_py.bundler.base.demangle import demangle
 from hipcc_py.bundler.base.limits import Tally
 from hipcc_py.bundler.elf import elf
+from hipcc_py.bundler.windows.headers import AMD64
+
+if TYPE_CHECKING:
+    from hipcc_py.bundler.windows import coff
 
 REGISTRARS = {
     "__hipRegisterFunction": "kernel",
@@ -20,7 +25,7 @@ REGISTRARS = {
     "__hipRegisterSurface": "texture",
     "__hipRegisterTexture": "texture",
 }
-_CONSTRUCTORS = ("__hip_module_ctor", "__hip_register_globals")
+CONSTRUCTORS = ("__hip_module_ctor", "__hip_register_globals")
 _R_X86_64_PC32 = 2
 
 
@@ -49,32 +54,73 @@ class Registration(NamedTuple):
         return self.name.partition(".")[0]
 
 
+class Registered(NamedTuple):
+    names: list[Registration]
+    is_whole: bool  # whether those are sure to be all
+
+
 def read_registrations(file: elf.Elf) -> list[Registration]:
-    """What an object registers. Calls that leave no direct relocation, as in the large code model, are missed."""
-    constructors = _constructors(file)
+    """What an object registers, as far as that can be read."""
+    return registered_in_elf(file).names
+
+
+def registered_in_elf(file: elf.Elf) -> Registered:
+    return _pair_up(_elf_references(file), {symbol.name for symbol in file.symbols if not symbol.defined})
+
+
+def registered_in_coff(file: "coff.Object") -> Registered:
+    return _pair_up(_coff_references(file), file.undefined)
+
+
+def _pair_up(references: Iterable[tuple[str, str]], undefined: set[str]) -> Registered:
+    """`references` are a constructor's, in order: the symbol of each, and the string there if it is one."""
+    found, strings, name, is_whole = [], set[str](), "", True
+    for symbol, text in references:
+        if symbol in REGISTRARS and name:
+            found.append(Registration(name, REGISTRARS[symbol]))
+            name = ""
+        elif symbol in REGISTRARS:
+            is_whole = False
+        elif text:
+            strings.add(name := text)
+    # A call through a register, as in the large code model, leaves a string without a call.
+    is_whole &= strings == {each.name for each in found}
+    return Registered(found, is_whole and bool(found or undefined.isdisjoint(REGISTRARS)))
+
+
+def _elf_references(file: elf.Elf) -> Iterator[tuple[str, str]]:
+    constructors, tally = _constructors(file), Tally("the registered names", len(file.data))
 
     @cache
     def strings(number: int) -> bytes | None:
         section = file.sections[number] if number < len(file.sections) else None
         return bytes(file.contents(section)) if section and section.flags & elf.SHF_STRINGS else None
 
-    found, tally = [], Tally("the registered names", len(file.data))
     for table in file.sections:
         if table.type != elf.SHT_RELA or table.info not in constructors:
             continue
-        spans, name = constructors[table.info], None
+        spans = constructors[table.info]
         for relocation in sorted(each for each in file.relocations(table) if _is_within(spans, each.offset)):
-            if relocation.symbol >= len(file.symbols):
-                continue
-            symbol = file.symbols[relocation.symbol]
-            if symbol.name in REGISTRARS:
-                if name:
-                    found.append(Registration(name, REGISTRARS[symbol.name]))
-                name = None
-            elif text := strings(symbol.shndx):
-                name = c_string(text, _offset_meant(file, symbol, relocation), "a registered name")
-                tally.add(len(name))
-    return found
+            if relocation.symbol < len(file.symbols):
+                symbol, text = file.symbols[relocation.symbol], ""
+                if holder := strings(symbol.shndx):
+                    text = c_string(holder, _offset_meant(file, symbol, relocation), "a registered name")
+                    tally.add(len(text))
+                yield symbol.name, text
+
+
+def _coff_references(file: "coff.Object") -> Iterator[tuple[str, str]]:
+    """No flag marks a section of strings here. They are the constants that have no symbol of their own."""
+    if file.machine != AMD64:
+        return
+    contents = cache(lambda section: bytes(file.data[section.offset : section.offset + section.size]))
+    tally = Tally("the registered names", len(file.data))
+    for symbol, section, offset in file.references_of(CONSTRUCTORS):
+        text = ""
+        if section and section.name.startswith(".rdata") and symbol == section.name:
+            text = c_string(contents(section), offset, "a registered name")
+            tally.add(len(text))
+        yield symbol, text
 
 
 def used_by_host_code(file: elf.Elf, name: str) -> bool:
@@ -96,7 +142,7 @@ def _constructors(file: elf.Elf) -> dict[int, list[tuple[int, int]]]:
     """Their starts and ends, by section."""
     spans: dict[int, list[tuple[int, int]]] = {}
     for symbol in file.symbols:
-        if symbol.name in _CONSTRUCTORS:
+        if symbol.name in CONSTRUCTORS:
             spans.setdefault(symbol.shndx, []).append((symbol.value, symbol.value + symbol.size))
     return {section: sorted(own) for section, own in spans.items()}
 

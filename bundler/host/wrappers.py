@@ -7,15 +7,18 @@ Without `-fgpu-rdc` each translation unit has a wrapper and a bundle; with it, a
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from struct import Struct
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from hipcc_py.bundler.base.binary import cut, skip_zeros, unpack
 from hipcc_py.bundler.elf import elf
 from hipcc_py.bundler.elf.image import WORD, Image, Pointer
 
 from .relocatable import FAT_BINARY_SECTION
+
+if TYPE_CHECKING:
+    from hipcc_py.bundler.windows.coff import Program
 
 SECTION = ".hipFatBinSegment"
 HIP_MAGIC, KPACK_MAGIC = b"FPIH", b"HIPK"
@@ -54,17 +57,33 @@ def read_wrappers(image: Image) -> list[Wrapper]:
     return wrappers
 
 
+def read_windows_wrappers(program: "Program") -> list[Wrapper]:
+    wrappers = []
+    for section in program.named(SECTION):
+        contents = program.data[section.offset : section.offset + section.size]
+        for row in _rows(contents):
+            magic, version = _START.unpack_from(contents, row)
+            (address,) = WORD.unpack_from(contents, row + POINTER_OFFSET)
+            pointer = Pointer(address, section.offset + row + POINTER_OFFSET)
+            wrappers.append(Wrapper(section.address + row, magic, version, pointer, program.offset_of(address)))
+    return wrappers
+
+
 def faults_in_object(file: elf.Elf) -> Iterator[str]:
+    if (section := file.section(SECTION)) and file.header.type == elf.ET_REL:
+        holders = [file.contents(each) for each in file.sections if each.name == FAT_BINARY_SECTION]
+        yield from faults_in_sections(file.contents(section), holders)
+
+
+def faults_in_sections(wrappers: memoryview, holders: Sequence[memoryview]) -> Iterator[str]:
     """What can be told of a relocatable object's wrappers, before a link fills in their pointers."""
-    section = file.section(SECTION) if file.header.type == elf.ET_REL else None
-    if section is None or not section.size:
+    if not wrappers:
         return
-    rows = _rows(contents := file.contents(section))
-    if not rows or not all(_is_valid(*_START.unpack_from(contents, row)) for row in rows):
+    rows = _rows(wrappers)
+    if not rows or not all(_is_valid(*_START.unpack_from(wrappers, row)) for row in rows):
         yield "the runtime refuses its wrapper: wrong magic or version"
-    for holder in file.sections:
-        if holder.name == FAT_BINARY_SECTION and skip_zeros(contents := file.contents(holder), 0) == len(contents):
-            yield f"its section {FAT_BINARY_SECTION} holds no bundle"
+    if any(skip_zeros(each, 0) == len(each) for each in holders):
+        yield f"its section {FAT_BINARY_SECTION} holds no bundle"
 
 
 def _rows(section: memoryview) -> list[int]:

@@ -18,9 +18,9 @@ from .bitstream import Block, Record, read_block, top_blocks
 
 MAGIC = b"BC\xc0\xde"
 BLOCKINFO, ATTRIBUTE_GROUP_BLOCK, CONSTANTS_BLOCK, METADATA_BLOCK, METADATA_KIND_BLOCK = 0, 10, 11, 15, 22
-_MODULE_BLOCK, _FUNCTION_BLOCK, _IDENTIFICATION_BLOCK, _STRTAB_BLOCK = 8, 12, 13, 23
-_TRIPLE, GLOBALVAR, _FUNCTION, _ALIAS, _SOURCE_FILENAME, _IFUNC = 2, 7, 8, 14, 16, 18
-GLOBALS = (GLOBALVAR, _FUNCTION, _ALIAS, _IFUNC)
+_MODULE_BLOCK, FUNCTION_BLOCK, _IDENTIFICATION_BLOCK, _STRTAB_BLOCK = 8, 12, 13, 23
+_TRIPLE, GLOBALVAR, FUNCTION, _ALIAS, _SOURCE_FILENAME, _IFUNC = 2, 7, 8, 14, 16, 18
+GLOBALS = (GLOBALVAR, FUNCTION, _ALIAS, _IFUNC)
 _AMDGPU_KERNEL = 91  # a calling convention
 _LDS_ADDRESS_SPACE = 3
 
@@ -102,7 +102,7 @@ def read_module(data: memoryview) -> Module:
     symbols, tally = [], Tally("the symbols' names", len(data))
     for item in items:
         if isinstance(item, Block):
-            if item.id == _FUNCTION_BLOCK:  # bodies follow the last global
+            if item.id == FUNCTION_BLOCK:  # bodies follow the last global
                 break
         elif item.code in texts:
             texts[item.code] = text_of(item)
@@ -141,7 +141,7 @@ def _symbol(record: Record, strings: memoryview, tally: Tally) -> Symbol | None:
     tally.add(name_size)
     if linkage in _LOCAL_LINKAGES or name.startswith("llvm."):
         return None
-    if record.code == _FUNCTION:
+    if record.code == FUNCTION:
         kind, defined = "kernel" if traits == _AMDGPU_KERNEL else "function", not body
     elif record.code == GLOBALVAR:
         kind, defined = "lds" if traits >> 2 == _LDS_ADDRESS_SPACE else "variable", bool(body)

@@ -71,6 +71,11 @@ class _Bits:
             raise FormatError("a record in the bitcode is longer than its block")
         return count
 
+    def skip(self, count: int) -> None:
+        self.loaded, rest = divmod(8 * self.loaded - self.available + count, 8)
+        self.window = self.available = 0
+        self.fixed(rest)
+
     def words(self, size: int) -> memoryview:
         """`size` whole bytes, between 32-bit boundaries."""
         start = align_up(8 * self.loaded - self.available, 32) // 8
@@ -119,8 +124,8 @@ def shared_abbreviations(block_info: Block, block_id: int) -> list[Abbreviation]
     return found
 
 
-def read_block(block: Block, shared: Sequence[Abbreviation] = ()) -> Iterator[Record | Block]:
-    """The records of a block, and its sub-blocks unopened."""
+def read_block(block: Block, shared: Sequence[Abbreviation] = (), longest: int = 0) -> Iterator[Record | Block]:
+    """The records of a block, and its sub-blocks unopened. With `longest`, longer arrays of characters are left out."""
     bits = _Bits(block.body)
     abbreviations = list(shared)
     room = 8 * len(block.body)  # for operands: a literal one takes no bits, but a real record has few of those
@@ -135,7 +140,7 @@ def read_block(block: Block, shared: Sequence[Abbreviation] = ()) -> Iterator[Re
         elif kind - 4 < len(abbreviations):
             if (room := room - len(abbreviations[kind - 4])) < 0:
                 raise FormatError("a block of the bitcode has more operands than bits")
-            yield _read_abbreviated(bits, abbreviations[kind - 4])
+            yield _read_abbreviated(bits, abbreviations[kind - 4], longest)
         else:
             raise FormatError("a record of the bitcode uses an abbreviation that is not defined")
 
@@ -157,12 +162,16 @@ def _read_abbreviation(bits: _Bits) -> list[_Operand]:
     return operands
 
 
-def _read_abbreviated(bits: _Bits, operands: list[_Operand]) -> Record:
+def _read_abbreviated(bits: _Bits, operands: list[_Operand], longest: int) -> Record:
     values: list[int] = []
     blob = None
     for position, operand in enumerate(operands):
         if operand[0] == _ARRAY and position and position == len(operands) - 2 and operands[-1][0] != _LITERAL:
-            values += [_read_scalar(bits, operands[-1]) for _ in range(bits.length())]
+            count, (encoding, width) = bits.length(), operands[-1]
+            if 0 < longest < count and encoding == _FIXED:
+                bits.skip(count * width)
+            else:
+                values += [_read_scalar(bits, operands[-1]) for _ in range(count)]
             break
         if operand[0] == _BLOB and position:
             blob = bits.words(bits.vbr(6))

@@ -40,7 +40,9 @@ class Entry(NamedTuple):
 
     @property
     def target(self) -> TargetId | None:
-        """The AMD GPU target; None for a host entry, another architecture, or a malformed ID."""
+        """The AMD GPU target, or `amdgcnspirv`. None for a host entry, another architecture, or a malformed ID."""
+        if "-spirv64-" in self.id or self.id.endswith(SPIRV.processor):
+            return SPIRV
         return target_in(self.id)
 
 
@@ -53,11 +55,6 @@ class Bundle(NamedTuple):
     table_size: int
     compressed: compression.Format | None = None
     unpacked: compression.Unpacked | None = None
-
-
-def entry_target(entry: Entry) -> TargetId | None:
-    """Like `Entry.target`, but SPIR-V, which the runtime compiles for any GPU, counts too."""
-    return SPIRV if "-spirv64-" in entry.id or entry.id.endswith(SPIRV.processor) else entry.target
 
 
 def entry_id(target: TargetId, code_object_version: int) -> str:

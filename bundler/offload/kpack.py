@@ -49,18 +49,14 @@ class Archive:
 
     def __init__(self, data: memoryview) -> None:
         magic, version, start = unpack(_HEADER, data, 0, "the kpack archive's header")
-        if magic != MAGIC or version != 1:
-            raise (
-                NewerFormat.of("the kpack archive", version, 1)
-                if magic == MAGIC
-                else FormatError("it is no kpack archive")
-            )
+        if magic != MAGIC:
+            raise FormatError("it is no kpack archive")
+        if version != 1:
+            raise NewerFormat.of("the kpack archive", version, 1)
         if not 0 < len(data) - start <= _MAX_INDEX_SIZE:
             raise FormatError(f"the kpack archive's index is cut off, or passes the limit of {_MAX_INDEX_SIZE} bytes")
-        self._allowance, self._tally = (
-            Allowance.for_package(len(data)),
-            Tally("the kpack archive's code objects", len(data)),
-        )
+        self._allowance = Allowance.for_package(len(data))
+        self._tally = Tally("the kpack archive's code objects", len(data))
         try:
             index = msgpack.unpackb(data[start:], unicode_errors="surrogateescape", strict_map_key=False)
             self._is_compressed = {"none": False, _ZSTD: True}[index["compression_scheme"]]
@@ -77,14 +73,13 @@ class Archive:
         except (ValueError, TypeError, LookupError, AttributeError, MemoryError, OverflowError):
             raise FormatError("the kpack archive's index is damaged") from None
 
-    def code_objects(self, key: str) -> Iterator[tuple[str, memoryview]]:
-        """By target."""
-        for target, (stored, size) in self.contents.get(key, {}).items():
-            self._tally.add(len(stored))
-            if self._is_compressed:
-                self._allowance.admit(size, 0, what := "a code object of the kpack archive")
-                stored, _ = compression.inflate(stored, "zstd", size, self._allowance, what)
-            yield target, stored
+    def code_object(self, key: str, target: str) -> memoryview:
+        stored, size = self.contents[key][target]
+        self._tally.add(len(stored))
+        if not self._is_compressed:
+            return stored
+        self._allowance.admit(size, 0, what := "a code object of the kpack archive")
+        return compression.inflate(stored, "zstd", size, self._allowance, what)[0]
 
 
 def _blobs(data: memoryview, index: dict[str, Any], is_compressed: bool) -> Iterator[memoryview]:

@@ -12,20 +12,20 @@ from hipcc_py.bundler.elf.object_writer import NewSection, with_contents, with_s
 from . import bundle
 from .bundle import Entry
 
-_PREFIX = decode(bundle.MAGIC)
+PREFIX = decode(bundle.MAGIC)
 
 
 def entry_sections(file: elf.Elf) -> list[elf.Section]:
-    return [section for section in file.sections if section.name.startswith(_PREFIX)]
+    return [section for section in file.sections if section.name.startswith(PREFIX)]
 
 
 def read_entries(file: elf.Elf) -> list[Entry]:
-    return [Entry(section.name.removeprefix(_PREFIX), file.contents(section)) for section in entry_sections(file)]
+    return [Entry(section.name.removeprefix(PREFIX), file.contents(section)) for section in entry_sections(file)]
 
 
 def with_entries(host: elf.Elf, entries: Sequence[Entry]) -> Chunks:
     sections = [
-        NewSection(_PREFIX + entry.id, [b"\0" if entry.kind == "host" else entry.payload], elf.SHF_EXCLUDE)
+        NewSection(PREFIX + entry.id, [b"\0" if entry.kind == "host" else entry.payload], elf.SHF_EXCLUDE)
         for entry in entries
     ]
     return with_sections(host, sections)

@@ -7,16 +7,17 @@ from contextlib import contextmanager
 from typing import BinaryIO
 
 from hipcc_py.bundler.base.binary import Chunks, map_file
-from hipcc_py.bundler.base.errors import reading
+from hipcc_py.bundler.base.errors import printable, reading
 from hipcc_py.bundler.base.file_attributes import take_after
 from hipcc_py.bundler.base.output import pour_chunks, reporting, staged
+from hipcc_py.bundler.check.requirements import KPACK_SINCE
 from hipcc_py.bundler.elf import archive
 from hipcc_py.bundler.elf.archive_rewriter import write_changed_archive
 from hipcc_py.bundler.files.locate import Binary
 from hipcc_py.bundler.host.wrappers import KPACK_MAGIC
 
 from .kpack_moves import embed, move_out
-from .options import Progress, no_progress
+from .options import Progress, RepairError, no_progress, release_name
 from .planning import Part, RepairPlan, part_name
 from .rewriting import Scratch, rewritten
 from .verifying import verify
@@ -37,6 +38,11 @@ def apply_repair(
     """
     progress = progress or no_progress
     output = None if output is None else os.fspath(output)
+    if kpack is not None and plan.options.rocm and plan.options.rocm < KPACK_SINCE:
+        cause = f"{release_name(plan.options.rocm)} does not read kpack archives"
+        raise RepairError(
+            f"{printable(plan.path)}: {cause}. Drop --kpack, or name {release_name(KPACK_SINCE)} or later."
+        )
     in_place = output is not None and os.path.exists(output) and os.path.samefile(output, plan.path)
     if not plan.changes and kpack is None and (in_place or output is None):
         verify(plan, plan.data, progress)

@@ -10,7 +10,7 @@ from hipcc_py.bundler.code_object.code_object_writer import with_agreeing_note, 
 from hipcc_py.bundler.elf.elf import Elf
 from hipcc_py.bundler.elf.stripping import without_debug
 from hipcc_py.bundler.gpu.targets import TargetId
-from hipcc_py.bundler.offload.bundle import Bundle, Entry, entry_id, entry_target
+from hipcc_py.bundler.offload.bundle import Bundle, Entry, entry_id
 from hipcc_py.bundler.offload.compression import Format
 
 
@@ -152,4 +152,4 @@ def edited(bundle: Bundle, edits: Sequence[Edit]) -> tuple[list[Entry], Format |
 
 
 def label(entry: Entry) -> str:
-    return str(entry_target(entry) or printable(entry.id[:200]))
+    return str(entry.target or printable(entry.id[:200]))

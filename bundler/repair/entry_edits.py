@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 from hipcc_py.bundler.base.binary import release_pages
 from hipcc_py.bundler.base.errors import FormatError
-from hipcc_py.bundler.check.faults import CODE_OBJECT_SINCE, NEVER, SPIRV_SINCE
+from hipcc_py.bundler.check.requirements import CODE_OBJECT_SINCE, NEVER, SPIRV_SINCE
 from hipcc_py.bundler.code_object.code_object import OSABI_AMDGPU_HSA, CodeObject
 from hipcc_py.bundler.code_object.notes import noted_target
 from hipcc_py.bundler.files.place import payload_kind
-from hipcc_py.bundler.gpu.matching import SPIRV, choose, states
+from hipcc_py.bundler.gpu.matching import SPIRV, choose, serves, states
 from hipcc_py.bundler.gpu.processors import PROCESSORS
 from hipcc_py.bundler.gpu.releases import Release
 from hipcc_py.bundler.gpu.targets import GPU_TRIPLE, TargetId
-from hipcc_py.bundler.offload.bundle import DEVICE_KINDS, Entry, entry_id, entry_target
+from hipcc_py.bundler.offload.bundle import DEVICE_KINDS, Entry, entry_id
 
 from .edits import Drop, EntryEdit, Rename, RestoreSymbols, SetHeader, Specialise, StripDebug, WriteNote, label
 from .identity import RELINK, Identity, identify
@@ -61,7 +61,7 @@ def plan_entries(entries: Sequence[Entry], is_final: bool, options: RepairOption
 
 
 def _examine(number: int, entry: Entry, is_final: bool) -> _Slot:
-    slot = _Slot(number, entry, entry_target(entry))
+    slot = _Slot(number, entry, entry.target)
     if not is_final or payload_kind(entry.payload) != "code-object":
         return slot
     try:
@@ -83,7 +83,7 @@ def _select(slots: Sequence[_Slot], keep: Sequence[TargetId]) -> tuple[set[int],
     if not keep or not slots:
         return {slot.number for slot in slots}, set()
     # Of two entries that hold code for one target, the one that says so is the one that has been loading.
-    in_order = sorted(slots, key=lambda slot: slot.target != entry_target(slot.entry))
+    in_order = sorted(slots, key=lambda slot: slot.target != slot.entry.target)
     numbers = {slot.target: slot.number for slot in reversed(in_order) if slot.target}
     targets = sorted(numbers, key=numbers.__getitem__)
     chosen = {gpu: {choose(targets, state) for state in states(gpu)} - {None} for gpu in keep}
@@ -99,7 +99,7 @@ def _refuse_collisions(slots: Sequence[_Slot]) -> None:
     first: dict[TargetId, _Slot] = {}
     for slot in slots:
         other = first.setdefault(slot.target, slot) if slot.target else slot
-        if entry_target(other.entry) != entry_target(slot.entry):
+        if other.entry.target != slot.entry.target:
             both = f"the entries {label(other.entry)} and {label(slot.entry)} both hold code for {slot.target}"
             raise RepairError(
                 f"{both}, so relabelling would be unsafe. Drop one with --keep {slot.target}, or build again."
@@ -113,7 +113,7 @@ def _edits_for(slot: _Slot, slots: Sequence[_Slot], options: RepairOptions) -> I
     if rocm and target and _since(target) > rocm:
         copies = _members_to_serve(target, slots, options, rocm) if identity else ()
         if not copies:
-            if any(choose([target], state) for gpu in options.keep for state in states(gpu)):
+            if any(serves([target], gpu) for gpu in options.keep):
                 raise RepairError(f"{release_name(rocm)} does not know it. Name a newer release, or do not keep it.")
             yield Drop(number, name, f"which {release_name(rocm)} does not know")
             return
@@ -179,7 +179,8 @@ def _members_to_serve(
     """The processors of a generic target that this release knows, and that have no code of their own."""
     own = [slot.target for slot in slots if slot.target and slot.target != SPIRV and slot.target != generic]
     named = {gpu.processor for gpu in options.keep}
-    members = PROCESSORS[generic.processor].members if generic.processor in PROCESSORS else ()
+    known = PROCESSORS.get(generic.processor)
+    members = sorted([*known.members, *known.unserved]) if known else []
     wanted = (name for name in members if not named or named & {name, generic.processor})
     copies = (generic._replace(processor=name) for name in wanted if PROCESSORS[name].since <= rocm)
     return tuple(copy for copy in copies if not any(each.covers(copy) for each in own))

@@ -15,8 +15,10 @@ from hipcc_py.bundler.base.folder_edit import FolderEdit, is_scratch_of_edit
 from hipcc_py.bundler.base.output import staged_files
 from hipcc_py.bundler.base.temporary_folders import remove_if_abandoned
 
+from . import tensile
+from .manifests import is_manifest
 from .options import Progress, RepairError
-from .pruning import NumberedFiles, Pruning, is_record, matters
+from .pruning import NumberedFiles, Pruning, matters
 
 
 def open_folder(path: str, output: str | None, stack: ExitStack) -> "Folder":
@@ -46,7 +48,7 @@ class Folder:
 
     def write(self, pruning: Pruning, progress: Progress) -> tuple[int, int]:
         """Gives the old size and the new."""
-        dropped = pruning.dropped | self._links_to(pruning.dropped)
+        dropped = pruning.dropped | pruning.dropped_links
         old_sizes, new_sizes = {}, {}
         for name, status in self._entries.items():
             if stat.S_ISDIR(status.st_mode):
@@ -85,7 +87,7 @@ class Folder:
     def _pass_over_scratch(self, path: str) -> None:
         """It belongs to another run, which may have been killed."""
 
-    def _links_to(self, names: set[str]) -> set[str]:
+    def links_to(self, names: set[str]) -> set[str]:
         links = (name for name, status in self._entries.items() if stat.S_ISLNK(status.st_mode))
         return {link for link in links if os.path.relpath(os.path.realpath(self._at(link)), self._path) in names}
 
@@ -131,7 +133,7 @@ class _InPlace(Folder):
 
     def _turn(self, name: str) -> tuple[bool, str]:
         """What follows from another file's change goes first. The next run can then finish one that was killed."""
-        follows = is_record(name) or name.endswith(".dat") or stat.S_ISLNK(self._entries[name].st_mode)
+        follows = is_manifest(name) or name.endswith(tensile.SUFFIXES) or stat.S_ISLNK(self._entries[name].st_mode)
         return not follows, name
 
 

@@ -22,6 +22,7 @@ from hipcc_py.bundler.host.wrappers import HIP_MAGIC, KPACK_MAGIC, POINTER_OFFSE
 from hipcc_py.bundler.offload import kpack
 from hipcc_py.bundler.offload.bundle import FAT_BINARY_ALIGNMENT
 
+from .planning import PACKED
 from .rewriting import Edits, stored, symbols_in
 
 
@@ -75,7 +76,9 @@ def _refill(binary: Binary, output: BinaryIO, name: str, contents: memoryview, a
     """Write the file with new contents in the named section, which takes the other name."""
     file = binary.image.elf if binary.image else None
     if file is None or (section := file.section(name)) is None or not aims:
-        raise FormatError(f"it is no linked program or library with a section named {name}; give one that is")
+        raise FormatError(f"it is no linked ELF program or library with a section named {name}; give one that is")
+    if binary.image and binary.image.has_packed_addends:
+        raise FormatError(PACKED)
     pour_chunks(output, _repointed(file, section, contents, aims))
     output.flush()
     # AMD's tool leaves the old section's header behind.

@@ -12,6 +12,7 @@ from hipcc_py.bundler.check.findings import Finding
 from hipcc_py.bundler.elf import archive
 from hipcc_py.bundler.files import containers
 from hipcc_py.bundler.files.locate import Binary
+from hipcc_py.bundler.files.package_kinds import is_package
 from hipcc_py.bundler.files.place import Place
 from hipcc_py.bundler.gpu.releases import parse_release
 from hipcc_py.bundler.gpu.targets import TargetId
@@ -24,6 +25,7 @@ from .options import Progress, RepairError, RepairOptions, parse_kept, require_s
 from .storage import Storage
 
 _FIXED = "device code that is embedded as data, or for OpenMP, cannot be changed"
+PACKED = "its relocations are packed, so its bundles cannot move. Link it without --pack-dyn-relocs=android."
 
 
 class Change(NamedTuple):
@@ -91,7 +93,7 @@ def plan_repair(
     path, keep = os.fspath(path), [keep] if isinstance(keep, str) else list(keep)
     target, own = (None if text is None else parse_release(text) for text in (rocm, runtime))
     options = RepairOptions(parse_kept(keep), compress, target, own, replacements or {}, strip_debug, embed)
-    if os.path.isdir(path) or containers.is_package(data := map_file(path)):
+    if os.path.isdir(path) or is_package(data := map_file(path)):
         raise RepairError(f"{printable(path)}: it is a folder or a package. Use `repair_package`.")
     next(containers.walk(path), None)  # it refuses a file of no known kind
     planner = Planner(options)
@@ -139,12 +141,14 @@ class Planner:
         return RepairPlan(path, list(self.warnings), self._options, parts, data, self._served)
 
     def _edits_for(self, binary: Binary, number: int, place: Place) -> list[Edit]:
-        if place.form == "embedded" or (place.form == "offload-binary" and binary.image):
+        if place.form == "embedded" or (place.form == "offload-binary" and (binary.image or binary.windows_program)):
             self.warnings[_FIXED] = None
             return []
         self._bundles += 1
         try:
-            return list(self._edits(binary, number, place))
+            if edits := list(self._edits(binary, number, place)):
+                _require_changeable(binary, place)
+            return edits
         except RepairError as error:
             where = f", bundle {number}" if number else ""
             raise RepairError(f"{printable(binary.name)}{where}: {error}") from None
@@ -183,6 +187,15 @@ class Planner:
                 yield Store(chosen)
                 if chosen and not current and place.is_final and storage.warning:
                     self.warnings[storage.warning] = None
+
+
+def _require_changeable(binary: Binary, place: Place) -> None:
+    if place.bundle.unpacked and not place.bundle.unpacked.is_intact:
+        raise RepairError("it does not match its hash, and a repair would hide that. Build, copy or download it again.")
+    if binary.windows and place.form not in ("binary", "bare"):
+        raise RepairError("in a Windows file, only a finished bundle can be changed. Link it first, or build it again.")
+    if binary.image and binary.image.has_packed_addends:
+        raise RepairError(PACKED)
 
 
 def _from_archives(place: Place, options: RepairOptions) -> list[Entry]:

@@ -22,6 +22,7 @@ from hipcc_py.bundler.offload import compression
 from hipcc_py.bundler.offload.bundle import FAT_BINARY_ALIGNMENT, write_bundle
 
 from .edits import Drop, Edit, edited
+from .windows_files import with_bundles
 
 Edits = Mapping[int, Sequence[Edit]]  # by bundle
 
@@ -59,6 +60,9 @@ class _Row:
 def rewritten(binary: Binary, edits: Edits, scratch: Scratch) -> Chunks:
     if payload_kind(binary.data) == "bitcode":
         raise FormatError("its device code is inside the host's bitcode; repair the program that it is linked into")
+    if binary.windows:
+        edited_places = ((place, edits[number]) for number, place in enumerate(binary.places()) if number in edits)
+        return with_bundles(binary, {place.offset: stored(binary, place, own) for place, own in edited_places})
     forms = {number: place.form for number, place in enumerate(binary.places()) if number in edits}
     pruned = {number: without for number, form in forms.items() if (without := CARRIERS[form].without)}
     chunks: Chunks = [binary.data]

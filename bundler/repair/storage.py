@@ -1,7 +1,6 @@
 """Decides whether a bundle is to be compressed, and in which format, given the runtime that must read it."""
 
-from hipcc_py.bundler.check.faults import COMPRESSION_SINCE, NEVER
-from hipcc_py.bundler.elf.image import runtime_major
+from hipcc_py.bundler.check.requirements import COMPRESSION_SINCE, NEVER
 from hipcc_py.bundler.files.locate import Binary
 from hipcc_py.bundler.gpu.releases import Release, format_release
 from hipcc_py.bundler.offload.compression import Format
@@ -21,9 +20,10 @@ class Storage:
         if release := options.rocm or options.runtime:
             self._oldest = self._newest = release
             self._reader = release_name(release) + ("" if options.rocm else ", the runtime that it loads,")
-        elif (major := runtime_major(binary.image)) is not None:
+        elif binary.runtime:
+            name, major = binary.runtime
             self._oldest, self._newest = (major, 0), (major, _LAST_MINOR)
-            self._reader = f"libamdhip64.so.{major}, the runtime that it needs,"
+            self._reader = f"{name}, the runtime that it needs,"
 
     @property
     def warning(self) -> str | None:

@@ -28,6 +28,12 @@ def verify(plan: RepairPlan, result: memoryview, progress: Progress, path: str |
         progress("Verifying", offset, len(result))
         binary = Binary(result[offset : offset + size], part_name(plan.path, part))
         found = [each for each in check_binary(binary, rocm=plan.options.rocm) if each.severity == "error"]
+        # What could not be read before the repair is no reason to refuse it.
+        unread = [each for each in found if each.kind in ("unknown-processor", "unread-names")]
+        plan.warnings.extend(
+            cause for cause in dict.fromkeys(each.cause for each in unread) if cause not in plan.warnings
+        )
+        found = [each for each in found if each not in unread]
         older = _older_faults(plan, part, found)
         plan.faults.extend(older)
         errors += (each for each in found if each not in older)

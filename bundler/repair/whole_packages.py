@@ -15,6 +15,7 @@ from hipcc_py.bundler.base.limits import Allowance
 from hipcc_py.bundler.base.output import reporting, staged
 from hipcc_py.bundler.files import packages
 from hipcc_py.bundler.files.device_code import StrPath
+from hipcc_py.bundler.files.package_kinds import is_zip
 from hipcc_py.bundler.gpu.releases import parse_release
 from hipcc_py.bundler.gpu.targets import TargetId
 
@@ -56,7 +57,7 @@ def repair_package(
         package = open_folder(path, output, stack) if os.path.isdir(path) else _Wheel(path, output, stack)
         with reporting(output or tempfile.gettempdir()):
             pruning = Pruning(path, options, package.scratch_for)
-            pruning.run(package.sources(), progress)
+            pruning.run(package.sources(), package.links_to, progress)
             require_served(path, keep, pruning.served)
             sizes = package.write(pruning, progress)
     lists = (pruning.rewritten, pruning.dropped, pruning.faults, pruning.warnings + package.warnings)
@@ -69,7 +70,7 @@ class _Wheel:
     def __init__(self, path: str, output: str | None, stack: ExitStack) -> None:
         self.warnings: list[str] = []
         self._path, self._data = path, map_file(path)
-        if not packages.is_zip(self._data) or path.endswith(".conda"):
+        if not is_zip(self._data) or path.endswith(".conda"):
             raise RepairError(f"{printable(path)}: only a wheel is repaired whole. Unpack it, and repair the folder.")
         if output is None:
             output = os.path.join(stack.enter_context(tempfile.TemporaryDirectory(prefix="hipcc-py-")), "repaired")
@@ -80,6 +81,10 @@ class _Wheel:
 
     def scratch_for(self, name: str) -> str:
         return self._scratch.new_path()
+
+    def links_to(self, names: set[str]) -> set[str]:
+        """A wheel holds no links."""
+        return set()
 
     def sources(self) -> dict[str, str]:
         found: dict[str, str] = {}

@@ -6,7 +6,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from hipcc_py.bundler.base.errors import Error, FormatError, printable
-from hipcc_py.bundler.check import faults
+from hipcc_py.bundler.check import requirements
+from hipcc_py.bundler.check.requirements import NEVER, Requirement
 from hipcc_py.bundler.code_object.code_object import CodeObject
 from hipcc_py.bundler.files.containers import binaries
 from hipcc_py.bundler.files.device_code import StrPath
@@ -16,9 +17,8 @@ from hipcc_py.bundler.gpu.processors import PROCESSORS
 from hipcc_py.bundler.gpu.releases import format_release
 from hipcc_py.bundler.gpu.targets import TargetId, target_order
 from hipcc_py.bundler.llvm import bitcode
-from hipcc_py.bundler.offload.bundle import Bundle, entry_target
-from hipcc_py.bundler.offload.compression import Format
 from hipcc_py.bundler.offload.kpack import read_reference
+from hipcc_py.bundler.offload.spirv import read_spirv
 
 _EMPTY = "empty code object"
 
@@ -124,8 +124,9 @@ def _summarize_bundle(binary: Binary, place: Place, entries: tuple[EntrySummary,
 
 
 def _summarize_entries(place: Place, errors: list[str]) -> Iterator[EntrySummary]:
+    storage = tuple(requirements.of_storage(place))
     for entry in place.device_entries():
-        target, kind = entry_target(entry), payload_kind(entry.payload)
+        target, kind = entry.target, payload_kind(entry.payload)
         label = str(target or entry.id)
         try:
             text, version, count = _describe(entry.payload, kind, place.form)
@@ -133,11 +134,7 @@ def _summarize_entries(place: Place, errors: list[str]) -> Iterator[EntrySummary
             errors.append(f"{printable(label)} in the bundle at offset {place.offset}: {error}")
             text, version, count = "damaged", None, None
         is_useless = text in (_EMPTY, "damaged") or (place.is_final and kind in ("empty", "other"))
-        need = (
-            ("none", text)
-            if is_useless
-            else _need(target, version, place.bundle.compressed if place.is_final else None)
-        )
+        need = ("none", text) if is_useless else _need(target, version, storage)
         yield EntrySummary(entry.id, label, kind, text, version, len(entry.payload), count, *need)
 
 
@@ -150,20 +147,21 @@ def _describe(payload: memoryview, kind: PayloadKind, form: Form) -> tuple[str, 
         modules = [bitcode.read_module(data) for data in bitcode.split_files(payload)]
         producer = printable(modules[0].producer.replace("LLVM", "LLVM ")) or "LLVM"
         return f"bitcode of {producer}", None, sum(len(module.kernels) for module in modules)
-    other = "text" if form == "text" else "unknown data"
-    return {"spirv": "SPIR-V", "empty": "empty entry"}.get(kind, other), None, None
+    if kind == "spirv":
+        return "SPIR-V", None, len(read_spirv(payload).kernels)
+    if kind == "empty":
+        return "empty entry", None, None
+    return "text" if form == "text" else "unknown data", None, None
 
 
 @lru_cache(maxsize=256)
-def _need(target: TargetId | None, version: int | None, compressed: Format | None) -> tuple[str | None, str | None]:
-    needs = [
-        *faults.entry_requirements(target, version),
-        *faults.compression_requirements(Bundle([], 0, 0, compressed)),
-    ]
-    if not needs:
+def _need(
+    target: TargetId | None, version: int | None, storage: tuple[Requirement, ...]
+) -> tuple[str | None, str | None]:
+    need = max([*requirements.of_entry(target, version), *storage], key=lambda each: each.since, default=None)
+    if need is None:
         return None, None
-    need = max(needs, key=lambda each: each.since)
-    return "none" if need.since == faults.NEVER else format_release(need.since), need.feature
+    return "none" if need.since == NEVER else format_release(need.since), need.feature
 
 
 def _summarize_target(target: str, entries: list[EntrySummary]) -> TargetSummary:

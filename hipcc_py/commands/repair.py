@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from hipcc_py.bundler.base.binary import map_file
 from hipcc_py.bundler.base.errors import printable
 from hipcc_py.bundler.base.output import refuse_overwriting
-from hipcc_py.bundler.files.containers import is_package
 from hipcc_py.bundler.files.locate import open_binary
+from hipcc_py.bundler.files.package_kinds import is_package
 from hipcc_py.bundler.gpu.releases import format_release, parse_release
 from hipcc_py.bundler.gpu.targets import TargetId
 from hipcc_py.bundler.offload.bundle import Entry

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from hipcc_py.bundler.gpu.matching import SPIRV
 from hipcc_py.bundler.gpu.targets import TargetId
 from hipcc_py.linker.inputs.inputs import Inputs
 from hipcc_py.linker.inputs.objects import InputFile
@@ -35,9 +36,8 @@ def named_inputs(host_command: Sequence[str]) -> Iterator[list[InputFile]]:
 def _targets(file: InputFile) -> set[TargetId]:
     unlinked = {target for unit in file.units if unit.has_device_code for target in unit.modules}
     with file.open() as contents:
-        return unlinked | {
-            entry.target for bundle in contents.fat_binaries() for entry in bundle.entries if entry.target
-        }
+        finished = {entry.target for bundle in contents.fat_binaries() for entry in bundle.entries if entry.target}
+    return unlinked | (finished - {SPIRV})
 
 
 def _can_coexist(targets: set[TargetId]) -> bool:

@@ -17,7 +17,7 @@ from hipcc_py.bundler.host.registrations import Registration
 from hipcc_py.bundler.host.relocatable import HostSymbols, Relocatable, is_bare
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.llvm.bitcode import Symbol
-from hipcc_py.bundler.offload.bundle import Entry, entry_target
+from hipcc_py.bundler.offload.bundle import Entry
 
 from .unit_symbols import CODE_MARK, FAT_BINARY, FAT_BINARY_SYMBOL, WRAPPER, content_id
 
@@ -103,7 +103,7 @@ class DeviceModule:
     """One translation unit's device code for one target."""
 
     def __init__(self, file: InputFile, number: int, entry: Entry) -> None:
-        if (target := entry_target(entry)) is None:
+        if (target := entry.target) is None:
             raise FormatError(f"it holds device code for '{printable(entry.id)}', which is no AMD GPU target")
         self.file, self.number, self.target = file, number, target
         self.source, self.symbols = _read_symbols(entry.payload)

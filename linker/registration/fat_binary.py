@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from hipcc_py.bundler.base.binary import Chunks
 from hipcc_py.bundler.check.bundle_check import check_bundle
-from hipcc_py.bundler.check.faults import COMPRESSION_SINCE
+from hipcc_py.bundler.check.requirements import COMPRESSION_SINCE
 from hipcc_py.bundler.code_object.code_object import CodeObject
 from hipcc_py.bundler.code_object.code_object_writer import with_one_note
 from hipcc_py.bundler.elf import elf

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from hipcc_py.bundler.gpu.matching import SPIRV, choose, states
 from hipcc_py.bundler.gpu.processors import PROCESSORS
 from hipcc_py.bundler.gpu.targets import TargetId
-from hipcc_py.bundler.offload.bundle import Bundle, entry_target
+from hipcc_py.bundler.offload.bundle import Bundle
 
 from . import link_findings
 from .offenders import Offence
@@ -14,7 +14,7 @@ Available = Mapping[str, Sequence[TargetId]]  # the targets of each input, by it
 
 
 def targets_of(bundle: Bundle) -> list[TargetId]:
-    return sorted(set(filter(None, map(entry_target, bundle.entries))))
+    return sorted({entry.target for entry in bundle.entries if entry.target})
 
 
 def serves_some(available: Sequence[TargetId], targets: Sequence[TargetId]) -> bool:

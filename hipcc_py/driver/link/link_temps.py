@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from hipcc_py.bundler.base.binary import Chunks, map_file
 from hipcc_py.bundler.base.output import write_atomically
+from hipcc_py.bundler.gpu.matching import SPIRV
 from hipcc_py.bundler.offload.bundle import read_bundle
 from hipcc_py.driver.compile.saved_temps import DEVICE, stem
 from hipcc_py.linker.codegen.lld_link import LldLink
@@ -26,7 +27,7 @@ def save_device_link(result: LinkResult, folder: str, driver: Driver) -> None:
     for path in objects[:1]:
         save(f"{stems[0]}-{DEVICE}.o", [map_file(path)])
     for entry in read_bundle(memoryview(b"".join(bundle))).entries:
-        if target := entry.target:
+        if (target := entry.target) and target != SPIRV:
             modules = program_for(target, resolution.units)
             named = ((name, modules.get(unit)) for name, unit in zip(stems, resolution.units, strict=True))
             inputs = [save(f"{name}-{DEVICE}-{target}.o", [module.payload()]) for name, module in named if module]

@@ -1,0 +1,53 @@
+"""Gathers the kernels and variables that a host file registers, from whichever form its host code has."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from hipcc_py.bundler.files.locate import Binary
+from hipcc_py.bundler.host import in_bitcode, offload_entries
+from hipcc_py.bundler.host.constructors import read_constructors
+from hipcc_py.bundler.host.lto_registrations import registered_in_bitcode
+from hipcc_py.bundler.host.registrations import Registered, Registration, registered_in_coff, registered_in_elf
+from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
+from hipcc_py.bundler.llvm import bitcode
+
+
+class HostNames(NamedTuple):
+    by_wrapper: dict[int, list[Registration]]  # by the wrapper's address
+    for_any_bundle: list[Registration]  # those whose bundle the file does not tell
+    unread_wrappers: set[int]  # those for which more may be registered
+    is_whole: bool = True  # whether `for_any_bundle` is
+
+
+def read_host_names(binary: Binary) -> HostNames:
+    if linked := binary.image or binary.windows_program:
+        addresses = {wrapper.address for wrapper in binary.wrappers if wrapper.is_valid}
+        found = read_constructors(linked, addresses)
+        unread = {each for each in addresses if each not in found or not found[each].is_whole}
+        if table := _table_of(binary):  # a loop over it has no names of its own
+            unread = {each for each in unread if each in found and found[each].names}
+        return HostNames({address: each.names for address, each in found.items()}, table, unread)
+    names, is_whole = _in_object(binary)
+    return HostNames({}, names, set(), is_whole)
+
+
+def _table_of(binary: Binary) -> list[Registration]:
+    if binary.windows_program:
+        return list(offload_entries.registered_by_windows_table(binary.windows_program))
+    return list(offload_entries.registered_by_table(binary.image)) if binary.image else []
+
+
+def _in_object(binary: Binary) -> Registered:
+    if bitcode.is_bitcode(binary.data) and in_bitcode.has_fat_binary(binary.data):
+        return registered_in_bitcode(binary.data)
+    if binary.spans_of(FAT_BINARY_SECTION):
+        if binary.host and not _awaits_device_link(each.name for each in binary.host.symbols if not each.defined):
+            return registered_in_elf(binary.host)
+        if binary.windows_object:
+            return registered_in_coff(binary.windows_object)
+    return Registered([], True)
+
+
+def _awaits_device_link(undefined: Iterable[str]) -> bool:
+    """After `ld -r`, some of the names may be those of -fgpu-rdc code that is still to be linked."""
+    return any(name.startswith("__hip_fatbin") for name in undefined)

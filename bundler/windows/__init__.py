@@ -1,0 +1,1 @@
+"""Windows programs, DLLs and objects, read with lief."""

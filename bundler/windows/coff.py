@@ -1,0 +1,169 @@
+"""Reads Windows programs and DLLs (PE) and objects (COFF).
+
+Clang names their sections as it does in ELF. A link cuts each name to eight bytes: `.hip_fat`, `.hipFatB`.
+lief copies all that it is given, so it is given no more of a linked file than the question needs.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import cached_property
+from struct import Struct
+from typing import Any, NamedTuple
+
+import lief
+
+from hipcc_py.bundler.base.address_space import AddressSpace
+from hipcc_py.bundler.base.binary import cut, decode, unpack
+from hipcc_py.bundler.base.errors import FormatError
+from hipcc_py.bundler.base.limits import Tally
+
+from . import headers
+
+lief.logging.disable()
+
+NAME_SIZE = 8
+_CODE, _UNINITIALIZED, _DISCARDABLE = 0x20, 0x80, 0x0200_0000
+_IMPORTS, _CERTIFICATES, _DELAYED_IMPORTS = 1, 4, 13  # data directories
+_CHECKSUM_FIELD = 88  # from "PE\0\0"
+_ADDEND = Struct("<i")
+
+
+class Section(NamedTuple):
+    name: str
+    offset: int
+    size: int  # in the file, without padding
+    address: int
+    flags: int
+
+    @property
+    def span(self) -> range:
+        return range(self.offset, self.offset + self.size)
+
+    @property
+    def is_code(self) -> bool:
+        return bool(self.flags & _CODE)
+
+    @property
+    def is_debug(self) -> bool:
+        return bool(self.flags & _DISCARDABLE)
+
+
+class Reference(NamedTuple):
+    """What a relocation in an object's code refers to."""
+
+    symbol: str
+    section: Section | None  # None if another file defines the symbol
+    offset: int  # within that section
+
+
+class Program(AddressSpace):
+    """A program or DLL, at the address that it asks for. Its pointers hold such addresses."""
+
+    def __init__(self, data: memoryview) -> None:
+        super().__init__(data)
+        parsed = _parse_program(headers.headers_of_program(data), with_imports=False)
+        self.machine: int = _number(parsed.header.machine)
+        self.checksum_offset: int = parsed.dos_header.addressof_new_exeheader + _CHECKSUM_FIELD
+        self._base: int = parsed.optional_header.imagebase
+        self._directories = {number: each.rva for number, each in enumerate(parsed.data_directories) if each.size}
+        self.sections = []
+        for each in parsed.sections:
+            name, stored = _text(each.name), each.sizeof_raw_data
+            cut(data, each.pointerto_raw_data if stored else 0, stored, f"section {name!r}")
+            size, address = min(stored, each.virtual_size or stored), self._base + each.virtual_address
+            self.sections.append(Section(name, each.pointerto_raw_data, size, address, each.characteristics))
+        Tally("the sections", len(data)).add(sum(each.size for each in self.sections))
+
+    @property
+    def is_signed(self) -> bool:
+        return _CERTIFICATES in self._directories
+
+    def named(self, name: str) -> list[Section]:
+        return [each for each in self.sections if each.name == name[:NAME_SIZE]]
+
+    def offset_of(self, address: int) -> int | None:
+        section = self._section_at(address)
+        return section and section.offset + address - section.address
+
+    @property
+    def needed(self) -> list[str]:
+        """The DLLs that it names."""
+        return [_text(library.name) for library in (*self._with_imports.imports, *self._with_imports.delay_imports)]
+
+    def imports(self, prefix: str) -> dict[int, str]:
+        names: dict[int, str] = {}
+        for library in self._with_imports.imports:
+            names |= {entry.iat_address: _text(entry.name) for entry in library.entries}
+        for library in self._with_imports.delay_imports:
+            names |= {library.iat + 8 * number: _text(entry.name) for number, entry in enumerate(library.entries)}
+        return {self._base + slot: name for slot, name in names.items() if name.startswith(prefix)}
+
+    @cached_property
+    def _with_imports(self) -> Any:
+        tables = (self._directories.get(each, 0) for each in (_IMPORTS, _DELAYED_IMPORTS))
+        ends = [section.span.stop for table in tables if (section := self._section_at(self._base + table))]
+        return _parse_program(self.data[: max([len(headers.headers_of_program(self.data)), *ends])], with_imports=True)
+
+    def _section_at(self, address: int) -> Section | None:
+        return next((each for each in self.sections if 0 <= address - each.address < each.size), None)
+
+
+class Object:
+    def __init__(self, data: memoryview) -> None:
+        self.data = data
+        self._parsed: Any = lief.COFF.parse(bytes(data))
+        if self._parsed is None:
+            raise FormatError("the COFF object's headers are damaged")
+        self.machine: int = _number(self._parsed.header.machine)
+        self.sections = []
+        for each in self._parsed.sections:
+            name = _text(each.coff_string.string if each.coff_string else each.name)
+            size = 0 if each.characteristics & _UNINITIALIZED else each.sizeof_raw_data
+            cut(data, each.pointerto_raw_data if size else 0, size, f"section {name[:200]!r}")
+            self.sections.append(Section(name, each.pointerto_raw_data, size, 0, each.characteristics))
+        Tally("the sections", len(data)).add(sum(each.size for each in self.sections))
+
+    def named(self, name: str) -> list[Section]:
+        return [each for each in self.sections if each.name == name]
+
+    @cached_property
+    def undefined(self) -> set[str]:
+        return {_text(each.name) for each in self._parsed.symbols if not each.section_idx}
+
+    def references_of(self, functions: tuple[str, ...]) -> Iterator[Reference]:
+        """What the x86-64 code of these functions refers to, in order. A function ends where the next symbol starts."""
+        starts: dict[int, dict[int, bool]] = {}  # by section and offset: whether one of `functions` starts there
+        for each in self._parsed.symbols:
+            if each.is_function:
+                starts.setdefault(each.section_idx, {})[each.value] = _text(each.name) in functions
+        for number, (section, parsed) in enumerate(zip(self.sections, self._parsed.sections, strict=True), 1):
+            if not any(starts.get(number, {}).values()):
+                continue
+            offsets = sorted(starts[number])
+            for each in sorted(parsed.relocations, key=lambda each: each.address):
+                before = bisect_right(offsets, each.address)
+                if before and starts[number][offsets[before - 1]] and (symbol := each.symbol):
+                    (addend,) = unpack(_ADDEND, self.data, section.offset + each.address, "a relocation")
+                    home = (
+                        self.sections[symbol.section_idx - 1] if 0 < symbol.section_idx <= len(self.sections) else None
+                    )
+                    yield Reference(_text(symbol.name), home, symbol.value + addend)
+
+
+def _parse_program(data: memoryview, with_imports: bool) -> Any:
+    config = lief.PE.ParserConfig()
+    config.parse_imports = with_imports
+    config.parse_exports = config.parse_reloc = config.parse_rsrc = config.parse_signature = False
+    if (parsed := lief.PE.parse(bytes(data), config)) is None:
+        raise FormatError("the PE headers are damaged")
+    return parsed
+
+
+def _text(name: str | bytes) -> str:
+    """lief gives bytes for a name that is no UTF-8."""
+    return name if isinstance(name, str) else decode(name)
+
+
+def _number(member: Any) -> int:
+    """lief gives a plain number for a value that its enumeration lacks."""
+    return int(getattr(member, "value", member))
