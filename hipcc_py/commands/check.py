@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Sequence
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 from hipcc_py.bundler.base.errors import Error, printable
 from hipcc_py.bundler.check.baseline import without_known
@@ -17,13 +18,15 @@ from hipcc_py.bundler.gpu.releases import format_release, parse_release
 from hipcc_py.bundler.gpu.targets import TargetId, parse_target
 from hipcc_py.bundler.report.matrix import gpu_matrix
 from hipcc_py.console import messages
-from hipcc_py.loading.load_check import Loaded, load_path
 from hipcc_py.reports import report
 from hipcc_py.reports.cells import Cell, Column, Styled
 from hipcc_py.reports.json_report import print_json
 from hipcc_py.reports.overview import member_name
 from hipcc_py.reports.selection import ANY_FILE, add_gpu_options, named_gpus, split_lists
 from hipcc_py.reports.wording import counted, some_of
+
+if TYPE_CHECKING:
+    from hipcc_py.loading.load_check import Loaded
 
 _SHOWN_OF_A_KIND = 20
 
@@ -57,12 +60,14 @@ def main(arguments: list[str]) -> int:
         try:
             verdict = check_path(path, gpus, rocm, exclude=options.exclude, ignore=ignored)
             if options.load:
+                from hipcc_py.loading.load_check import load_path  # a quarter of a plain check's start-up
+
                 loaded[path], found = load_path(verdict, gpus, options.exclude)
                 verdict = with_findings(verdict, [*verdict.findings, *(f for f in found if f.kind not in ignored)])
             if options.baseline:
                 verdict = without_known(verdict, options.baseline)
             columns = gpus or [parse_target(each) for each in verdict.targets]
-            rows = gpu_matrix(path, columns, exclude=options.exclude) if options.matrix else {}
+            rows = gpu_matrix(path, columns, rocm, exclude=options.exclude) if options.matrix else {}
         except Error as error:
             errors.append(str(error))
             messages.error(str(error))
@@ -121,7 +126,7 @@ def _place(finding: Finding, verdict: Verdict) -> str:
     return f"{' in '.join(parts)}: " if parts else ""
 
 
-def _print_loaded(verdict: Verdict, loaded: Loaded | None) -> None:
+def _print_loaded(verdict: Verdict, loaded: "Loaded | None") -> None:
     if loaded and loaded.code_objects:
         names = f"{counted(loaded.kernels, 'kernel')} and {counted(loaded.variables, 'variable')}"
         report.line(

@@ -12,25 +12,25 @@ from typing import NamedTuple
 _PATIENCE_SECONDS = 60
 
 
-class Answer(NamedTuple):
+class ComgrFacts(NamedTuple):
     version: tuple[int, int] | None
     processors: frozenset[str]
     failure: str = ""
 
 
-def ask_comgr(path: str) -> Answer:
+def ask_comgr(path: str) -> ComgrFacts:
     command = [sys.executable, "-I", "-S", __file__, path]
     try:
         child = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_PATIENCE_SECONDS)
     except subprocess.TimeoutExpired:
-        return Answer(None, frozenset(), f"it gave no answer in {_PATIENCE_SECONDS} seconds")
+        return ComgrFacts(None, frozenset(), f"it gave no answer in {_PATIENCE_SECONDS} seconds")
     words = os.fsdecode(child.stdout).rpartition("comgr:")[2].split()
     if child.returncode or len(words) < 2 or not (words[0] + words[1]).isdecimal():
         said = os.fsdecode(child.stderr).strip().rpartition("\n")[2]
         crash = f"it crashed with signal {-child.returncode}" if child.returncode < 0 else ""
-        return Answer(None, frozenset(), crash or said or "it gave no answer")
+        return ComgrFacts(None, frozenset(), crash or said or "it gave no answer")
     processors = frozenset(isa.partition("--")[2].partition(":")[0] for isa in words[2:])
-    return Answer((int(words[0]), int(words[1])), processors)
+    return ComgrFacts((int(words[0]), int(words[1])), processors)
 
 
 def _print_answers(path: str) -> None:

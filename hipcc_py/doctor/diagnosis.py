@@ -1,23 +1,21 @@
-"""Finds what is wrong with an installation, and with a program on it. Each examination yields its own findings."""
+"""Finds what is wrong with the libraries and the toolchain of an installation."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 
 from hipcc_py.bundler.base.errors import printable
-from hipcc_py.bundler.check.check import Check
 from hipcc_py.bundler.check.findings import Finding, Severity
-from hipcc_py.bundler.files.locate import open_binary
 from hipcc_py.bundler.gpu.processors import PROCESSORS
 from hipcc_py.bundler.gpu.releases import Release, format_release
 from hipcc_py.bundler.gpu.targets import TargetId
+from hipcc_py.console import environment
+from hipcc_py.toolchain.discovery import missing_device_libraries, missing_runtime
 from hipcc_py.toolchain.installation import Toolchain, device_library_llvm
 from hipcc_py.toolchain.layouts import is_system_folder
 
 from .loader import RUNTIME, Library
-from .stack import Component
+from .stack import COMGR, Component, is_named
 
-_DRIVER = "/dev/kfd"
 # The first ROCm that anyone built with each LLVM. Older runtimes may not know what its device libraries expect.
 _LLVM_SINCE: dict[int, Release] = {16: (5, 4), 17: (5, 5), 18: (6, 0), 19: (6, 1), 20: (6, 3)}
 _ONE_RELEASE = "Install all of ROCm from one release, remove the others, and check LD_LIBRARY_PATH."
@@ -27,28 +25,26 @@ def about_setup(severity: Severity, cause: str, cure: str) -> Finding:
     return Finding("", severity, "setup", cause, cure)
 
 
-def examine_driver(gpus: Sequence[TargetId]) -> Iterator[Finding]:
-    if os.path.exists(_DRIVER) and not os.access(_DRIVER, os.R_OK | os.W_OK):
-        yield about_setup("error", f"you may not open {_DRIVER}", "Join its group (render or video), and log in again.")
-    elif not gpus:
-        cause = "no AMD GPU was found, so nothing was checked against one"
-        yield about_setup(
-            "warning", cause, f"Load amdgpu, or pass {_DRIVER} to the container; or give --rocminfo or --gpu."
-        )
-
-
 def examine_libraries(libraries: Sequence[Library]) -> Iterator[Finding]:
     for library in libraries:
         if library.path is None:
-            needer = (
-                f", which {printable(os.path.basename(library.needed_by.name))} needs," if library.needed_by else ""
-            )
+            needer = ""
+            if library.needed_by:
+                needer = f", which {printable(os.path.basename(library.needed_by.name))} needs,"
             cure = "Install it, or add its folder to LD_LIBRARY_PATH. Another major version will not do."
             yield about_setup("error", f"{printable(library.name)}{needer} is not found", cure)
     if len(runtimes := [each for each in libraries if each.path and each.name.startswith(f"{RUNTIME}.")]) > 1:
         users = (f"{each.name} for {os.path.basename((each.needed_by or each).name)}" for each in runtimes)
         cause = f"two HIP runtimes would be loaded: {printable(' and '.join(users))}"
         yield about_setup("error", cause, "Use libraries that are all built for one major version of ROCm.")
+    yield from examine_comgrs([each.path for each in libraries if each.path and is_named(each.name, COMGR)], "error")
+
+
+def examine_comgrs(paths: Sequence[str], severity: Severity) -> Iterator[Finding]:
+    """Each copy registers LLVM's options, and LLVM aborts when that happens twice in a process."""
+    if len(copies := dict.fromkeys(map(os.path.realpath, paths))) > 1:
+        cause = f"a second COMGR would be loaded, which can abort the process: {printable(' and '.join(copies))}"
+        yield about_setup(severity, cause, "Keep one: take the other ROCm out of LD_LIBRARY_PATH, or uninstall it.")
 
 
 def examine_stack(stack: Sequence[Component], gpus: Sequence[TargetId]) -> Iterator[Finding]:
@@ -61,12 +57,12 @@ def examine_stack(stack: Sequence[Component], gpus: Sequence[TargetId]) -> Itera
         yield about_setup("error", f"the libraries are not of one release: {parts}", _ONE_RELEASE)
     for processor in dict.fromkeys(gpu.processor for gpu in gpus):
         if ignorant := [each for each in stack if not _knows(each, processor)]:
-            who = ", ".join(f"{each.title} {each.version}".rstrip() for each in ignorant)
-            who = " and ".join(who.rsplit(", ", 1))
+            *others, last = (f"{each.title} {each.version}".rstrip() for each in ignorant)
+            who = f"{', '.join(others)} and {last} do" if others else f"{last} does"
             since = PROCESSORS[processor].since if processor in PROCESSORS else None
             is_news = since and all(each.releases and each.releases[0] < since for each in ignorant)
             cure = f"Install ROCm {format_release(since)} or later." if since and is_news else "Install a newer ROCm."
-            yield about_setup("error", f"{who} {'do' if ignorant[1:] else 'does'} not know {processor}", cure)
+            yield about_setup("error", f"{who} not know {processor}", cure)
 
 
 def _is_packaged_mixture(stack: Sequence[Component]) -> bool:
@@ -81,6 +77,17 @@ def _knows(component: Component, processor: str) -> bool:
     if component.processors:
         return processor in component.processors
     return not (component.releases and processor in PROCESSORS and PROCESSORS[processor].since > component.releases[1])
+
+
+def examine_settings(toolchain: Toolchain, severity: Severity) -> Iterator[Finding]:
+    """A build passes over a wrong one for as long as it does not need that part."""
+    if toolchain.wrong_runtime:
+        yield about_setup(severity, str(missing_runtime(toolchain)), "")
+    if toolchain.wrong_device_libraries:
+        yield about_setup(severity, str(missing_device_libraries(toolchain)), "")
+    elif (named := environment.text("DEVICE_LIB_PATH")) and named != os.pathsep.join(toolchain.device_libraries):
+        cause = f"DEVICE_LIB_PATH={printable(named)} is not where the device libraries are taken from"
+        yield about_setup("warning", cause, "Correct or unset it.")
 
 
 def examine_toolchain(
@@ -106,29 +113,3 @@ def examine_toolchain(
         if not any(os.path.exists(os.path.join(folder, name)) for folder in toolchain.device_libraries):
             cause = f"the device libraries do not know {processor}, so nothing can be compiled for it"
             yield about_setup(severity, cause, "Install a newer ROCm.")
-
-
-def examine_file(path: str, gpus: Sequence[TargetId], runtime: Release | None) -> tuple[list[TargetId], list[Finding]]:
-    """The targets of a program or library, and what `check` finds in it."""
-    check = Check(open_binary(path), gpus, runtime)
-    findings = check.run()
-    targets = sorted({target for bundle in check.targets for target in bundle})
-    # Code that is too new for the runtime does no harm on a GPU that is not there.
-    found = [_with_override_hint(each, gpus, targets) for each in findings if gpus or not _is_about_a_processor(each)]
-    return targets, found
-
-
-def _is_about_a_processor(found: Finding) -> bool:
-    return found.kind == "too-new" and re.search("processor|generic target|SPIR-V", found.cause) is not None
-
-
-def _with_override_hint(found: Finding, gpus: Sequence[TargetId], targets: Sequence[TargetId]) -> Finding:
-    cure, built = found.cure, {target.processor for target in targets}
-    for gpu in gpus if found.kind == "no-code-for-gpu" else ():
-        family = next((each.members for each in PROCESSORS.values() if gpu.processor in each.members), ())
-        # The first of an RDNA family has no instruction that the others lack.
-        first = re.fullmatch(r"gfx(1\d)(\d)(\d)", family[0]) if family else None
-        if first and first[0] in built and gpu.processor not in built and str(gpu) in found.cause:
-            version = ".".join(first.groups())
-            cure += f" HSA_OVERRIDE_GFX_VERSION={version} loads the {family[0]} code instead, at your own risk."
-    return found._replace(cure=cure)

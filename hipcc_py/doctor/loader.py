@@ -9,9 +9,9 @@ import re
 import shutil
 import subprocess
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache
 from typing import NamedTuple
 
 from hipcc_py.bundler.base.errors import Error
@@ -19,6 +19,7 @@ from hipcc_py.bundler.elf.dependencies import Dependencies, read_dependencies
 from hipcc_py.console import environment
 
 RUNTIME = "libamdhip64.so"
+BY_A_WHEEL = "a wheel"
 _SYSTEM_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib")
 _PATIENCE_SECONDS = 30
 
@@ -31,9 +32,12 @@ class Library(NamedTuple):
 
 
 class Loader:
-    def __init__(self, runtime_folder: str | None = None) -> None:
-        """`runtime_folder` is the toolchain's, which stands in for the RUNPATH of a program yet to be built."""
-        self._runtime_folder = runtime_folder
+    def __init__(self, runtime_folder: str | None = None, in_wheels: Mapping[str, str] | None = None) -> None:
+        """`runtime_folder` is the toolchain's, which stands in for the RUNPATH of a program yet to be built.
+
+        `in_wheels` has the path of each library of a Python environment by its name. A wheel may load one by its path.
+        """
+        self._runtime_folder, self._in_wheels = runtime_folder, in_wheels or {}
         self._dependencies = cache(read_dependencies)
         self.loaded: dict[str, Library] = {}
 
@@ -57,6 +61,11 @@ class Loader:
             self.loaded[name] = self.find(name, opener)
             self.load(self.loaded[name])
         return self.loaded[name]
+
+    @property
+    def paths(self) -> list[str]:
+        """Those of the libraries that were found."""
+        return [each.path for each in self.loaded.values() if each.path]
 
     def find(self, name: str, needer: Library | None) -> Library:
         machine = self._dependencies(needer.path).machine if needer and needer.path else None
@@ -82,22 +91,25 @@ class Loader:
             yield from ((os.path.join(each, name), "RUNPATH") for each in _expand(own.runpath, needer))
         if self._runtime_folder and name.startswith(RUNTIME):
             yield os.path.join(self._runtime_folder, name), "the toolchain"
-        yield from ((path, "the loader's cache") for path in self._cache.get(name, ()))
+        yield from ((path, "the loader's cache") for path in _loader_cache().get(name, ()))
         multiarch = (f"{top}/{os.uname().machine}-linux-gnu" for top in ("/lib", "/usr/lib"))
         yield from ((os.path.join(each, name), "the system's folders") for each in (*multiarch, *_SYSTEM_FOLDERS))
+        if name in self._in_wheels:
+            yield self._in_wheels[name], BY_A_WHEEL
 
     def _of(self, library: Library | None) -> Dependencies:
         return self._dependencies(library.path) if library and library.path else Dependencies(0, [], [], [])
 
-    @cached_property
-    def _cache(self) -> dict[str, list[str]]:
-        paths: dict[str, list[str]] = {}
-        if ldconfig := shutil.which("ldconfig", path=os.pathsep.join(["/sbin", "/usr/sbin", *os.get_exec_path()])):
-            with suppress(OSError, subprocess.TimeoutExpired):
-                listing = subprocess.run([ldconfig, "-p"], capture_output=True, timeout=_PATIENCE_SECONDS).stdout
-                for name, path in re.findall(r"(?m)^\s+(\S+) .* => (.*)$", os.fsdecode(listing)):
-                    paths.setdefault(name, []).append(path)
-        return paths
+
+@cache
+def _loader_cache() -> dict[str, list[str]]:
+    paths: dict[str, list[str]] = {}
+    if ldconfig := shutil.which("ldconfig", path=os.pathsep.join(["/sbin", "/usr/sbin", *os.get_exec_path()])):
+        with suppress(OSError, subprocess.TimeoutExpired):
+            listing = subprocess.run([ldconfig, "-p"], capture_output=True, timeout=_PATIENCE_SECONDS).stdout
+            for name, path in re.findall(r"(?m)^\s+(\S+) .* => (.*)$", os.fsdecode(listing)):
+                paths.setdefault(name, []).append(path)
+    return paths
 
 
 def _expand(folders: Sequence[str], library: Library) -> Iterator[str]:

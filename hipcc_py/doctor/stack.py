@@ -62,7 +62,9 @@ class Component(NamedTuple):
         if self.releases is None:
             return "an unknown ROCm release"
         first, last = map(format_release, self.releases)
-        return f"ROCm {first}" + (" or later" if self.releases[1] == _LATEST else f" to {last}" * (first != last))
+        if self.releases[1] == _LATEST:
+            return f"ROCm {first} or later"
+        return f"ROCm {first}" if first == last else f"ROCm {first} to {last}"
 
 
 def load_libraries(program: str | None, toolchain: Toolchain | None) -> Loader:
@@ -91,23 +93,40 @@ def runtime_loaded_by(path: str) -> Release | None:
     return None
 
 
-def find_stack(loader: Loader) -> list[Component]:
-    """The runtime that `loader` has loaded, then ROCr and COMGR as that would find them. Empty without a runtime."""
+def open_stack(loader: Loader) -> list[Library]:
+    """The runtime that `loader` has loaded, if any. If it is found, also ROCr and COMGR as it would find them."""
     runtime = loaded(loader, RUNTIME)
     if runtime is None or runtime.path is None:
-        return [Component("HIP runtime", runtime)] if runtime else []
+        return [runtime] if runtime else []
+    rocr = loaded(loader, ROCR) or loader.open(f"{ROCR}.1", runtime)
+    # Most runtimes open COMGR by a name that is only in their code.
+    if opened := re.search(rb"libamd_comgr\.so\.\d{1,3}", map_file(runtime.path)):
+        name = opened[0].decode()
+        comgr = loader.loaded.get(name) or _by_another_name(loader) or loader.open(name, runtime)
+    else:
+        comgr = loaded(loader, COMGR) or loader.open(f"{COMGR}.2", runtime)
+    return [runtime, rocr, comgr]
+
+
+def _by_another_name(loader: Loader) -> Library | None:
+    """A COMGR that a wheel has renamed. One with another version in its name is a second one."""
+    comgr = loaded(loader, COMGR)
+    return comgr if comgr and not comgr.name.startswith(f"{COMGR}.") else None
+
+
+def find_stack(loader: Loader) -> list[Component]:
+    """The same libraries, with what can be learnt of each."""
+    libraries = open_stack(loader)
+    if not (libraries and libraries[0].path):
+        return [Component("HIP runtime", each) for each in libraries]
+    runtime, rocr, comgr = libraries
+    assert runtime.path
     release = runtime_release([os.path.join(os.path.dirname(runtime.path), runtime.name.rpartition("/")[2])])
     version = ".".join(map(str, _numbers(runtime.path)))
     stack = [
         Component("HIP runtime", runtime, version, release and (release, release), _processors_named(runtime.path))
     ]
-
-    rocr = loaded(loader, ROCR) or loader.open(f"{ROCR}.1", runtime)
     stack.append(_placed("ROCr", rocr, _ROCR_RELEASES)._replace(processors=_processors_named(rocr.path)))
-
-    # Most runtimes open COMGR by a name that is only in their code.
-    opened = re.search(rb"libamd_comgr\.so\.\d{1,3}", map_file(runtime.path))
-    comgr = loaded(loader, COMGR) or loader.open(opened[0].decode() if opened else f"{COMGR}.2", runtime)
     if comgr.path is None:
         return [*stack, Component("COMGR", comgr)]
     answer = ask_comgr(comgr.path)
@@ -116,14 +135,21 @@ def find_stack(loader: Loader) -> list[Component]:
 
 
 def loaded(loader: Loader, stem: str) -> Library | None:
-    return next((library for name, library in loader.loaded.items() if name.startswith(stem)), None)
+    return next((library for name, library in loader.loaded.items() if is_named(name, stem)), None)
+
+
+def is_named(name: str, stem: str) -> bool:
+    """Also with a version after it, or with the hash that auditwheel puts in the name."""
+    return re.sub(r"-[0-9a-f]{8}(?=\.so)", "", os.path.basename(name)).startswith(stem)
 
 
 def _placed(title: str, library: Library, table: Mapping[Release, Span], stated: Release | None = None) -> Component:
     numbers = _numbers(library.path) if library.path else []
-    version = stated or (numbers[0], numbers[1]) if stated or len(numbers) > 1 else None
+    version = stated
+    if not stated and len(numbers) > 1:
+        version = numbers[0], numbers[1]
     releases = table.get(version) if version else None
-    if len(numbers) > 2 and 30000 <= numbers[2] < 1000000:
+    if len(numbers) > 2 and 30000 <= numbers[2] < 1000000:  # AMD's own name for it, such as 60002
         releases = (release := release_of(*divmod(numbers[2] // 100, 100)), release)
     return Component(title, library, ".".join(map(str, numbers if len(numbers) > 1 else version or ())), releases)
 

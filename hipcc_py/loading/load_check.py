@@ -25,6 +25,7 @@ from hipcc_py.bundler.gpu.targets import TargetId, target_order
 from hipcc_py.bundler.host import in_bitcode
 from hipcc_py.bundler.host.wrappers import KPACK_MAGIC
 from hipcc_py.bundler.offload.bundle import HOST_ENTRY, write_bundle
+from hipcc_py.bundler.offload.spirv import read_spirv
 from hipcc_py.console.progress import progress
 
 from .installed import installed_runtime
@@ -90,7 +91,7 @@ class LoadCheck:
         with progress("Loading", total, in_logs=True) as meter:
             for binary in files:
                 findings, hangs = Findings(binary.name), list[TargetId]()
-                for number, place in meter.counting(enumerate(_readable_places(binary))):
+                for number, place in meter.counting(enumerate(_readable_places(binary.for_gpus(self._gpus)))):
                     must_serve = (binary.name, number) in unserved
                     for each, gpu in self._load_place(binary, place, must_serve, hangs):
                         findings.add(each, number, gpu)
@@ -194,9 +195,11 @@ def _as_stored(binary: Binary, place: Place) -> Chunks:
 def _names_in(place: Place, target: TargetId | None) -> Request:
     """The kernels of every note, also of one that COMGR drops, and the variables that the code object exports."""
     payload = next((each.payload for each in place.hip_entries() if target and each.target == target), None)
-    if payload is None or payload_kind(payload) != "code-object":
+    if payload is None:
         return Request()
     try:
+        if payload_kind(payload) == "spirv":  # which of its variables stay visible is up to COMGR
+            return Request(read_spirv(payload).kernels)
         code = CodeObject(payload)
         kernels = [kernel for note in code.metadata for kernel in note.get("amdhsa.kernels", ())] or code.kernels
         symbols = (each.name for each in code.elf.symbols if each.type == elf.STT_OBJECT and each.name in code.exported)

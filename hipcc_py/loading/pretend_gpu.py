@@ -92,7 +92,7 @@ def _find_compiler() -> str:
 
 
 def pretend(state: TargetId, folder: str) -> dict[str, str]:
-    """Write the topology of a machine with this GPU into `folder`. Returns the variables that lead the runtime to it."""
+    """Write the topology of a machine with this GPU into `folder`, and give the variables that lead to it."""
     files = {"generation_id": "1", "system_properties": _table(platform_oem=0)}
     for node, other in ((0, 1), (1, 0)):  # the host and the GPU, with a PCIe link between them
         files[f"nodes/{node}/gpu_id"] = str(node * _GPU_ID)

@@ -21,6 +21,7 @@ from hipcc_py.jobs.capacity import machine_slots
 from .pretend_gpu import CannotLoad, build_library, pretend
 
 PATIENCE_SECONDS = 60.0  # for one image, and a second more for each megabyte
+_START_SECONDS = 60.0
 _CHILD = os.path.join(os.path.dirname(__file__), "child.py")
 _RUNTIME_VARIABLES = ("AMD_", "CUDA_VISIBLE", "GPU_", "HIP_", "HSA_", "NULLGPU_", "ROC_", "ROCP", "ROCR_")
 _LOG_PREFIX = re.compile(r"^:\d:.*? us: *(?:\d+ *: *)?(?:\[(?:pid|tid):[^\]]*\] *)*")
@@ -95,7 +96,7 @@ class Runtime:
         variables["LD_PRELOAD"] = f"/proc/self/fd/{self._driver.fileno()} {os.environ.get('LD_PRELOAD', '')}"
         command = [sys.executable, "-I", "-S", _CHILD, str(gpu), str(self._image.fileno()), *self._libraries]
         child = self._children[gpu] = _Child(command, variables, [self._driver, self._image], f"{folder}/log")
-        answer = child.receive(PATIENCE_SECONDS)
+        answer = child.receive(_START_SECONDS)
         if answer.failures:
             self._children.pop(gpu).stop()
             raise self._not_started(gpu, answer)
@@ -171,7 +172,7 @@ class _Child:
         poller.register(self._answers, select.POLLIN)
         while not line.endswith(b"\n"):
             if not poller.poll(1000 * max(0, deadline - time.monotonic())):
-                return [Failure("hang", "", f"no answer in {seconds:.0f} seconds")]
+                return [Failure("hang", "", f"no answer in {seconds:.0f} s")]
             if not (piece := os.read(self._answers.fileno(), 1 << 20)):
                 return [Failure("crash", "", self._ending())]
             line += piece
@@ -179,10 +180,12 @@ class _Child:
 
     def _ending(self) -> str:
         with suppress(subprocess.TimeoutExpired):
-            self._process.wait(PATIENCE_SECONDS)
+            self._process.wait(_START_SECONDS)
         self.stop()
         status = self._process.returncode
-        return signal.strsignal(-status) or f"signal {-status}" if status < 0 else f"exit status {status}"
+        if status < 0:
+            return signal.strsignal(-status) or f"signal {-status}"
+        return f"exit status {status}"
 
     def _new_log(self) -> str:
         """The first messages since the last answer, without the times and addresses that differ from run to run."""

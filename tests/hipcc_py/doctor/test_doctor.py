@@ -1,9 +1,11 @@
 """`hipcc-py doctor`, on the two real installations and on mixtures of them."""
 
+import re
 from pathlib import Path
 
 import pytest
 
+from hipcc_py.cache.own_version import VERSION
 from hipcc_py.doctor.diagnosis import examine_stack
 from hipcc_py.doctor.loader import Library
 from hipcc_py.doctor.stack import Component
@@ -12,10 +14,11 @@ from tests.support.sandbox import Sandbox
 from tests.support.toolchains import CLANG_19, REPOSITORY, ROCM_6_3, on_toolchains
 
 MAIN = "KERNEL(k) {} int main() { LAUNCH(k); }"
-SOUND = "the fault lies in the driver or runtime"
+SOUND = "No problem was found"
 
 
 def doctor(box: Sandbox, arguments: str, status: int, **variables: str) -> str:
+    box.share_temporary_folder()
     result = box.hipcc(f"doctor {arguments}", variables, check=False)
     assert (result.returncode, result.stderr) == (status, ""), result.stdout
     assert (SOUND in result.stdout) == (status == 0)
@@ -37,6 +40,22 @@ def test_a_sound_installation_and_program(box, prebuilt):
     shown = doctor(box, f"prog {rocminfo(box, 'gfx902:xnack-')}", 0)
     assert_mentions(shown, "clang", "libamdhip64.so", "libhsa-runtime64.so", "libamd_comgr.so", "gfx902:xnack-")
     assert "error" not in shown and "warning" not in shown
+    assert re.search(rf"hipcc-py +{re.escape(VERSION)}", shown)
+    claims = shown.splitlines()[-1]
+    assert_mentions(claims, "symbols bind", "serves gfx902:xnack-", "the runtime loads")
+    assert "compiles" not in claims
+
+
+def test_nothing_is_claimed_of_a_runtime_that_was_not_asked(box, prebuilt):
+    prebuilt(program)
+    shown = box.hipcc("doctor prog --gpu gfx1011", {"CC": "no-such-cc"}).stdout
+    assert_mentions(shown, "warning: the C compiler no-such-cc", "whether the runtime loads the code")
+    assert "loads" not in shown.splitlines()[-1]
+
+
+@pytest.mark.parametrize("variable", ["HIP_LIB_PATH", "DEVICE_LIB_PATH"])
+def test_a_wrong_variable(box, variable):
+    assert f"error: {variable}=/nowhere is not a folder" in doctor(box, "--gpu gfx90a", 1, **{variable: "/nowhere"})
 
 
 def test_an_apu_in_the_wrong_xnack_mode(box, prebuilt):
@@ -48,7 +67,7 @@ def test_an_apu_in_the_wrong_xnack_mode(box, prebuilt):
 
 @on_toolchains(CLANG_19)
 def test_the_installed_comgr_is_asked(box):
-    assert "error" not in doctor(box, "--gpu gfx1100", 0)
+    assert_mentions(doctor(box, "--gpu gfx1100", 0), "a small kernel compiles", "the runtime loads it")
     assert_mentions(doctor(box, "--gpu gfx950", 1), "COMGR 2.8", "not know gfx950", "ROCm 6.4 or later")
 
 

@@ -18,12 +18,14 @@ OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 )
 def test_override(box, prebuilt, gpu, version, status):
     prebuilt(two_units)
+    box.share_temporary_folder()
     shown = run(box, f"doctor prog --gpu {gpu}", status, env={OVERRIDE: version}).stdout
     assert (OVERRIDE in shown.partition("\nerror")[2]) == bool(status)
 
 
 def test_wheels_are_named_and_not_imported(box, prebuilt):
     prebuilt(two_units)
+    box.share_temporary_folder()
     site = "env/lib/python3.12/site-packages"
     box.write(f"{site}/alpha/__init__.py", "open('imported', 'w')")
     box.write(f"{site}/alpha-1.dist-info/RECORD", "alpha/__init__.py,,\nalpha/_C.so,,\nalpha/gone.so,,")
