@@ -24,8 +24,10 @@ def demangle(symbol: str) -> str:
 
 def brief(name: str) -> str:
     """A demangled kernel's name without its return type and parameters."""
+    if not name.endswith(")"):
+        return name
     depth = 0
-    for bracket in reversed(list(re.finditer(r"[()]", name))) if name.endswith(")") else ():
+    for bracket in reversed(list(re.finditer(r"[()]", name))):
         depth += 1 if bracket[0] == ")" else -1
         if not depth:
             return name[: bracket.start()].removeprefix("void ") or name

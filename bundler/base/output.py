@@ -89,7 +89,9 @@ def new_folder(path: str) -> Iterator[None]:
 def refuse_overwriting(outputs: Iterable[str | None], inputs: Iterable[str]) -> None:
     """Raise if an output is one of the inputs, under whatever name."""
     existing = {_identity(path): path for path in outputs if path and os.path.isfile(path)}
-    for path in filter(os.path.isfile, inputs) if existing else ():
+    if not existing:
+        return
+    for path in filter(os.path.isfile, inputs):
         if output := existing.get(_identity(path)):
             raise Error(f"the output {printable(output)} is also an input; give it another name")
 

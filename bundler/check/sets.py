@@ -7,6 +7,7 @@ import os
 import re
 
 from hipcc_py.bundler.base.errors import Error
+from hipcc_py.bundler.files.containers import nested_name
 from hipcc_py.bundler.files.locate import Binary
 from hipcc_py.bundler.gpu.processors import PROCESSORS
 from hipcc_py.bundler.gpu.targets import TargetId
@@ -55,7 +56,7 @@ def folder_of(binary: Binary) -> str:
     *containers, last = binary.parts
     folder = without_gpu(os.path.dirname(last))
     parts = [*containers, folder] if folder else containers or ["."]
-    return "(".join(parts) + ")" * (len(parts) - 1)
+    return nested_name(parts)
 
 
 def _names_of(processor: str) -> set[str]:

@@ -88,7 +88,9 @@ class Image(AddressSpace):
         for address in addresses:
             if (offset := self.offset_of(address)) is not None:
                 found[address] = Pointer(unpack(WORD, self.data, offset, "a pointer")[0], offset)
-        for row, fields in self._relocations() if found else ():
+        if not found:
+            return {}
+        for row, fields in self._relocations():
             if fields[0] in found and fields[1]:
                 address, _, number, *addend = fields
                 name, base = self._symbol(number) if number else ("", 0)

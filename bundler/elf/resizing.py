@@ -142,7 +142,9 @@ class Layout:
         loaded = [each for each in file.sections if takes_memory(each)]
         slid = {each.number for each in loaded if self._slide(each.addr)}
         moved = slid | {each.number for each in loaded if self._in_cargo(each.addr) is not None}
-        for section in file.sections if moved else ():
+        if not moved:
+            return
+        for section in file.sections:
             if section.type == elf.SHT_DYNAMIC:
                 for at, (tag, value) in file.rows_with_offsets(section, elf.DYNAMIC):
                     if tag in _TAGS_OF_MOVABLE and (address := self._in_cargo(value)) is not None:

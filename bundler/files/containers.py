@@ -1,7 +1,7 @@
 """Opens files that hold other files: folders, static libraries, wheels, zip and tar files, .deb and .conda."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -32,11 +32,16 @@ class File(NamedTuple):
     error: Error | None = None
     allowance: Allowance | None = None  # shared by all that came out of one file on disk
     packaged_archives: PackagedArchives | None = None  # of the package that it is in
+    depth: int = 0  # how often it was compressed as a whole. It keeps its name, and so its set of alternatives
 
     @property
     def name(self) -> str:
-        """As linkers write it: `libk.a(kern.o)`."""
-        return "(".join(self.parts) + ")" * (len(self.parts) - 1)
+        return nested_name(self.parts)
+
+
+def nested_name(parts: Sequence[str]) -> str:
+    """As linkers write it: `libk.a(kern.o)`."""
+    return "(".join(parts) + ")" * (len(parts) - 1)
 
 
 class Container(NamedTuple):
@@ -68,7 +73,7 @@ def walk(path: str) -> Iterator[File]:
         except Error as error:
             yield File((found,), memoryview(b""), error)
             continue
-        if found.endswith((".whl", ".conda", ".deb")) and not is_package(data) and not is_known(data):
+        if found.endswith((".whl", ".zip", ".conda", ".deb")) and not is_package(data) and not is_known(data):
             yield File((found,), data, FormatError("it is named as a package, but does not start as one"))
         elif _is_wanted(found, data):
             yield from _unpack_from_disk(found, data)
@@ -111,7 +116,7 @@ def _unpack_from_disk(path: str, data: memoryview) -> Iterator[File]:
 
 def _unpack(file: File, allowance: Allowance) -> Iterator[File]:
     try:
-        if len(file.parts) > MAX_DEPTH:
+        if len(file.parts) + file.depth > MAX_DEPTH:
             raise FormatError(f"archives are nested more than {MAX_DEPTH} deep")
         if container := next((each for each in CONTAINERS if each.starts(file.data)), None):
             for member in container.members(file, allowance):
@@ -161,18 +166,17 @@ def _package_members(file: File, allowance: Allowance) -> Iterator[File]:
         return found
 
     with packages.reporting_damage(file.name):
-        if package_kinds.is_compressed(file.data) and _is_lone_file(packages.decompressed_head(file.data)):
-            name = os.path.splitext(os.path.basename(file.parts[-1]))[0]
-            yield File((*file.parts, name), packages.decompressed(file.data, allowance))
-            return
+        if package_kinds.is_compressed(file.data) and not package_kinds.is_tar(head := packages.first_block(file.data)):
+            if is_known(head):  # as in libk.so.gz
+                yield file._replace(data=packages.decompressed(file.data, allowance), depth=file.depth + 1)
+                return
+            if head and package_kinds.names_compressed_binary(file.parts[-1]):  # but ld.so.8.gz is a manual page
+                return
         for name, stream, size in read(file.data, allowance):
-            if _is_wanted(name, memoryview(head := stream.read(_HEAD_SIZE))):
-                yield File((*file.parts, name), packages.unpacked(head, stream, size), packaged_archives=kpack_archives)
-
-
-def _is_lone_file(head: memoryview) -> bool:
-    """As in `libk.so.gz`."""
-    return is_known(head) and not package_kinds.is_tar(head)
+            if _is_wanted(name, memoryview(start := stream.read(_HEAD_SIZE))):
+                yield File(
+                    (*file.parts, name), packages.unpacked(start, stream, size), packaged_archives=kpack_archives
+                )
 
 
 CONTAINERS = (

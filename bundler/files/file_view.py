@@ -84,8 +84,9 @@ class FileView:
     @property
     def runtime(self) -> tuple[str, int] | None:
         """The name and the major version of the HIP runtime that a linked file needs."""
-        linked = self.image or self.windows_program
-        matches = (re.fullmatch(_RUNTIME, name, re.IGNORECASE) for name in (linked.needed if linked else []))
+        if (linked := self.image or self.windows_program) is None:
+            return None
+        matches = (re.fullmatch(_RUNTIME, name, re.IGNORECASE) for name in linked.needed)
         return next(((match[0], int(match[1] or match[2])) for match in matches if match), None)
 
     @property

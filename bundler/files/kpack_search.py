@@ -1,6 +1,5 @@
 """Finds a linked file's device code in kpack archives, where the runtime would look: on disk, or in its package."""
 
-import glob
 import os
 import posixpath
 from collections.abc import Callable, Iterator, Sequence
@@ -93,6 +92,8 @@ def _candidates(file: FileView, search_path: str) -> Iterator[_Candidate]:
         paths = [path for path in archives if path.startswith(before) and path.endswith(after)]
         read: Callable[[str], memoryview] = archives.__getitem__
     elif os.path.isfile(file.name):
+        import glob
+
         pattern = os.path.join(os.path.dirname(os.path.realpath(file.name)), search_path)
         before, placeholder, after = pattern.partition(kpack.PLACEHOLDER)
         paths = glob.glob(glob.escape(before) + ("gfx*" if placeholder else "") + glob.escape(after))

@@ -9,7 +9,6 @@ Nothing is copied but the one compressed bundle in hand, and mapped pages are gi
 so memory does not grow with the file.
 """
 
-import copy
 from collections.abc import Iterator, Sequence
 
 from hipcc_py.bundler.base.binary import map_file, release_pages
@@ -47,8 +46,8 @@ class Binary(FileView):
 
     def for_gpus(self, gpus: Sequence[TargetId]) -> "Binary":
         """The same file, but with no kpack archive opened that these GPUs would not open."""
-        narrowed = copy.copy(self)
-        narrowed.gpus = gpus
+        narrowed = Binary(self.data, self.name)
+        vars(narrowed).update(vars(self), gpus=gpus)  # with all that has been read so far
         return narrowed
 
     def places(self) -> Iterator[Place]:

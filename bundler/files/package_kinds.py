@@ -8,13 +8,17 @@ from hipcc_py.bundler.elf import archive
 GZIP, XZ, BZIP2, ZSTD = b"\x1f\x8b", b"\xfd7zXZ\0", b"BZh", b"\x28\xb5\x2f\xfd"
 
 # Inside a folder or a package, only such names are opened: most compressed files there are documents.
-_OPENED = (
-    r"\.(whl|zip|conda|egg|jar|nupkg|tar|tgz|txz|tbz2?|tzst)\Z"
-    r"|\.(tar|so(\.\d+)*|[ao]|co|hsaco|hipfb|bc|kpack|dll|exe)\.(gz|xz|bz2|zst)\Z"
+_OPENED = r"\.(whl|zip|conda|deb|egg|jar|nupkg|tar|tar\.(gz|xz|bz2|zst)|tgz|txz|tbz2?|tzst)\Z"
+_COMPRESSED_BINARY = r"\.(so(\.\d+)*|[ao]|co|hsaco|hipfb|bc|kpack|dll|exe)\.(gz|xz|bz2|zst)\Z"
+_UNOPENED = r"\.(rpm|7z|rar|msi|appimage|cpio(\.\w+)?|tar\.(lz4?|lzma|lzo|br|z))\Z"
+_UNOPENED_MAGICS = (
+    b"\xed\xab\xee\xdb",  # RPM
+    b"7z\xbc\xaf\x27\x1c",
+    b"Rar!\x1a\x07",
+    b"MSCF\0\0\0\0",  # a cabinet
+    b"hsqs",  # SquashFS, as in a snap
+    b"#!/usr/bin/env run-singularity",
 )
-_UNOPENED = r"\.(rpm|7z|rar|cab|msi|snap|squashfs|sqsh|sif|appimage|iso|cpio(\.\w+)?|tar\.(lz4?|lzma|lzo|br|z))\Z"
-# RPM, 7-Zip, RAR, a cabinet and SquashFS
-_UNOPENED_MAGICS = (b"\xed\xab\xee\xdb", b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07", b"MSCF\0\0\0\0", b"hsqs")
 
 
 def is_zip(data: memoryview) -> bool:
@@ -36,9 +40,13 @@ def is_package(data: memoryview) -> bool:
 
 
 def has_opened_name(name: str) -> bool:
-    return re.search(_OPENED, name, re.IGNORECASE) is not None
+    return re.search(_OPENED, name, re.IGNORECASE) is not None or names_compressed_binary(name)
+
+
+def names_compressed_binary(name: str) -> bool:
+    return re.search(_COMPRESSED_BINARY, name, re.IGNORECASE) is not None
 
 
 def is_unopened(name: str, head: memoryview) -> bool:
     """Whether it is a package of a kind that we do not read."""
-    return bytes(head[:8]).startswith(_UNOPENED_MAGICS) or re.search(_UNOPENED, name, re.IGNORECASE) is not None
+    return bytes(head[:32]).startswith(_UNOPENED_MAGICS) or re.search(_UNOPENED, name, re.IGNORECASE) is not None

@@ -80,7 +80,7 @@ def tar_members(data: memoryview, allowance: Allowance) -> Iterator[Member]:
         raise FormatError("the tar file is cut off")
 
 
-def decompressed_head(data: memoryview) -> memoryview:
+def first_block(data: memoryview) -> memoryview:
     """The first block of what a compressed file holds. Empty if it is damaged."""
     with suppress(*_DAMAGE, *_ODD_DAMAGE):
         return memoryview(_decompressed(data).read(tarfile.BLOCKSIZE))

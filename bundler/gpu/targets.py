@@ -83,6 +83,7 @@ def _target_or_fault(text: str) -> TargetId | str:
     return TargetId(processor, **modes)
 
 
+@lru_cache(maxsize=256)
 def target_in(text: str) -> TargetId | None:
     """The target ID that follows a dash and a GPU's triple."""
     match = _BEFORE_TARGET_ID.search(text)

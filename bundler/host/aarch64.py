@@ -1,6 +1,6 @@
 """Decodes the AArch64 instructions that HIP's constructors are made of."""
 
-from .walk import Registers, UnknownInstruction, Walk, assign
+from .walk import Registers, UnknownInstruction, Walk, assign, loaded_from
 
 _SIZE = 4
 _SP = 31  # or the zero register
@@ -14,12 +14,12 @@ class Aarch64Walk(Walk):
     CALLEE_SAVED = tuple(range(19, 30))
 
     def slot_of_stub(self, address: int) -> int | None:
-        """A stub of the PLT loads x17 from its slot, and branches there."""
+        """A stub of the PLT loads x17 from its slot, puts the slot's address in x16, and branches."""
         registers: Registers = {}
         for at in range(address, address + _LONGEST_STUB * _SIZE, _SIZE):
             word = self._word(at)
             if word == 0xD61F0220:  # br x17
-                return registers.get(17, 0)
+                return registers.get(16, 0)
             if not (_is_hint(word) or self._compute(word, at, registers)):
                 break
         return None
@@ -58,8 +58,8 @@ class Aarch64Walk(Walk):
             value = base + immediate
         elif word & 0xFFE0FFE0 == 0xAA0003E0:  # mov
             value = registers.get(word >> 16 & 31)
-        elif word >> 22 == 0x3E5 and base is not None and base + 8 * immediate in self.imports:  # ldr of an import
-            value = base + 8 * immediate
+        elif word >> 22 == 0x3E5 and base is not None:  # ldr
+            value = loaded_from(base + 8 * immediate)
         elif word >> 25 & 0b101 == 0b100:
             _load_or_store(word, registers)
             return True

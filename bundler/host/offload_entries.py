@@ -54,7 +54,9 @@ def table_entries(contents: Relocatable) -> list[Registration]:
         return [Registration(name.removeprefix(ENTRY_PREFIX), "symbol") for name in names]
     file = contents.elf
     tables = {section.number: section for section in file.sections if section.name in _LAYOUTS}
-    symbols = (symbol for symbol in (file.symbols if tables else ()) if symbol.name.startswith(ENTRY_PREFIX))
+    if not tables:
+        return []
+    symbols = (symbol for symbol in file.symbols if symbol.name.startswith(ENTRY_PREFIX))
     return [
         Registration(symbol.name.removeprefix(ENTRY_PREFIX), record.kind)
         for symbol in symbols

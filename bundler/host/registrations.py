@@ -26,6 +26,7 @@ REGISTRARS = {
     "__hipRegisterTexture": "texture",
 }
 CONSTRUCTORS = ("__hip_module_ctor", "__hip_register_globals")
+_PADDED_STRINGS = ("___asan_gen_anon_global", "__unnamed_")  # AddressSanitizer moves each to a variable of its own
 _R_X86_64_PC32 = 2
 
 
@@ -91,10 +92,9 @@ def _pair_up(references: Iterable[tuple[str, str]], undefined: set[str]) -> Regi
 def _elf_references(file: elf.Elf) -> Iterator[tuple[str, str]]:
     constructors, tally = _constructors(file), Tally("the registered names", len(file.data))
 
-    @cache
-    def strings(number: int) -> bytes | None:
-        section = file.sections[number] if number < len(file.sections) else None
-        return bytes(file.contents(section)) if section and section.flags & elf.SHF_STRINGS else None
+    contents = cache(lambda number: bytes(file.contents(file.sections[number])))
+    string_sections = {each.number for each in file.sections if each.flags & elf.SHF_STRINGS}
+    padded = {(each.shndx, each.value) for each in file.symbols if each.name.startswith(_PADDED_STRINGS)}
 
     for table in file.sections:
         if table.type != elf.SHT_RELA or table.info not in constructors:
@@ -103,8 +103,10 @@ def _elf_references(file: elf.Elf) -> Iterator[tuple[str, str]]:
         for relocation in sorted(each for each in file.relocations(table) if _is_within(spans, each.offset)):
             if relocation.symbol < len(file.symbols):
                 symbol, text = file.symbols[relocation.symbol], ""
-                if holder := strings(symbol.shndx):
-                    text = c_string(holder, _offset_meant(file, symbol, relocation), "a registered name")
+                offset = _offset_meant(file, symbol, relocation)
+                is_string = symbol.shndx in string_sections or (symbol.shndx, offset) in padded
+                if is_string and symbol.shndx < len(file.sections) and contents(symbol.shndx):
+                    text = c_string(contents(symbol.shndx), offset, "a registered name")
                     tally.add(len(text))
                 yield symbol.name, text
 

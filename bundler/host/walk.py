@@ -11,8 +11,11 @@ from hipcc_py.bundler.base.address_space import AddressSpace
 from .registrations import REGISTRARS, Registration
 
 Registers = dict[int, int]
+FIRST_SLOT = 32  # the numbers from here on stand for slots of the stack
 
 _REGISTER_FAT_BINARY = "__hipRegisterFatBinary"
+_LOADED = 1 << 80  # far from any address
+_MOST_KNOWN = 256  # values; each branch copies them
 _PROLOGUE_LENGTH = 64  # instructions; a HIP constructor has named its wrapper by then
 
 
@@ -61,20 +64,21 @@ class Walk(ABC):
         self._paths.append((address, dict(registers)))
 
     def call(self, address: int | None, registers: Registers) -> None:
-        """`address` is that of a function or of an import's slot. None is a function that we cannot tell."""
-        if address is not None and address not in self.imports:
-            slot = self.slot_of_stub(address)
-            if slot is None:
+        """None is a function that we cannot tell."""
+        function = ""
+        if address is not None:
+            is_loaded = address > _LOADED // 2
+            slot = address - _LOADED if is_loaded else self.slot_of_stub(address)
+            function = self.imports.get(slot or 0, "")
+            if not function and (is_loaded or slot is None):
                 self._helpers.append(address)
-            address = slot or address
-        function = self.imports.get(address or 0, "")
         if function == _REGISTER_FAT_BINARY:
             self.wrapper = registers.get(self.FIRST_ARGUMENT, 0)
         elif function in REGISTRARS and (name := self.image.string_at(registers.get(self.FOURTH_ARGUMENT, -1))):
             self.registrations.append(Registration(name, REGISTRARS[function]))
         elif function or (address is None and self.wrapper):
             self._missed_a_name = True
-        for register in [each for each in registers if each not in self.CALLEE_SAVED]:
+        for register in [each for each in registers if each < FIRST_SLOT and each not in self.CALLEE_SAVED]:
             del registers[register]
 
     def _run_function(self, address: int) -> bool:
@@ -93,7 +97,14 @@ class Walk(ABC):
             self._steps += 1
             if self._steps > _PROLOGUE_LENGTH and not self.wrapper:
                 return
+            if len(registers) > _MOST_KNOWN:
+                raise UnknownInstruction
             address = self.step(address, registers)
+
+
+def loaded_from(address: int | None) -> int | None:
+    """Stands for what is stored at an address. That may be a function which the loader puts there."""
+    return None if address is None else _LOADED + address
 
 
 def assign(registers: Registers, register: int, value: int | None) -> None:

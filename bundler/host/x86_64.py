@@ -3,9 +3,9 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 
-from .walk import Registers, UnknownInstruction, Walk, assign
+from .walk import FIRST_SLOT, Registers, UnknownInstruction, Walk, assign, loaded_from
 
-_RCX, _RSP, _RDI, _R9 = 1, 4, 7, 9
+_RCX, _RSP, _RBP, _RDI, _R9 = 1, 4, 5, 7, 9
 _LONGEST = 24  # bytes of an instruction or a stub
 _UNWINDING = -1  # no register: it is set while the last instruction gave the stack back
 
@@ -64,7 +64,8 @@ class SystemVWalk(Walk):
         elif kind == "call":
             self.call(after + _number(code[1:]), registers)
         elif kind == "indirect":
-            self.call(_operand(code, rex, after, registers), registers)
+            operand = _operand(code, rex, after, registers)
+            self.call(operand if code[1] >= 0xC0 else loaded_from(operand), registers)
             return after if code[1] >> 3 & 7 == 2 else None
         elif kind == "branch":
             self.branch(after + _number(code[2:] if code[0] == 0x0F else code[1:]), registers)
@@ -78,14 +79,19 @@ class SystemVWalk(Walk):
         return after
 
     def _move(self, code: bytes, rex: int, after: int, registers: Registers) -> None:
-        """`mov`, `lea`, `add` or `xor`. A register that is loaded from an import's slot stands for that slot."""
+        """`mov`, `lea`, `add` or `xor`."""
         opcode, modrm = code[:2]
         register, operand = _extended(modrm >> 3, rex >> 2), _operand(code, rex, after, registers)
         other = _extended(modrm, rex) if modrm >= 0xC0 else None
-        if opcode == 0x8D:
+        slot = _stack_slot(code, rex)
+        if opcode == 0x8B and slot:
+            assign(registers, register, registers.get(slot))
+        elif opcode == 0x89 and slot:
+            assign(registers, slot, registers.get(register))
+        elif opcode == 0x8D:
             assign(registers, register, operand)
         elif opcode == 0x8B:
-            assign(registers, register, operand if other is not None or operand in self.imports else None)
+            assign(registers, register, loaded_from(operand) if other is None else operand)
         elif opcode == 0x03:
             assign(registers, register, None if other is None else _sum(registers.get(register), operand))
         elif other is not None:
@@ -131,6 +137,16 @@ def _operand(code: bytes, rex: int, after: int, registers: Registers) -> int | N
         return None
     index = _extended(sib >> 3, rex >> 1)
     return _sum(registers.get(_extended(sib, rex)), 0 if index == _RSP else registers.get(index), _number(code[3:]))
+
+
+def _stack_slot(code: bytes, rex: int) -> int | None:
+    """For memory at a distance from rsp or rbp, where unoptimised code keeps its values."""
+    modrm = code[1]
+    if rex & 3 or modrm >= 0xC0 or modrm & 0xC7 == 0x05:
+        return None
+    if modrm & 7 == _RBP:
+        return FIRST_SLOT + 2 * abs(_number(code[2:]))
+    return FIRST_SLOT + 2 * abs(_number(code[3:])) + 1 if modrm & 7 == _RSP and code[2] == 0x24 else None
 
 
 def _extended(field: int, rex: int) -> int:

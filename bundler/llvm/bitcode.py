@@ -79,7 +79,9 @@ def read_llvm_major(data: memoryview) -> int | None:
 
 def is_for_another_maker(data: memoryview) -> bool:
     """Whether this is NVIDIA's bitcode, which may be of an LLVM so old that it has no string table."""
-    modules = (block for block, _ in top_blocks(data) if block.id == _MODULE_BLOCK) if is_bitcode(data) else ()
+    if not is_bitcode(data):
+        return False
+    modules = (block for block, _ in top_blocks(data) if block.id == _MODULE_BLOCK)
     records = (item for block in islice(modules, 1) for item in read_block(block) if isinstance(item, Record))
     return next((text_of(each) for each in records if each.code == _TRIPLE), "").startswith("nvptx")
 

@@ -66,4 +66,5 @@ def _modes_in_flags(blocks: dict[int, Block], global_count: int) -> dict[str, st
 
 
 def _records(block: Block | None, abbreviations: Sequence[Abbreviation] = ()) -> Iterator[Record]:
-    return (item for item in (read_block(block, abbreviations) if block else ()) if isinstance(item, Record))
+    if block:
+        yield from (item for item in read_block(block, abbreviations) if isinstance(item, Record))

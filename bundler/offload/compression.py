@@ -70,7 +70,8 @@ def inflate(
     contents.write(head)
     try:
         header_size = 0 if method == "zlib" else zstandard.frame_header_size(bytes(stream[:_ZSTD_MAX_HEADER_SIZE]))
-        for piece in _zstd_blocks(stream, header_size) if header_size else _zlib_pieces(stream):
+        pieces = _zstd_blocks(stream, header_size) if header_size else _zlib_pieces(stream)
+        for piece in pieces:
             made += contents.write(inflater.decompress(piece))
             used += len(piece)
             if inflater.eof or made > size:

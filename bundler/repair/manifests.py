@@ -111,7 +111,7 @@ def _digest(path: str, algorithm: str) -> bytes:
 # The group is the folder from which the manifest's paths start.
 _UPDATERS: dict[str, Callable[[str, Changes], str | None]] = {
     r"(.*/|)[^/]*\.dist-info/RECORD": _record,
-    r"(.*/|)DEBIAN/md5sums": _md5sums,
+    r"(|.*?/)(?:DEBIAN/)?md5sums": _md5sums,
     r"(.*/|)info/(?:files|has_prefix)": _names,
     r"(.*/|)(?:info/paths|conda-meta/[^/]+)\.json": _paths,
 }

@@ -46,7 +46,7 @@ def require_served(path: str, gpus: Iterable[str | TargetId], served: Collection
 
 
 def _listed(gpus: Iterable[str | TargetId]) -> list[str]:
-    return [str(gpu) for gpu in ([gpus] if isinstance(gpus, str) else gpus)]
+    return [gpus] if isinstance(gpus, str) else [str(gpu) for gpu in gpus]
 
 
 def release_name(release: Release) -> str:

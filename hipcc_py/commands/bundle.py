@@ -83,7 +83,10 @@ def _without_switch_values(arguments: Sequence[str]) -> list[str]:
     for argument in arguments:
         name, _, value = argument.partition("=")
         is_on = _SWITCH_VALUES.get(value.lower()) if name.lstrip("-") in _SWITCHES else None
-        kept += [argument] if is_on is None else [name] * is_on
+        if is_on is None:
+            kept.append(argument)
+        elif is_on:
+            kept.append(name)
     return kept
 
 

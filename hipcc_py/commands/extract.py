@@ -11,9 +11,9 @@ from hipcc_py.bundler.files.device_code import DeviceCode, iter_device_code
 from hipcc_py.console.progress import progress
 from hipcc_py.reports import report
 from hipcc_py.reports.disassembly import Disassembly
-from hipcc_py.reports.llvm_child import LlvmChild
 from hipcc_py.reports.selection import ANY_FILE, add_target_option, require_match, target_filter
 from hipcc_py.reports.wording import some_of
+from hipcc_py.toolchain.llvm_tools import installed_llvm
 
 _SUFFIXES = {"code-object": ".co", "bitcode": ".bc", "spirv": ".spv", "other": ".bin"}
 _MAX_STEM, _MAX_TARGET = 150, 64  # so that a name stays within the 255 bytes that file systems allow
@@ -34,8 +34,8 @@ def main(arguments: list[str]) -> int:
     pieces = _pieces(options.files, options.target)
     names = _Names()
     # All files appear together, once the last has been written.
-    with new_folder(options.output), staged_files(options.output) as staging, LlvmChild() as llvm:
-        texts = Disassembly(llvm)
+    with new_folder(options.output), staged_files(options.output) as staging, installed_llvm() as llvm:
+        texts = Disassembly(llvm.try_ir)
         with progress("Extracting") as meter:
             for code in meter.counting(pieces):
                 path = os.path.join(staging, names.choose(code))

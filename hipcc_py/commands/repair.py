@@ -111,7 +111,7 @@ def _repair_package(options: argparse.Namespace, keep: Sequence[str], rocm: str 
                 Styled(f"{printable(output or options.file)}: ", "bold"),
                 f"{counted(len(done.rewritten), 'file')} rewritten and {len(done.dropped):,} dropped, ",
                 f"from {byte_size(done.old_size)} to {byte_size(done.new_size)}",
-                f", which saves {byte_size(done.old_size - done.new_size)}" * (done.new_size < done.old_size),
+                f", which saves {byte_size(done.old_size - done.new_size)}" if done.new_size < done.old_size else "",
                 "" if output else "; not written (dry run)",
             )
     return _report_faults(done.faults)

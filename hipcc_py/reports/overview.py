@@ -16,18 +16,7 @@ _KINDS = {"shared-library": "shared library", "code-object": "code object", "spi
 
 
 def print_heading(path: str, files: Sequence[FileSummary]) -> None:
-    if _is_lone(path, files):
-        what = _KINDS.get(files[0].kind, files[0].kind)
-    else:
-        what = (
-            "folder"
-            if os.path.isdir(path)
-            else "wheel"
-            if path.endswith(".whl")
-            else "package"
-            if path.endswith((".deb", ".conda"))
-            else "archive"
-        )
+    what = _KINDS.get(files[0].kind, files[0].kind) if _is_lone(path, files) else _container_kind(path)
     facts = [what] if os.path.isdir(path) else [what, byte_size(os.path.getsize(path))]
     if not any(file.bundles or file.errors for file in files):
         facts.append("no device code")
@@ -60,6 +49,12 @@ def member_name(path: str, file: str) -> str:
     return printable(rest[1:-1] if rest.startswith("(") else rest.lstrip("/") or file)
 
 
+def _container_kind(path: str) -> str:
+    if os.path.isdir(path):
+        return "folder"
+    return {".whl": "wheel", ".deb": "package", ".conda": "package"}.get(os.path.splitext(path)[1], "archive")
+
+
 def _is_lone(path: str, files: Sequence[FileSummary]) -> bool:
     return [file.file for file in files] == [path]
 
@@ -76,13 +71,14 @@ def _facts(
     contents = sorted({entry.format for bundle in bundles for entry in bundle.entries})
     forms = sorted({_form(bundle) for bundle in bundles if bundle.size or bundle.kpack_paths})
     release, reason = newest_need(targets)
+    oldest = f"{release}, for {reason}" if release else ""
+    if release == "none":
+        oldest += "; see `hipcc-py check`"
     return {
         "Device code": amount,
         "Formats": "; ".join(", ".join(part) for part in (contents, forms) if part),
         "Kept in": ", ".join(dict.fromkeys(printable(path) for bundle in bundles for path in bundle.kpack_paths)),
-        "Oldest ROCm": f"{release}, for {reason}" + ("; see `hipcc-py check`" if release == "none" else "")
-        if release
-        else "",
+        "Oldest ROCm": oldest,
     }
 
 

@@ -36,7 +36,7 @@ def named_gpus(options: argparse.Namespace) -> list[TargetId]:
 def split_lists(values: Sequence[str], expands: bool = True) -> list[str]:
     """Each name in these lists, with a family's GPUs in its place."""
     items = [item for value in values for item in value.replace(";", ",").split(",") if item.strip()] or values
-    return [name for item in items for name in (expand_family(item) if expands else [item])]
+    return [name for item in items for name in expand_family(item)] if expands else list(items)
 
 
 def target_filter(values: Sequence[str]) -> Callable[[str], bool]:

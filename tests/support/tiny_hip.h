@@ -19,9 +19,9 @@ struct dim3 {
 typedef struct ihipStream_t *hipStream_t;
 
 extern "C" {
-int __hipPushCallConfiguration(dim3 grid, dim3 block, unsigned long shared = 0, hipStream_t stream = nullptr);
-int hipLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **arguments, unsigned long shared, hipStream_t);
-int hipMemcpyFromSymbol(void *to, const void *symbol, unsigned long size, unsigned long offset, int kind);
+int __hipPushCallConfiguration(dim3 grid, dim3 block, __SIZE_TYPE__ shared = 0, hipStream_t stream = nullptr);
+int hipLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **arguments, __SIZE_TYPE__ shared, hipStream_t);
+int hipMemcpyFromSymbol(void *to, const void *symbol, __SIZE_TYPE__ size, __SIZE_TYPE__ offset, int kind);
 int hipDeviceSynchronize();
 int printf(const char *format, ...);
 }

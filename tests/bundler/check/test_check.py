@@ -204,7 +204,7 @@ def test_compression_too_new_for_the_runtime_that_it_is_linked_to(box):
     plain_clang(box, f"{GFX90A} --offload-compress a.hip -o prog")
     assert found(box / "prog") == [("warning", "too-new")]
     assert found(box / "prog", rocm="6.3") == errors("too-new")
-    assert found(box / "prog", rocm="7.1") == []
+    assert found(box / "prog", rocm="7.1") == [("warning", "other-runtime")]
 
 
 def test_loose_code_objects_in_a_folder_serve_as_a_set(box, prebuilt):

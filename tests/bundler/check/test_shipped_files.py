@@ -73,7 +73,7 @@ def test_missing_kpack_archives_are_no_pass(box, prebuilt):
     prebuilt(two_units)
     run(box, "repair prog --in-place --kpack archives")
     box.run("rm -r archives")
-    assert kinds(box, "prog", 1) == {"not-checked"}
+    assert kinds(box, "prog --ignore too-new", 1) == {"not-checked"}
 
 
 def test_loose_files_serve_within_their_folder(box, prebuilt):
@@ -126,4 +126,9 @@ def test_families():
     assert expand_family("gfx110X") == ["gfx1100", "gfx1101", "gfx1102", "gfx1103"]
     assert expand_family("gfx110X-dgpu") == ["gfx1100", "gfx1101", "gfx1102"]
     assert expand_family("gfx94X-dcgpu") == ["gfx942"]
+    assert expand_family("gfx90X-all") == expand_family("gfx90X-dcgpu") == ["gfx906", "gfx908", "gfx90a"]
+    assert expand_family("gfx90X-dgpu") == ["gfx906"]
+    assert expand_family("gfx101X") == ["gfx1010", "gfx1011", "gfx1012"]
+    assert expand_family("gfx115X-igpu") == ["gfx1150", "gfx1151", "gfx1152", "gfx1153"]
+    assert expand_family("gfx950-dcgpu:xnack-") == ["gfx950:xnack-"]
     assert expand_family("gfx11-generic") == ["gfx11-generic"]

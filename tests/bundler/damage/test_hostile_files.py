@@ -228,7 +228,7 @@ def test_changed_contents_of_a_compressed_bundle_are_noticed(box, seed, method):
         head = struct.pack("<HHII", 2, method is not zlib.compress, 24 + len(stream), len(plain))
         (box / "packed").write_bytes(b"CCOB" + head + stated + stream)
         status, said = capped(box, "check packed")
-        assert (status, "does not match its hash" in said) == (0, contents != plain)
+        assert (status, "does not match its hash" in said) == (int(contents != plain), contents != plain)
 
 
 def in_code_object(change, *arguments, **fields):

@@ -18,7 +18,7 @@ from tests.support.fuzz.targets import TARGETS, overwritten
 from tests.support.seeded import seeded
 
 SOUND = "plain.exe plain.o rdc.o lto.o new.o both.a plain.co rdc.bc plain.hipfb 1-zlib.ccob 2-zstd.ccob new.offload"
-SOUND += " bsd.a plain.ii plain.whl new-lto.o plain-lto.o"
+SOUND += " bsd.a plain.ii plain.whl new-lto.o plain-lto.o plain.dll plain.obj plain.lib"
 EMPTY_ARCHIVE_SIZE = 8
 LONG = 200_000
 
@@ -49,7 +49,7 @@ def test_no_cut_of_a_sound_file_is_sound(box, name):
         size = len(whole) - 1 - count if from_end else count
         (box / "cut").write_bytes(whole[:size])
         with suppress(bundler.FormatError):
-            assert not bundler.check_path("cut").ok or (name.endswith(".a") and size == EMPTY_ARCHIVE_SIZE)
+            assert not bundler.check_path("cut").ok or (name.endswith((".a", ".lib")) and size == EMPTY_ARCHIVE_SIZE)
 
     cut()
 

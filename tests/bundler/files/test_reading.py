@@ -169,13 +169,14 @@ def test_archives_in_wheels_in_folders(box, prebuilt):
 def test_spirv_and_unknown_processors_are_named(box, prebuilt):
     prebuilt(two_units)
     future = patched((box / "gfx1030.co").read_bytes().replace(b"gfx1030", b"gfx1999"), 48, b"\xf0")
-    spirv = b"\x03\x02\x23\x07" + bytes(16)
+    spirv = b"\x03\x02\x23\x07" + bytes(16) + struct.pack("<HHII", 14, 3, 2, 2)  # only a memory model
     (box / "b").write_bytes(bundle_of({f"{ID}gfx1999": future, "hip-spirv64-amd-amdhsa--amdgcnspirv": spirv}))
     shown = run(box, "inspect b").stdout
     assert "SPIR-V" in shown and "unknown processor" in shown
     assert kernels(box / "b") == {("gfx1999", "first")}
     verdict = bundler.check_path(box / "b", gpus=["gfx90a:xnack-"])
     assert verdict.ok and [finding.kind for finding in verdict.findings] == ["unknown-processor"]
+    assert not bundler.check_path(box / "b").ok
     assert not bundler.check_path(box / "b", gpus=["gfx90a:xnack-"], rocm="6.3").ok
 
 
@@ -188,5 +189,5 @@ def test_kpack_reference_is_named(box, prebuilt):
     blanked = reference.ljust(section["sh_size"], b"\0")
     edit(box / "packed", lambda data: patched(data, section["sh_offset"], blanked).replace(b"FPIH\1", b"HIPK\1"))
     assert ".kpack/@GFXARCH@.kpack" in run(box, "inspect --kernels packed").stdout
-    [finding] = bundler.check_path(box / "packed", gpus=["gfx90a"]).findings
-    assert (finding.severity, finding.kind) == ("error", "not-checked")
+    findings = bundler.check_path(box / "packed", gpus=["gfx90a"]).findings
+    assert [(each.severity, each.kind) for each in findings] == [("error", "not-checked"), ("warning", "too-new")]

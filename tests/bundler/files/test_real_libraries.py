@@ -26,7 +26,7 @@ def test_librocrand_equals_comgr_and_passes(box):
     path = SAMPLES / "librocrand.so"
     kernels = box.kernels(str(path))
     assert listed(path) == kernels
-    assert bundler.check_path(path, ["gfx90a:sramecc+:xnack-"], "6.3").findings == ()
+    assert bundler.check_path(path, ["gfx90a:sramecc+:xnack-"], "5.3").findings == ()
     binary = open_binary(str(path))
     registered = registered_by_constructors(binary.image, {wrapper.address for wrapper in binary.wrappers})
     assert {each.name for _, each in registered if each.kind == "kernel"} == set(kernels["gfx1030"])

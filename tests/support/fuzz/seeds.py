@@ -1,7 +1,9 @@
 """Small sound files of every kind that we parse, made by the real tools where there is one."""
 
+import gzip
 import tarfile
 import zipfile
+import zlib
 
 import msgpack
 
@@ -9,7 +11,7 @@ from hipcc_py.bundler.base.binary import map_file
 from hipcc_py.bundler.elf import elf
 from hipcc_py.bundler.host.relocatable import Relocatable
 from hipcc_py.bundler.offload import compression
-from tests.support import fat_binary
+from tests.support import fat_binary, other_hosts
 from tests.support.reports import ID, bundle_of
 from tests.support.sandbox import GFX90A, RDC, TINY, Sandbox
 from tests.support.toolchains import CLANG_19
@@ -17,6 +19,9 @@ from tests.support.toolchains import CLANG_19
 SOURCE = "__device__ int counter; KERNEL(k) { *out = counter; } int main() { LAUNCH(k); }"
 TEMPLATES = "template <int> __global__ void t(int *) {} void go() { LAUNCH(t<1>); LAUNCH(t<2>); }"
 TEXTS = {
+    "record.manifest": "lib/a.co,sha256=x,1\nlib/b.so,sha256=y,2\n",
+    "md5.manifest": f"{'0' * 32}  lib/a.co\n{'0' * 32}  lib/b.so\n",
+    "conda.manifest": '{"files": ["lib/a.co"], "paths": [{"_path": "lib/b.so", "sha256": "", "size_in_bytes": 1}]}',
     "gpu.rocminfo": "Agent 2\n  Name:  gfx90a\n  ISA 1\n    Name:  amdgcn-amd-amdhsa--gfx90a:sramecc+:xnack-\n",
     "old.rocminfo": "\x1b[37mName: gfx906\x1b[0m\nName: amdgcn-amd-amdhsa--gfx906+xnack+sram-ecc\n",
     "gpu.id": "gfx90a:sramecc+:xnack-",
@@ -61,6 +66,7 @@ def build_seeds(box: Sandbox) -> None:
     (box / "new.offload").write_bytes(new.contents(new.section(".llvm.offloading")))
     (box / "reference.kpack").write_bytes(msgpack.packb({"kernel_name": "k", "kpack_search_paths": ["a.kpack"]}))
     _bundles(box)
+    _other_hosts(box)
     with zipfile.ZipFile(box / "plain.whl", "w") as wheel:
         for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             wheel.write(box / "2-zstd.ccob", f"p/{method}.hipfb", method)
@@ -68,6 +74,7 @@ def build_seeds(box: Sandbox) -> None:
         with tarfile.open(box / name, mode) as package:
             package.add(box / "plain.co", "p/plain.co")
     box.hipcc("repair plain.exe --kpack archives -o moved")
+    box.run("python3 -m zipfile -c kpack.zip moved archives")
     next((box / "archives").iterdir()).rename(box / "archive.kpack")
     (box / "archives").rmdir()
     box.write("data.s", '.section .rodata\n.incbin "plain.co"\n.incbin "2-zstd.ccob"')
@@ -75,6 +82,17 @@ def build_seeds(box: Sandbox) -> None:
     (box / "known.json").write_text(box.hipcc("check plain.co --gpu gfx942 --json", check=False).stdout)
     for name, text in TEXTS.items():
         (box / name).write_text(text)
+
+
+def _other_hosts(box: Sandbox) -> None:
+    other_hosts.compile_host(box, "plain.hip", "plain.hipfb", "plain.obj", other_hosts.WINDOWS)
+    other_hosts.link_dll(box, "plain.obj", "plain.dll")
+    other_hosts.tool(box, "llvm-lib plain.obj /out:plain.lib")
+    other_hosts.compile_host(box, "plain.hip", "plain.hipfb", "arm.host", "--target=aarch64-linux-gnu -O2")
+    other_hosts.tool(box, "ld.lld -shared arm.host --pack-dyn-relocs=android -o packed.so")
+    other_hosts.compile_spirv(box, "plain.spv", "k")
+    (box / "plain.co.gz").write_bytes(gzip.compress((box / "plain.co").read_bytes()))
+    (box / "index.zlib").write_bytes(zlib.compress(msgpack.packb({"solutions": [], "library": "TensileLibrary_a"})))
 
 
 def _bundles(box: Sandbox) -> None:

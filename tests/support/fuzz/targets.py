@@ -17,6 +17,7 @@ from hipcc_py.bundler.base.demangle import brief, demangle
 from hipcc_py.bundler.base.depfiles import read_depfile, write_depfile
 from hipcc_py.bundler.base.errors import Error
 from hipcc_py.bundler.check import faults
+from hipcc_py.bundler.check.host_names import read_host_names
 from hipcc_py.bundler.code_object.code_object import CodeObject
 from hipcc_py.bundler.code_object.code_object_writer import with_one_note
 from hipcc_py.bundler.code_object.fingerprints import fingerprints
@@ -46,6 +47,9 @@ from hipcc_py.bundler.offload import bundle, kpack
 from hipcc_py.bundler.offload.compression import decompress
 from hipcc_py.bundler.offload.entry_ids import parse_entry_id
 from hipcc_py.bundler.offload.offload_binary import read_offload_binaries
+from hipcc_py.bundler.offload.spirv import read_spirv
+from hipcc_py.bundler.repair import manifests, tensile
+from hipcc_py.bundler.report.call_graph import uses_in_code_object
 from hipcc_py.console import messages
 from hipcc_py.doctor.logs import explain_log
 from hipcc_py.driver.compile.passes.pass_line import Pass
@@ -71,6 +75,7 @@ from tests.support.reports import ID
 
 INPUT = "input"
 ANY_FILE = "*.exe *.o *.a *.co *.bc *.hipfb *.ccob *.offload *.ii"
+WINDOWS = "*.dll *.obj"
 _EDGES = (0, 1, 2, 0x7F, 0x80, 0xFF, 0xFF00, 0xFFFF, 1 << 31, (1 << 32) - 1, 1 << 40, (1 << 63) - 1, 1 << 63, -1, -8)
 
 Step = Callable[[memoryview], object]
@@ -166,7 +171,14 @@ def _resizing(data: memoryview) -> None:
 def _code_object(data: memoryview) -> object:
     code = CodeObject(data)
     found = list(faults.code_object_faults(bundle.Entry(f"{ID}gfx90a", data), code))
-    return found, code.kernel_count, code.provided, with_one_note(code), list(fingerprints(code))
+    return (
+        found,
+        code.kernel_count,
+        code.provided,
+        with_one_note(code),
+        list(fingerprints(code)),
+        list(uses_in_code_object(code)),
+    )
 
 
 def _lines(data: memoryview) -> object:
@@ -237,7 +249,30 @@ def _places(data: memoryview) -> object:
     return list(Binary(data, INPUT).places())
 
 
+def _host_names(data: memoryview) -> object:
+    binary = Binary(data, INPUT)
+    return read_host_names(binary), binary.runtime, binary.kind
+
+
+def _manifest(name: str) -> Step:
+    return lambda data: manifests.updated(name, data, manifests.Changes({"lib/a.co"}, {"lib/b.so": INPUT}))
+
+
 TARGETS = {
+    "windows": Target(WINDOWS, [_places, _host_names]),
+    "windows-commands": Target(
+        f"{WINDOWS} *.lib", [_command(f"check {INPUT} --rocm 7.2"), _command(f"repair {INPUT} --compress -o output")]
+    ),
+    "host-names": Target("*.so plain-lto.o", [_host_names]),
+    "spirv": Target("*.spv", [read_spirv]),
+    "compressed-files": Target("*.gz", [lambda _: list(containers.walk(INPUT))]),
+    "packaged-kpack": Target("kpack.zip", [_command(f"check {INPUT} --gpu gfx90a")]),
+    "manifests": Target(
+        "*.manifest",
+        [_manifest(name) for name in ("p.dist-info/RECORD", "DEBIAN/md5sums", "info/has_prefix", "info/paths.json")],
+        is_binary=False,
+    ),
+    "tensile-indexes": Target("*.zlib", [lambda _: tensile.orphaned({"a.dat.zlib": INPUT}, [], ["b.co"])]),
     "elf": Target("*.o *.co *.exe", [_elf]),
     "archives": Target("*.a *.thin", [lambda data: archive.read_archive(data, INPUT)]),
     "bitcode": Target("*.bc", [bitcode.split_files, bitcode.read_module, read_target, canonical, _retargeted]),
