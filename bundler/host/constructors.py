@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 from hipcc_py.bundler.elf import elf
 from hipcc_py.bundler.elf.image import DT_INIT_ARRAY, DT_INIT_ARRAYSZ, WORD, Image
-from hipcc_py.bundler.windows.headers import AMD64
 
 from . import x86_64
 from .aarch64 import Aarch64Walk
@@ -30,7 +29,7 @@ def read_constructors(image: "Image | Program", wrappers: Collection[int]) -> di
     starts: Iterable[int] = ()
     if isinstance(image, Image):
         kind, starts = _WALKS.get(image.elf.header.machine), _init_array(image)
-    elif image.machine == AMD64:
+    elif image.is_x86_64:
         # Nothing marks the list of a Windows file's constructors.
         code = [(each.address, image.at(each.address, each.size)) for each in image.sections if each.is_code]
         kind, starts = x86_64.WindowsWalk, x86_64.loads_of_rcx(code, wrappers)

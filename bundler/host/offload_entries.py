@@ -52,16 +52,33 @@ def table_entries(contents: Relocatable) -> list[Registration]:
         defined = contents.host_symbols.defined if _is_hip_bitcode(contents) else ()
         names = sorted(name for name in defined if name.startswith(ENTRY_PREFIX))
         return [Registration(name.removeprefix(ENTRY_PREFIX), "symbol") for name in names]
-    file = contents.elf
-    tables = {section.number: section for section in file.sections if section.name in _LAYOUTS}
-    if not tables:
+    return _entries_in(contents.elf, [section for section in contents.elf.sections if section.name in _LAYOUTS])
+
+
+def registered_by_object_table(file: elf.Elf) -> list[Registration]:
+    """What an object registers that has had its device link."""
+    return _entries_in(file, _tables(file))
+
+
+def _entries_in(file: elf.Elf, sections: list[elf.Section]) -> list[Registration]:
+    if not sections:
         return []
+    tables = {section.number: section for section in sections}
     symbols = (symbol for symbol in file.symbols if symbol.name.startswith(ENTRY_PREFIX))
     return [
         Registration(symbol.name.removeprefix(ENTRY_PREFIX), record.kind)
         for symbol in symbols
         if symbol.shndx in tables and (record := _read_record(file, tables[symbol.shndx], symbol.value))
     ]
+
+
+def _tables(file: elf.Elf) -> list[elf.Section]:
+    """With those that upstream's `-r` has renamed."""
+    return [section for section in file.sections if section.name.startswith((OLD_SECTION, SECTION))]
+
+
+def _first_name(table: elf.Section) -> str:
+    return OLD_SECTION if table.name.startswith(OLD_SECTION) else SECTION
 
 
 def unreachable_records(contents: Relocatable) -> Iterator[str]:
@@ -89,10 +106,10 @@ def _record_names(file: elf.Elf, records: elf.Section, relocations: elf.Section)
 def registered_by_table(image: "Image") -> Iterator[Registration]:
     """What a linked file registers."""
     records = {}  # by the address of their pointer to the name
-    for table in filter(None, map(image.elf.section, _LAYOUTS)):
-        for start, _ in image.elf.rows_with_offsets(table, _LAYOUTS[table.name]):
+    for table in _tables(image.elf):
+        for start, _ in image.elf.rows_with_offsets(table, _LAYOUTS[_first_name(table)]):
             if (record := _read_record(image.elf, table, start - table.offset)) and not record.flags & _EXTERN:
-                records[table.addr + start - table.offset + _NAME_FIELDS[table.name]] = record
+                records[table.addr + start - table.offset + _NAME_FIELDS[_first_name(table)]] = record
     for field, pointer in image.pointers(records).items():
         if pointer.address and (name := image.string_at(pointer.address)):
             yield Registration(name, records[field].kind)
@@ -119,7 +136,7 @@ def _is_hip_bitcode(contents: Relocatable) -> bool:
 
 
 def _read_record(file: elf.Elf, table: elf.Section, offset: int) -> _Record | None:
-    return _record_in(table.name, file.contents(table), offset)
+    return _record_in(_first_name(table), file.contents(table), offset)
 
 
 def _record_in(section: str, contents: memoryview, offset: int) -> _Record | None:

@@ -13,7 +13,6 @@ from hipcc_py.bundler.base.binary import c_string
 from hipcc_py.bundler.base.demangle import demangle
 from hipcc_py.bundler.base.limits import Tally
 from hipcc_py.bundler.elf import elf
-from hipcc_py.bundler.windows.headers import AMD64
 
 if TYPE_CHECKING:
     from hipcc_py.bundler.windows import coff
@@ -113,7 +112,7 @@ def _elf_references(file: elf.Elf) -> Iterator[tuple[str, str]]:
 
 def _coff_references(file: "coff.Object") -> Iterator[tuple[str, str]]:
     """No flag marks a section of strings here. They are the constants that have no symbol of their own."""
-    if file.machine != AMD64:
+    if not file.is_x86_64:
         return
     contents = cache(lambda section: bytes(file.data[section.offset : section.offset + section.size]))
     tally = Tally("the registered names", len(file.data))

@@ -15,17 +15,9 @@ MAGIC = b"\x03\x02\x23\x07"
 
 _HEADER_SIZE, _WORD_SIZE = 20, 4
 _START, _OPERANDS = Struct("<HH"), Struct("<III")
-_NAME, _MEMORY_MODEL, _ENTRY_POINT, _FUNCTION, _FUNCTION_END, _CALL, _VARIABLE, _DECORATE = (
-    5,
-    14,
-    15,
-    54,
-    56,
-    57,
-    59,
-    71,
-)
-_READ = {_NAME, _MEMORY_MODEL, _ENTRY_POINT, _FUNCTION, _FUNCTION_END, _CALL, _VARIABLE, _DECORATE}
+_NAME, _MEMORY_MODEL, _ENTRY_POINT, _FUNCTION, _FUNCTION_END, _CALL, _DECORATE = 5, 14, 15, 54, 56, 57, 71
+_VARIABLES = (59, 4418)  # with a type, and without
+_READ = {_NAME, _MEMORY_MODEL, _ENTRY_POINT, _FUNCTION, _FUNCTION_END, _CALL, _DECORATE, *_VARIABLES}
 _LINKAGE_ATTRIBUTES = 41
 _IMPORT = (1).to_bytes(_WORD_SIZE, "little")
 
@@ -58,7 +50,7 @@ def read_spirv(data: memoryview) -> Module:
             names[first] = _string(operands, 2)
             if operands[-_WORD_SIZE:] == _IMPORT:
                 imported.add(first)
-        elif opcode == _VARIABLE and not is_in_function:
+        elif opcode in _VARIABLES and not is_in_function:
             variables.append(second)
         elif opcode == _FUNCTION:
             functions.add(second)

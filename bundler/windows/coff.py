@@ -1,7 +1,7 @@
 """Reads Windows programs and DLLs (PE) and objects (COFF).
 
 Clang names their sections as it does in ELF. A link cuts each name to eight bytes: `.hip_fat`, `.hipFatB`.
-lief copies all that it is given, so it is given no more of a linked file than the question needs.
+lief copies all that it is given, so of a linked file it gets only the headers, and the imports are read in place.
 """
 
 from bisect import bisect_right
@@ -25,7 +25,10 @@ NAME_SIZE = 8
 _CODE, _UNINITIALIZED, _DISCARDABLE = 0x20, 0x80, 0x0200_0000
 _IMPORTS, _CERTIFICATES, _DELAYED_IMPORTS = 1, 4, 13  # data directories
 _CHECKSUM_FIELD = 88  # from "PE\0\0"
-_ADDEND = Struct("<i")
+_ADDEND, _THUNK = Struct("<i"), Struct("<Q")
+_DESCRIPTORS = {_IMPORTS: Struct("<I8xII"), _DELAYED_IMPORTS: Struct("<4xI4xII12x")}
+_HINT_SIZE = 2  # before an import's name
+_MAX_LIBRARIES, _MAX_IMPORTS = 1024, 1 << 16
 
 
 class Section(NamedTuple):
@@ -56,13 +59,19 @@ class Reference(NamedTuple):
     offset: int  # within that section
 
 
+class _Library(NamedTuple):
+    name: str
+    names: int  # the address of a row of pointers to what is imported
+    slots: int  # and of the row that the loader fills
+
+
 class Program(AddressSpace):
     """A program or DLL, at the address that it asks for. Its pointers hold such addresses."""
 
     def __init__(self, data: memoryview) -> None:
         super().__init__(data)
-        parsed = _parse_program(headers.headers_of_program(data), with_imports=False)
-        self.machine: int = _number(parsed.header.machine)
+        parsed = _parse_headers(data)
+        self.is_x86_64 = headers.is_x86_64(data)
         self.checksum_offset: int = parsed.dos_header.addressof_new_exeheader + _CHECKSUM_FIELD
         self._base: int = parsed.optional_header.imagebase
         self._directories = {number: each.rva for number, each in enumerate(parsed.data_directories) if each.size}
@@ -88,21 +97,34 @@ class Program(AddressSpace):
     @property
     def needed(self) -> list[str]:
         """The DLLs that it names."""
-        return [_text(library.name) for library in (*self._with_imports.imports, *self._with_imports.delay_imports)]
+        return [library.name for library in self._libraries]
 
     def imports(self, prefix: str) -> dict[int, str]:
-        names: dict[int, str] = {}
-        for library in self._with_imports.imports:
-            names |= {entry.iat_address: _text(entry.name) for entry in library.entries}
-        for library in self._with_imports.delay_imports:
-            names |= {library.iat + 8 * number: _text(entry.name) for number, entry in enumerate(library.entries)}
-        return {self._base + slot: name for slot, name in names.items() if name.startswith(prefix)}
+        """Of the HIP runtime's DLL."""
+        found = {}
+        for library in [each for each in self._libraries if "amdhip64" in each.name.lower()][:1]:
+            table = self.at(library.names, _MAX_IMPORTS * _THUNK.size)
+            for start in range(0, len(table) - _THUNK.size + 1, _THUNK.size):
+                if not (thunk := _THUNK.unpack_from(table, start)[0]):
+                    break
+                if (name := self.string_at(self._base + thunk + _HINT_SIZE)).startswith(prefix):
+                    found[library.slots + start] = name
+        return found
 
     @cached_property
-    def _with_imports(self) -> Any:
-        tables = (self._directories.get(each, 0) for each in (_IMPORTS, _DELAYED_IMPORTS))
-        ends = [section.span.stop for table in tables if (section := self._section_at(self._base + table))]
-        return _parse_program(self.data[: max([len(headers.headers_of_program(self.data)), *ends])], with_imports=True)
+    def _libraries(self) -> list[_Library]:
+        libraries = []
+        for number, layout in _DESCRIPTORS.items():
+            if number not in self._directories:
+                continue
+            table = self.at(self._base + self._directories[number], _MAX_LIBRARIES * layout.size)
+            for fields in layout.iter_unpack(table[: len(table) - len(table) % layout.size]):
+                names, name, slots = fields if number == _IMPORTS else (fields[2], *fields[:2])
+                if not name:
+                    break
+                text = self.string_at(self._base + name)
+                libraries.append(_Library(text, self._base + (names or slots), self._base + slots))
+        return libraries
 
     def _section_at(self, address: int) -> Section | None:
         return next((each for each in self.sections if 0 <= address - each.address < each.size), None)
@@ -110,18 +132,21 @@ class Program(AddressSpace):
 
 class Object:
     def __init__(self, data: memoryview) -> None:
+        headers.require_little_overlap(data)
         self.data = data
         self._parsed: Any = lief.COFF.parse(bytes(data))
         if self._parsed is None:
             raise FormatError("the COFF object's headers are damaged")
-        self.machine: int = _number(self._parsed.header.machine)
+        self.is_x86_64 = headers.is_x86_64(data)
         self.sections = []
         for each in self._parsed.sections:
-            name = _text(each.coff_string.string if each.coff_string else each.name)
+            try:
+                name = _text(each.coff_string.string if each.coff_string else each.name)
+            except UnicodeDecodeError:
+                raise FormatError("a section's name is garbled") from None
             size = 0 if each.characteristics & _UNINITIALIZED else each.sizeof_raw_data
             cut(data, each.pointerto_raw_data if size else 0, size, f"section {name[:200]!r}")
             self.sections.append(Section(name, each.pointerto_raw_data, size, 0, each.characteristics))
-        Tally("the sections", len(data)).add(sum(each.size for each in self.sections))
 
     def named(self, name: str) -> list[Section]:
         return [each for each in self.sections if each.name == name]
@@ -150,11 +175,11 @@ class Object:
                     yield Reference(_text(symbol.name), home, symbol.value + addend)
 
 
-def _parse_program(data: memoryview, with_imports: bool) -> Any:
+def _parse_headers(data: memoryview) -> Any:
     config = lief.PE.ParserConfig()
-    config.parse_imports = with_imports
-    config.parse_exports = config.parse_reloc = config.parse_rsrc = config.parse_signature = False
-    if (parsed := lief.PE.parse(bytes(data), config)) is None:
+    config.parse_imports = config.parse_exports = config.parse_reloc = False
+    config.parse_rsrc = config.parse_signature = False
+    if (parsed := lief.PE.parse(bytes(headers.headers_of_program(data)), config)) is None:
         raise FormatError("the PE headers are damaged")
     return parsed
 
@@ -162,8 +187,3 @@ def _parse_program(data: memoryview, with_imports: bool) -> Any:
 def _text(name: str | bytes) -> str:
     """lief gives bytes for a name that is no UTF-8."""
     return name if isinstance(name, str) else decode(name)
-
-
-def _number(member: Any) -> int:
-    """lief gives a plain number for a value that its enumeration lacks."""
-    return int(getattr(member, "value", member))

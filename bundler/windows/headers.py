@@ -8,17 +8,17 @@ from struct import Struct
 
 from hipcc_py.bundler.base.binary import cut, starts_with, unpack
 from hipcc_py.bundler.base.errors import FormatError
-from hipcc_py.bundler.base.limits import MAX_LOADS
+from hipcc_py.bundler.base.limits import MAX_LOADS, Tally
 
-AMD64 = 0x8664
-
+_X86_64 = b"\x64\x86"
 _DOS_HEADER = Struct("<60xI")
 _PE_HEADER = Struct("<6xH12xHH")
 _IS_DLL = 0x2000
 _OBJECT_HEADER = Struct("<2xH4xII4x")
 _BIG_OBJECT_HEADER = Struct("<44xIII")  # of /bigobj
-_SECTION_SIZE, _SYMBOL_SIZE, _BIG_SYMBOL_SIZE = 40, 18, 20
-_STRINGS_SIZE = Struct("<I")
+_SECTION, _SYMBOL_NAME, _WORD = Struct("<8s8xIII4xH2xI"), Struct("<II"), Struct("<I")
+_RELOCATION_SIZE, _SYMBOL_SIZE, _BIG_SYMBOL_SIZE = 10, 18, 20
+_HAS_MANY_RELOCATIONS = 0x0100_0000  # the first one then holds their number
 _PROGRAM = re.compile(rb"MZ.\0", re.DOTALL)
 # A machine, no optional header, and the name of the first section.
 _OBJECT = re.compile(rb"\x64[\x86\xaa].{14}\0\0..[./][\w$.]", re.DOTALL)
@@ -43,6 +43,12 @@ def is_dll(data: memoryview) -> bool:
     return bool(_PE_HEADER.unpack_from(headers, *_DOS_HEADER.unpack_from(headers))[2] & _IS_DLL)
 
 
+def is_x86_64(data: memoryview) -> bool:
+    if is_linked(data):
+        return starts_with(data, _X86_64, _DOS_HEADER.unpack_from(data)[0] + 4)
+    return starts_with(data, _X86_64, 6 if _BIG_OBJECT.match(data) else 0)
+
+
 def headers_of_program(data: memoryview) -> memoryview:
     """Up to the end of the section table. Empty if it is a program for DOS."""
     (start,) = unpack(_DOS_HEADER, data, 0, "the DOS header")
@@ -51,16 +57,45 @@ def headers_of_program(data: memoryview) -> memoryview:
     count, optional_size, _ = unpack(_PE_HEADER, data, start, "the PE header")
     if count > MAX_LOADS:
         raise FormatError(f"it has {count} sections to load; the limit is {MAX_LOADS}")
-    return cut(data, 0, start + _PE_HEADER.size + optional_size + count * _SECTION_SIZE, "the section table")
+    return cut(data, 0, start + _PE_HEADER.size + optional_size + count * _SECTION.size, "the section table")
 
 
 def require_whole_object(data: memoryview) -> None:
     """Its symbols and their names come last, so any cut shows there."""
+    _tables(data)
+
+
+def require_little_overlap(data: memoryview) -> None:
+    """lief makes a copy of each section, relocation and name, however many of them share their bytes."""
+    sections, symbols, symbol_size, strings = _tables(data)
+    tally, names = Tally("the object's sections, relocations and names", len(data)), list[int]()
+    for name, size, offset, relocations, count, flags in _SECTION.iter_unpack(sections):
+        if flags & _HAS_MANY_RELOCATIONS:
+            (count,) = unpack(_WORD, data, relocations, "a section's relocations")
+        tally.add((size if offset else 0) + count * _RELOCATION_SIZE)
+        if (number := name.rstrip(b"\0")[1:]).isdigit():
+            names.append(int(number))
+    start = 0
+    while start < len(symbols):
+        short_name, offset = _SYMBOL_NAME.unpack_from(symbols, start)
+        if not short_name:
+            names.append(offset)
+        start += symbol_size * (1 + symbols[start + symbol_size - 1])  # further records may belong to it
+    table = bytes(strings)
+    for offset in names:
+        end = table.find(b"\0", offset)
+        tally.add(max(0, (len(table) if end < 0 else end) - offset))
+
+
+def _tables(data: memoryview) -> tuple[memoryview, memoryview, int, memoryview]:
+    """An object's sections, its symbols and the size of one, and its strings."""
     header, symbol_size = _OBJECT_HEADER, _SYMBOL_SIZE
     if _BIG_OBJECT.match(data):
         header, symbol_size = _BIG_OBJECT_HEADER, _BIG_SYMBOL_SIZE
-    section_count, symbols, symbol_count = unpack(header, data, 0, "the COFF header")
-    cut(data, header.size, section_count * _SECTION_SIZE, "the section table")
-    if symbols:
-        strings = symbols + symbol_count * symbol_size
-        cut(data, strings, unpack(_STRINGS_SIZE, data, strings, "the symbol table")[0], "the symbols' names")
+    section_count, start, symbol_count = unpack(header, data, 0, "the COFF header")
+    sections = cut(data, header.size, section_count * _SECTION.size, "the section table")
+    symbols = cut(data, start, symbol_count * symbol_size, "the symbol table")
+    if not start:
+        return sections, symbols, symbol_size, data[:0]
+    (size,) = unpack(_WORD, data, start + len(symbols), "the symbols' names")
+    return sections, symbols, symbol_size, cut(data, start + len(symbols), size, "the symbols' names")

@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 
 from hipcc_py.bundler.base.binary import map_file
-from hipcc_py.bundler.base.errors import printable
+from hipcc_py.bundler.base.errors import Error, printable
 from hipcc_py.bundler.base.output import refuse_overwriting
 from hipcc_py.bundler.files.locate import open_binary
 from hipcc_py.bundler.files.package_kinds import is_package
@@ -125,7 +125,9 @@ def _report_faults(faults: Sequence[str]) -> int:
 
 def _relinked(path: str, words: Sequence[str], keep: Sequence[TargetId], output: str | None) -> dict[int, list[Entry]]:
     inputs = expand(words)
-    relink = Relink(open_binary(path), inputs)
+    if (binary := open_binary(path)).windows:
+        raise Error(f"{printable(path)}: --relink does not take a Windows file; link it again")
+    relink = Relink(binary, inputs)
     refuse_overwriting([output], inputs)
     # The line only chooses the device linker's flags; the host is not linked again.
     line = CommandLine(["-fgpu-rdc", os.devnull, *environment.words("HIPCC_LINK_FLAGS_APPEND")])

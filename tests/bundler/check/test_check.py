@@ -9,7 +9,7 @@ from hipcc_py.bundler.check.findings import KINDS
 from tests.support import fat_binary
 from tests.support.reports import ID, TWO_TARGETS, bundle_of, edit, patched, plain_clang, run, run_json, two_units
 from tests.support.sandbox import GFX90A, RDC
-from tests.support.toolchains import CLANG_19, CLANG_22, REPOSITORY, ROCM_6_3, on_every_toolchain, on_toolchains
+from tests.support.toolchains import CLANG_19, CLANG_22, REPOSITORY, ROCM_6_3, ROCM_7, on_every_toolchain, on_toolchains
 
 
 def found(path, *gpus, rocm=None):
@@ -73,6 +73,25 @@ def test_new_driver_table_is_compared_too(box):
         ("lost", "k"),
         ("lost", "v"),
     ]
+
+
+@on_toolchains(CLANG_22)
+def test_new_driver_table_that_is_empty_or_renamed_is_read(box):
+    box.write("none.hip", "__device__ int f() { return 1; } int main() {}")
+    box.write("a.hip", "KERNEL(k) {} int main() {}")
+    plain_clang(box, f"{RDC} --offload-new-driver none.hip -o none")
+    plain_clang(box, f"{RDC} --offload-new-driver -r -nostdlib -no-hip-rt a.hip -o joined.o")
+    assert found(box / "none") == found(box / "joined.o") == []
+    edit(box / "joined.o", lambda data: data.replace(b"\xa5.name\xa1k", b"\xa5.name\xa1x"))
+    box.run("g++ joined.o -Wl,--unresolved-symbols=ignore-all -o prog")
+    assert found(box / "joined.o") == found(box / "prog") == errors("lost")
+
+
+@on_toolchains(ROCM_7)
+def test_variables_in_the_translators_spirv_are_found(box):
+    box.write("a.hip", "__device__ int v; __managed__ int m; __constant__ int c; KERNEL(k) { *out = v + m + c; }")
+    plain_clang(box, "--offload-arch=amdgcnspirv -c a.hip")
+    assert found(box / "a.o", "gfx1100") == []
 
 
 def test_kernel_that_some_targets_lack_is_a_warning_unless_their_gpu_is_named(box):

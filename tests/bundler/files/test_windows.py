@@ -98,9 +98,29 @@ def test_repair_changes_only_the_bundles(box, name):
 def test_repair_refuses_what_is_unsafe(box):
     assert "would grow" in box.hipcc_error("repair k.dll --decompress -o out.dll")
     assert "no linked ELF" in box.hipcc_error("repair k.dll --kpack archives -o out.dll")
+    assert "Windows file" in box.hipcc_error("repair k.dll --relink first.obj -o out.dll")
     certificates = lief.PE.parse(str(box / "k.dll")).dos_header.addressof_new_exeheader + 168
     edit(box / "k.dll", lambda data: patched(data, certificates, struct.pack("<II", len(data), 8)) + bytes(8))
     assert "signed" in box.hipcc_error("repair k.dll --keep gfx90a -o out.dll")
+
+
+def test_runtime_that_is_loaded_late_and_a_big_object_are_read(box):
+    box.write("helper.c", "void __delayLoadHelper2(void) {}")
+    tool(box, f"clang {WINDOWS} -c helper.c -o helper.obj")
+    compile_host(box, "more.hip", "second.hipfb", "more.s", f"{WINDOWS} -S")
+    edit(box / "more.s", lambda text: text + b"".join(b'.section .d%d,"dr"\n' % number for number in range(66_000)))
+    tool(box, f"clang {WINDOWS} -c more.s -o big.obj")
+    link_dll(box, "big.obj helper.obj /delayload:amdhip64_7.dll", "late.dll")
+    for name in ("big.obj", "late.dll"):
+        assert {each.symbol for each in bundler.check_path(box / name).findings} == {"lost", "gone"}
+    assert "needs amdhip64_7.dll" in run(box, "check late.dll --rocm 6.4", 1).stdout
+
+
+def test_object_whose_sections_all_share_their_bytes_is_refused(box):
+    count, size = 60_000, 2_000_000
+    section = struct.pack("<8s8xII16x", b".hip", size, 20)
+    (box / "bomb.obj").write_bytes(struct.pack("<HH16x", 0x8664, count) + section * count)
+    assert "overlap" in bundler.check_path(box / "bomb.obj").findings[0].cause
 
 
 def test_real_wheel():
