@@ -17,18 +17,23 @@ if TYPE_CHECKING:
     from .check.baseline import without_known
     from .check.findings import Finding
     from .check.verdict import Verdict, check_path
+    from .code_object.instruction_counts import InstructionCounts
     from .files.device_code import DeviceCode, iter_device_code
     from .gpu.rocminfo import read_gpus
     from .gpu.targets import TargetId, parse_target
     from .offload.bundle import Entry, pack_bundle, unpack_bundle
+    from .report.advice import Advice
     from .report.comparison import Difference, compare
     from .report.kernel_details import Argument, KernelDetails, describe_kernel
     from .report.kernels import Kernel, list_kernels
     from .report.matrix import gpu_matrix
+    from .report.names import AmbiguousName
     from .report.sizes import Sizes, list_sizes
     from .report.summary import BundleSummary, EntrySummary, FileSummary, TargetSummary, summarize
 
 __all__ = [
+    "Advice",
+    "AmbiguousName",
     "Argument",
     "BundleSummary",
     "DeviceCode",
@@ -39,6 +44,7 @@ __all__ = [
     "FileSummary",
     "Finding",
     "FormatError",
+    "InstructionCounts",
     "Kernel",
     "KernelDetails",
     "Sizes",
@@ -70,9 +76,10 @@ _MODULES = (
 if not TYPE_CHECKING:  # a type checker would take this to mean that every name exists
 
     def __getattr__(name):
-        for module in _MODULES if name in __all__ else ():  # the cheapest first
-            if value := getattr(import_module(f".{module}", __name__), name, None):
-                return globals().setdefault(name, value)
+        if name in __all__:
+            for module in _MODULES:  # the cheapest first
+                if value := getattr(import_module(f".{module}", __name__), name, None):
+                    return globals().setdefault(name, value)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__():

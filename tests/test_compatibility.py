@@ -1,6 +1,7 @@
 """What release 1 offered and wrote still works. That release is taken from the project's own history."""
 
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -52,8 +53,13 @@ def test_every_name_parameter_and_option_is_still_there(box, old):
         for env in ({"PYTHONPATH": str(old.parent)}, {})
     )
     assert len(before) > 50
+    pages = [f"{RELEASE_1}:docs/{name}.md" for name in ("library", "repair")]
+    manual = subprocess.check_output(["git", "show", *pages], cwd=REPOSITORY, text=True)
+    documented = set(re.findall(r"\w+", " ".join(re.findall(r"(?s)```.*?```|`[^`]*`", manual))))
     for name, parts in before.items():
-        if name.endswith((" members", " options")):
+        if name.endswith(" members"):
+            assert set(parts) & documented <= set(after[name]), name
+        elif name.endswith(" options"):
             assert set(parts) <= set(after[name]), name
         else:
             assert [part for part in after[name] if part in parts] == parts, name

@@ -16,6 +16,7 @@ from hipcc_py.bundler.gpu.targets import TargetId
 
 from . import version_2
 from .notes import Metadata, Note, count_kernels, read_notes, unpack_metadata
+from .references import AddressMap
 
 OSABI_AMDGPU_HSA = 64
 MAX_NOTES = 100_000  # a link leaves at most one per translation unit
@@ -105,7 +106,7 @@ class CodeObject:
 
     @property
     def kernel_count(self) -> int:
-        """As `len(kernels)`, but for the usual single note, which opens with the list, with nothing unpacked."""
+        """The same as `len(kernels)`, but quicker: the usual single note need not be unpacked."""
         notes = list(islice(self.notes_by_segment(), 2))
         count = count_kernels(notes[0].contents) if len(notes) == 1 and notes[0].is_metadata else None
         return len(self.kernels) if count is None else count
@@ -117,14 +118,18 @@ class CodeObject:
         return {each.name: each for each in symbols if each.defined and each.type in (elf.STT_FUNC, _STT_KERNEL_V2)}
 
     @cached_property
+    def addresses(self) -> AddressMap:
+        return AddressMap(self.elf)
+
+    @cached_property
     def vgpr_blocks(self) -> dict[str, int]:
         """How many blocks of vector registers each kernel's descriptor reserves."""
         found = {}
         for each in self.elf.symbols or self.elf.symbol_table(elf.SHT_DYNSYM):
             if each.name.endswith(".kd") and 0 < each.shndx < len(self.elf.sections):
                 section = self.elf.sections[each.shndx]
-                for byte in self.elf.contents(section)[each.value - section.addr + _RSRC1_OFFSET :][:1]:
-                    found[each.name.removesuffix(".kd")] = (byte & 63) + 1
+                if rsrc1 := self.elf.contents(section)[each.value - section.addr + _RSRC1_OFFSET :]:
+                    found[each.name.removesuffix(".kd")] = (rsrc1[0] & 63) + 1
         return found
 
     @cached_property
@@ -139,8 +144,10 @@ class CodeObject:
         It skips one that has no type and no relocation, such as those that debug information leaves for LDS.
         """
         missing = [each for each in self.elf.symbols if each.name and not each.defined and each.bind == elf.STB_GLOBAL]
+        if not missing:
+            return []
         tables = [each for each in self.elf.sections if each.type == elf.SHT_RELA and each.flags & elf.SHF_ALLOC]
-        used = {relocation.symbol for table in tables for relocation in self.elf.relocations(table)} if missing else ()
+        used = {relocation.symbol for table in tables for relocation in self.elf.relocations(table)}
         dynamic = self.elf.symbol_table(elf.SHT_DYNSYM) if used else []
         relocated = {symbol.name for number, symbol in enumerate(dynamic) if number in used}
         return [symbol.name for symbol in missing if symbol.type or symbol.name in relocated]

@@ -17,7 +17,7 @@ _NOTE_ALIGNMENTS = (0, 1, 4, 8)
 
 
 def layout_fault(code: CodeObject) -> str | None:
-    """The first that there is, as the rest follow from it."""
+    """Only the first fault, as later ones usually follow from it."""
     checks = (_header_faults(code.elf), _segment_faults(code.elf), _table_faults(code.elf), _note_faults(code))
     return next((cause for check in checks for cause in check), None)
 

@@ -59,7 +59,7 @@ def unpack_metadata(packed: memoryview) -> Metadata:
 
 
 def count_kernels(packed: memoryview) -> int | None:
-    """With nothing unpacked, if the map opens with their list, as LLVM's do."""
+    """Reads the length of their list without unpacking it. None unless the map opens with it, as LLVM's do."""
     if (match := _KERNEL_LIST.match(packed)) is None:
         return None
     return int.from_bytes(match[2] or match[3], "big") if match[1] is None else match[1][0] & 15

@@ -1,8 +1,11 @@
-"""Finds where in the source a code object's functions begin, from its DWARF line table.
+"""Finds where in the source a code object's functions begin, from its DWARF.
 
-The table is a program for a small machine, which emits rows of address, file and line. pyelftools reads the units
-and their tables of files. It would take minutes over the programs of a large library, so we run those ourselves,
-and mostly need not: a function in a section of its own starts a sequence, which a search for its address finds.
+With -g, a function's entry has the line that declares it. With -gline-tables-only it has none, and the first row of the
+line table stands for it, unless that row is of inlined code: then the function's own line is that of the call.
+
+pyelftools reads the units, their tables of files and single entries. It would take minutes over all the entries and
+line programs of a large library, so we step through those ourselves. A line program mostly need not be run: a function
+in a section of its own starts a sequence, which a search for its address finds.
 """
 
 import io
@@ -16,14 +19,17 @@ from typing import Any
 from hipcc_py.bundler.base.binary import decode
 
 from .code_object import CodeObject
+from .debug_entries import function_entries, leb128, starts_at
 
 _EXTENDED, _COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE, _CONST_ADD_PC, _FIXED_ADVANCE_PC = 0, 1, 2, 3, 4, 8, 9
 _END_SEQUENCE, _SET_ADDRESS = 1, 2
-_MOST_ENTRIES_READ = 8 << 20  # bytes of .debug_info. Beyond that, the first row of a function stands for it.
+_MOST_ENTRIES_READ = 64 << 20  # bytes of .debug_info. Beyond that, the first row of a function stands for it.
 # The end of one sequence; then, in the next, any file, column and flags, and its address.
 _SEQUENCE_START = re.compile(
     rb"\x00\x01\x01(?=(?:[\x04\x05][\x80-\xff]{0,4}[\x00-\x7f]|[\x06\x07\x0a]){0,6}\x00\x09\x02(.{8}))", re.DOTALL
 )
+
+_Place = tuple[str, int]
 
 
 def source_lines(code: CodeObject, addresses: Collection[int]) -> dict[int, tuple[str, int]]:
@@ -34,16 +40,17 @@ def source_lines(code: CodeObject, addresses: Collection[int]) -> dict[int, tupl
         with suppress(Exception):
             programs = list(_programs(code))
             if (entries := code.elf.section(".debug_info")) and entries.size <= _MOST_ENTRIES_READ:
-                found.update(pair for program in programs for pair in program.declarations(addresses))
-            quick = ((program, program.first_rows(addresses)) for program in programs)
-            thorough = ((program, program.rows()) for program in programs)
-            for program, rows in chain(quick, thorough) if len(found) < len(addresses) else ():
-                for address, file, line in rows:
-                    if line and address in addresses and address not in found:
-                        found[address] = program.file_name(file), line
-                        if len(found) == len(addresses):
-                            return found
+                _gather(found, (pair for each in programs for pair in each.declarations(addresses)), addresses)
+            quick = (pair for each in programs for pair in each.located(each.first_rows(addresses), addresses))
+            thorough = (pair for each in programs for pair in each.located(each.rows(), addresses))
+            _gather(found, chain(quick, thorough), addresses)
     return found
+
+
+def _gather(found: dict[int, _Place], pairs: Iterator[tuple[int, _Place]], addresses: Collection[int]) -> None:
+    """Reads no further than it takes to have a place for each address."""
+    while len(found) < len(addresses) and (pair := next(pairs, None)):
+        found.setdefault(*pair)
 
 
 def _programs(code: CodeObject) -> Iterator["_Program"]:
@@ -71,17 +78,17 @@ class _Program:
         folder = header.include_directory[file.dir_index - first] if file.dir_index >= first else b""
         return decode(posixpath.normpath(posixpath.join(self._working_folder, folder, file.name)))
 
-    def declarations(self, addresses: Collection[int]) -> Iterator[tuple[int, tuple[str, int]]]:
-        """Where the functions at these addresses are declared. A first row may be that of something inlined."""
-        for entry in self._unit.iter_DIEs():
-            if entry.tag != "DW_TAG_subprogram" or "DW_AT_low_pc" not in entry.attributes:
-                continue
-            fields = dict(entry.attributes)
-            for link in {"DW_AT_specification", "DW_AT_abstract_origin"}.intersection(fields):
-                fields = {**entry.get_DIE_from_attribute(link).attributes, **fields}
-            if fields["DW_AT_low_pc"].value in addresses and {"DW_AT_decl_file", "DW_AT_decl_line"} <= fields.keys():
-                file = self.file_name(fields["DW_AT_decl_file"].value)
-                yield fields["DW_AT_low_pc"].value, (file, fields["DW_AT_decl_line"].value)
+    def declarations(self, addresses: Collection[int]) -> Iterator[tuple[int, _Place]]:
+        """What the entries say of the functions at these addresses."""
+        for entry, inlined in function_entries(self._unit):
+            address = entry.attributes["DW_AT_low_pc"].value
+            if address in addresses and (place := _declaration(entry) or _first_call(inlined, address)):
+                yield address, (self.file_name(place[0]), place[1])
+
+    def located(self, rows: Iterator[tuple[int, int, int]], addresses: Collection[int]) -> Iterator[tuple[int, _Place]]:
+        return (
+            (address, (self.file_name(file), line)) for address, file, line in rows if line and address in addresses
+        )
 
     def first_rows(self, addresses: Collection[int]) -> Iterator[tuple[int, int, int]]:
         """The first row of the program, and of each sequence that starts at one of these addresses."""
@@ -104,31 +111,43 @@ class _Program:
             elif opcode == _COPY:
                 yield address, file, line
             elif opcode == _ADVANCE_PC:
-                address += _leb128(stream) * step
+                address += leb128(stream) * step
             elif opcode == _ADVANCE_LINE:
-                line += _leb128(stream, signed=True)
+                line += leb128(stream, signed=True)
             elif opcode == _SET_FILE:
-                file = _leb128(stream)
+                file = leb128(stream)
             elif opcode == _CONST_ADD_PC:
                 address += (255 - base) // line_range * step
             elif opcode == _FIXED_ADVANCE_PC:
                 address += int.from_bytes(bytes(islice(stream, 2)), "little")
             elif opcode == _EXTENDED:
-                kind, *operand = islice(stream, _leb128(stream))
+                kind, *operand = islice(stream, leb128(stream))
                 if kind == _SET_ADDRESS:
                     address = int.from_bytes(operand, "little")
                 elif kind == _END_SEQUENCE:
                     address, file, line = 0, 1, 1
             else:
                 for _ in range(header.standard_opcode_lengths[opcode - 1]):
-                    _leb128(stream)
+                    leb128(stream)
 
 
-def _leb128(stream: Iterator[int], signed: bool = False) -> int:
-    value = shift = 0
-    for byte in stream:
-        value |= (byte & 0x7F) << shift
-        shift += 7
-        if byte < 0x80 or shift > 64:
-            return value - (1 << shift) if signed and byte & 0x40 else value
-    return value
+def _declaration(entry: Any) -> tuple[int, int] | None:
+    """The number of its file, and its line."""
+    fields = dict(entry.attributes)
+    for link in ("DW_AT_abstract_origin", "DW_AT_specification"):  # the first may lead to the second
+        if link in entry.attributes:
+            entry = entry.get_DIE_from_attribute(link)
+            fields = {**entry.attributes, **fields}
+    if "DW_AT_decl_file" in fields and "DW_AT_decl_line" in fields:
+        return fields["DW_AT_decl_file"].value, fields["DW_AT_decl_line"].value
+    return None
+
+
+def _first_call(inlined: Iterator[Any], address: int) -> tuple[int, int] | None:
+    """The first line that calls something inlined, if the function at `address` starts with inlined code."""
+    calls = [each for each in inlined if "DW_AT_call_line" in each.attributes]
+    places = [(each.attributes["DW_AT_call_file"].value, each.attributes["DW_AT_call_line"].value) for each in calls]
+    for call, (file, _) in zip(calls, places, strict=True):
+        if starts_at(call, address):
+            return min((each for each in places if each[0] == file and each[1]), default=None)
+    return None

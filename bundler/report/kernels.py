@@ -9,9 +9,10 @@ from hipcc_py.bundler.code_object.code_object import CodeObject
 from hipcc_py.bundler.code_object.notes import Metadata
 from hipcc_py.bundler.code_object.source_lines import source_lines
 from hipcc_py.bundler.files.device_code import DeviceCode, StrPath, iter_device_code
-from hipcc_py.bundler.gpu.occupancy import occupancy_bounds
+from hipcc_py.bundler.gpu.occupancy import Needs, Occupancy, is_known
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.llvm.definitions import Definition, Disassembler, read_definitions
+from hipcc_py.bundler.offload.spirv import read_spirv
 
 
 class Kernel(NamedTuple):
@@ -58,17 +59,20 @@ def list_kernels(path: StrPath, *, sources: bool = False) -> Iterator[Kernel]:
         yield from with_sources(code, kernels) if sources else kernels
 
 
-def read_kernels(code: DeviceCode) -> list[Kernel]:
-    def named(mangled: str) -> Kernel:
-        return Kernel(demangle(mangled), mangled, code.file, code.bundle, code.target)
+def named(code: DeviceCode, mangled: str) -> Kernel:
+    return Kernel(demangle(mangled), mangled, code.file, code.bundle, code.target)
 
+
+def read_kernels(code: DeviceCode) -> list[Kernel]:
     with reading(code.where):
         if code.kind == "bitcode":
-            return [named(name) for name in bitcode.read_module(code.data).kernels]
+            return [named(code, name) for name in bitcode.read_module(code.data).kernels]
+        if code.kind == "spirv":
+            return [named(code, name) for name in read_spirv(code.data).kernels]
         if code.kind != "code-object":
             return []
         image = CodeObject(code.data)
-        return [_measured(named(each[".name"]), each, image) for each in image.kernels]
+        return [_measured(named(code, each[".name"]), each, image) for each in image.kernels]
 
 
 def _measured(kernel: Kernel, metadata: Metadata, image: CodeObject) -> Kernel:
@@ -77,22 +81,24 @@ def _measured(kernel: Kernel, metadata: Metadata, image: CodeObject) -> Kernel:
     numbers = {field: value for field, value in values.items() if type(value) is int and value >= 0}
     size, stack = symbol.size if symbol else None, bool(metadata.get(".uses_dynamic_stack"))
     kernel = kernel._replace(size=size, dynamic_stack=stack, **numbers)  # type: ignore[arg-type]
-    return kernel._replace(occupancy=min(bounds_of(kernel, image).values(), default=None))
+    occupancy = occupancy_of(kernel, image)
+    return kernel._replace(occupancy=occupancy.waves) if occupancy else kernel
 
 
-def bounds_of(kernel: Kernel, image: CodeObject) -> dict[str, int]:
-    """The occupancy that each resource allows."""
-    needs = (kernel.wavefront_size, kernel.max_workgroup_size, kernel.vgprs, kernel.sgprs, kernel.lds)
-    known = [each for each in needs if each is not None]
-    if len(known) < len(needs) or image.target is None:
-        return {}
-    return occupancy_bounds(image.target.processor, *[*known, image.vgpr_blocks.get(kernel.mangled, 0)])
+def occupancy_of(kernel: Kernel, image: CodeObject) -> Occupancy | None:
+    """None if the file does not give all that it takes, or we do not know the processor's limits."""
+    numbers = (kernel.wavefront_size, kernel.max_workgroup_size, kernel.vgprs, kernel.sgprs, kernel.lds)
+    known = [each for each in numbers if each is not None]
+    if len(known) < len(numbers) or image.target is None:
+        return None
+    needs = Needs(image.target.processor, *[*known, image.vgpr_blocks.get(kernel.mangled, 0)])
+    return Occupancy(needs) if is_known(needs.processor, needs.wavefront) else None
 
 
 def with_sources(code: DeviceCode, kernels: Sequence[Kernel], disassemble: Disassembler | None = None) -> list[Kernel]:
     """Some kernels of `code`, with their source lines if it has debug information."""
-    if not kernels:
-        return []
+    if not kernels or code.kind == "spirv":
+        return list(kernels)
     if code.kind == "bitcode":
         definitions = read_definitions((disassemble and disassemble(code.data)) or "")
         found = (definitions.get(kernel.mangled, Definition("")) for kernel in kernels)

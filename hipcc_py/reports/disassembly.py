@@ -1,9 +1,6 @@
 """Makes the text that `extract --disassemble` writes beside each file: by llvm-objdump, or for bitcode by llvmlite."""
 
 import os
-import tempfile
-from collections.abc import Sequence
-from pathlib import Path
 
 from hipcc_py.bundler.base.errors import Error, printable
 from hipcc_py.bundler.base.output import write_chunks
@@ -15,15 +12,14 @@ from hipcc_py.linker.interface.jobs import Job
 from hipcc_py.toolchain.llvm_tools import find_llvm_tools
 
 _OBJDUMP = "llvm-objdump"
-_PADDING = ("s_nop", "s_code_end", "...")
 _BATCH = 8  # their output is held in memory
 
 
 class Disassembly:
     """Code objects are gathered, so that `finish` can run several at once."""
 
-    def __init__(self, llvm: Disassembler, options: Sequence[str] = ("--disassemble", "--demangle")) -> None:
-        self._llvm, self._options = llvm, options
+    def __init__(self, llvm: Disassembler) -> None:
+        self._llvm = llvm
         self._pending: dict[str, str] = {}  # each code object's path, and its name in messages
 
     def add(self, code: DeviceCode, path: str) -> None:
@@ -50,24 +46,11 @@ class Disassembly:
         with Runner() as runner:
             for batch in (paths[start : start + _BATCH] for start in range(0, len(paths), _BATCH)):
                 # A group each, so that one failure does not end the others.
-                jobs = [Job([program, *self._options, os.path.abspath(path)], group=path) for path in batch]
+                jobs = [
+                    Job([program, "--disassemble", "--demangle", os.path.abspath(path)], group=path) for path in batch
+                ]
                 for job, outcome in zip(jobs, runner.run(jobs), strict=True):
                     if not outcome.status:
                         text = outcome.stdout.replace(os.fsencode(os.path.dirname(job.argv[-1]) + "/"), b"", 1)
                         write_chunks(os.path.splitext(job.group)[0] + ".s", [text])
                         del self._pending[job.group]
-
-
-def kernel_instructions(code: DeviceCode, mangled: str) -> list[str]:
-    """With the file and line that each comes from, if it was compiled with -g."""
-    if code.kind != "code-object":
-        raise Error(f"{printable(code.where)}: it has no machine code yet; link it, or use `extract --disassemble`")
-    disassembly = Disassembly(lambda _: None, [f"--disassemble-symbols={mangled}", "--line-numbers"])
-    with tempfile.TemporaryDirectory(prefix="hipcc-py-") as folder:
-        write_chunks(path := os.path.join(folder, "kernel.co"), [code.data])
-        disassembly.add(code, path)
-        disassembly.finish()
-        lines = Path(folder, "kernel.s").read_text(errors="replace").partition(">:\n")[2].splitlines()
-    while lines and lines[-1].lstrip().startswith(_PADDING):
-        lines.pop()
-    return lines

@@ -1,4 +1,4 @@
-"""Chooses and ordering the kernels that `inspect --kernels` shows."""
+"""Chooses and orders the kernels that `inspect --kernels` shows."""
 
 import re
 from collections.abc import Callable
@@ -9,8 +9,7 @@ from hipcc_py.bundler.files.device_code import readable_device_code
 from hipcc_py.bundler.gpu.targets import target_order
 from hipcc_py.bundler.report.kernels import Kernel, read_kernels, with_sources
 from hipcc_py.console.progress import progress
-
-from .llvm_child import LlvmChild
+from hipcc_py.toolchain.llvm_tools import installed_llvm
 
 
 class Query(NamedTuple):
@@ -27,7 +26,9 @@ def find_kernels(path: str, is_wanted: Callable[[str], bool], query: Query) -> l
     by_target: dict[str, list[tuple[int, Kernel]]] = {}  # each with the number of the piece that it is in
     with progress("Reading code objects") as meter:
         for number, code in enumerate(meter.counting(readable_device_code(path))):
-            for kernel in read_kernels(code) if is_wanted(code.target) else ():
+            if not is_wanted(code.target):
+                continue
+            for kernel in read_kernels(code):
                 if (matches(kernel.name) or matches(kernel.mangled)) and (spills(kernel) or not query.only_spilling):
                     by_target.setdefault(kernel.target, []).append((number, kernel))
     chosen = [
@@ -64,9 +65,10 @@ def _with_sources(path: str, chosen: list[tuple[int, Kernel]]) -> list[Kernel]:
     places: dict[int, list[int]] = {}
     for place, (number, _) in enumerate(chosen):
         places.setdefault(number, []).append(place)
-    with LlvmChild() as llvm, progress("Looking up source lines") as meter:
+    with installed_llvm() as llvm, progress("Looking up source lines") as meter:
         for number, code in enumerate(meter.counting(readable_device_code(path))):
             own = places.get(number, [])
-            for place, kernel in zip(own, with_sources(code, [kernels[each] for each in own], llvm), strict=True):
+            located = with_sources(code, [kernels[each] for each in own], llvm.try_ir)
+            for place, kernel in zip(own, located, strict=True):
                 kernels[place] = kernel
     return kernels

@@ -1,11 +1,9 @@
 """Shows the tables of `inspect --kernels`: one per target."""
 
 import os
-from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import groupby
 
-from hipcc_py.bundler.base.demangle import brief
 from hipcc_py.bundler.base.errors import printable
 from hipcc_py.bundler.report.kernels import Kernel
 from hipcc_py.bundler.report.summary import FileSummary, by_target
@@ -13,6 +11,7 @@ from hipcc_py.bundler.report.summary import FileSummary, by_target
 from . import report
 from .cells import Cell, Column, Styled
 from .kernel_list import spills
+from .kernel_names import fitted_names
 from .overview import member_name, print_heading
 from .wording import counted
 
@@ -58,12 +57,8 @@ def _print_table(path: str, kernels: Sequence[Kernel]) -> None:
     measured = {title: list(map(measure, kernels)) for title, measure in _MEASURES.items()}
     measured = {title: cells for title, cells in measured.items() if set(cells) != {"-"}}
     columns = [*(Column(title, numeric=True) for title in measured), Column("Kernel", wraps=True)]
-    # A screen is narrow, so there parameters are shown only where they tell overloads apart.
-    overloads = Counter(map(brief, {kernel.name for kernel in kernels})) if report.on_terminal() else Counter[str]()
-    names = [
-        Styled(brief(kernel.name) if overloads[brief(kernel.name)] == 1 else kernel.name, "", _origin(path, kernel))
-        for kernel in kernels
-    ]
+    short = fitted_names((kernel.name for kernel in kernels), used=sum(len(title) + 3 for title in measured))
+    names = [Styled(short[kernel.name], "", _origin(path, kernel)) for kernel in kernels]
     report.table(columns, list(zip(*measured.values(), names, strict=True)))
 
 

@@ -1,6 +1,7 @@
 """Writes reports to standard output: plain in a pipe, and fitted and coloured on a terminal."""
 
 import sys
+import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -68,19 +69,33 @@ def table(columns: Sequence[Column], rows: Sequence[Sequence[Cell]]) -> None:
     heading = [[Styled(column.title, "bold") for column in columns]] if any(each.title for each in columns) else []
     widths = [max(len(_text(row[number])) for row in (*heading, *rows)) for number in range(len(columns))]
     room = width() - sum(size + 2 for size in widths[:-1]) - 2
-    is_fitted = on_terminal() and columns[-1].wraps and widths[-1] > room and len(rows) <= _MAX_STYLED_ROWS
-    if is_fitted and (room >= _LEAST_ROOM or not heading):
-        _terminal().wrapped_table(columns, [*heading, *rows])
-        return
+    is_fitted = on_terminal() and columns[-1].wraps and widths[-1] > room
     show = line if len(rows) <= _MAX_STYLED_ROWS else _plain_line
     for number, row in enumerate((*heading, *rows), start=-len(heading)):
-        cells = _padded(columns[:-1], row[:-1], widths)
         if not is_fitted:
-            show(*cells, "  ", row[-1])
-            continue
-        if number >= 0 and _text(row[-1]):  # too narrow to wrap in: it gets a line of its own
-            show("  ", row[-1])
-        show(*cells)
+            show(*_padded(columns, row, widths))
+        elif room >= _LEAST_ROOM or not heading:
+            first, *rest = _wrapped(row[-1], room)
+            show(*_padded(columns[:-1], row[:-1], widths), "  ", first)
+            for each in rest:
+                show(" " * (width() - room), each)
+        else:  # too narrow to wrap in, so the last cell goes above the others
+            if number >= 0 and _text(row[-1]):
+                for each in _wrapped(row[-1], width() - 2):
+                    show("  ", each)
+            show(*_padded(columns[:-1], row[:-1], widths))
+
+
+def _wrapped(cell: Cell, room: int) -> list[Cell]:
+    text, style, aside = Styled(cell, "") if isinstance(cell, str) else cell
+    lines: list[Cell] = []
+    start = 0
+    for each in textwrap.wrap(text + aside, max(room, 1), break_on_hyphens=False):
+        start = (text + aside).find(each, start)
+        own = max(0, len(text) - start)  # how much of the line comes before the aside
+        lines.append(Styled(each[:own], style, each[own:]))
+        start += len(each)
+    return lines or [""]
 
 
 def _padded(columns: Sequence[Column], row: Sequence[Cell], widths: Sequence[int]) -> list[Cell]:

@@ -3,11 +3,13 @@
 import re
 from itertools import product
 
+import pytest
+
 from hipcc_py.bundler import list_kernels
 from hipcc_py.bundler.gpu.processors import PROCESSORS
-from tests.support.reports import run, run_json
+from tests.support.reports import plain_clang, run, run_json
 from tests.support.sandbox import GFX90A, RDC
-from tests.support.toolchains import ROCM_7, on_toolchains
+from tests.support.toolchains import ROCM_7, on_every_toolchain, on_toolchains
 
 
 @on_toolchains(ROCM_7)
@@ -69,3 +71,15 @@ def test_diff_ignores_lto_partitions(box):
     for count in (1, 4):
         box.run(f"{box.toolchain.clang_folder}/clang++ {RDC} --hip-link k.o -flto-partitions={count} -o p{count}")
     run(box, "diff p1 p4")
+
+
+@on_every_toolchain
+@pytest.mark.parametrize("flags", ["-gline-tables-only", "-gline-tables-only -gdwarf-4"])
+def test_line_is_the_kernels_own_if_it_starts_with_inlined_code(box, flags):
+    box.write("where.h", "inline __device__ int where(int *p) { return p[__builtin_amdgcn_workitem_id_x()] * p[99]; }")
+    kernel = "template <int N> __global__ void scale(int *p) {\n  p[where(p)] *= N;\n  p[where(p + 7)] = N;\n}"
+    box.write("scale.h", f'#include "where.h"\n\n{kernel}')
+    box.write("k.hip", '#include "scale.h"\nvoid go() { LAUNCH(scale<2>); LAUNCH(scale<3>); }')
+    plain_clang(box, f"--offload-arch=gfx1030 --cuda-device-only -O2 {flags} -c k.hip -o k.o")
+    places = [(each.source_file, each.source_line) for each in list_kernels(box / "k.o", sources=True)]
+    assert places in ([(str(box / "scale.h"), line)] * 2 for line in (3, 4))

@@ -1,4 +1,4 @@
-"""Answers each bitcode module on its standard input with the text, as the child of `llvm_child.py`."""
+"""Answers each bitcode module on its standard input with the text, as the child of `llvm.py`."""
 
 import os
 import resource
