@@ -13,6 +13,7 @@ from hipcc_py.bundler.check.findings import Finding, Severity
 from hipcc_py.bundler.elf import elf
 from hipcc_py.bundler.elf.image import Image
 from hipcc_py.reports.wording import some_of
+from hipcc_py.toolchain.layouts import is_system_folder
 
 from .diagnosis import about_setup
 
@@ -104,6 +105,8 @@ def examine_stacks(libraries: Sequence[str]) -> Iterator[Finding]:
     cause = "it asks for an executable stack, so glibc 2.41 and later refuse to dlopen it"
     cure = "Link it with -Wl,-z,noexecstack, or run `patchelf --clear-execstack` on it."
     for path in libraries:
+        if severity == "warning" and is_system_folder(os.path.dirname(path)):
+            continue  # it stays on this system, where it loads
         file = _image(path).elf
         stacks = file.segments_of(_PT_GNU_STACK)
         is_implied = not stacks and file.header.machine == elf.EM_X86_64

@@ -29,8 +29,14 @@ from .loader import Library
 from .stack import is_named
 
 # Relative to the library, in the order in which it looks. Debian puts a version in between.
-_KERNEL_FOLDERS = ("../Tensile/library", "../../Tensile/library", "{name}/library", "{name}/[0-9]*/library")
-_KERNEL_FOLDERS += ("../{name}/library", "library")
+_KERNEL_FOLDERS = (
+    "../Tensile/library",
+    "../../Tensile/library",
+    "{name}/library",
+    "{name}/[0-9]*/library",
+    "../{name}/library",
+    "library",
+)
 
 
 class KernelFolder(NamedTuple):

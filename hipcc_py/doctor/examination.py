@@ -23,7 +23,7 @@ from .device_code import KernelFolder
 from .loader import Library, Loader
 from .logs import cure_for
 from .small_kernel import build_small_kernel
-from .stack import Component, find_stack, load_libraries
+from .stack import Component, find_stack, load_libraries, open_stack
 from .wheels import Environment
 
 Row = tuple[str, str]
@@ -39,6 +39,7 @@ class Examination:
         self.checked: list[str] = []
         """What holds if no finding is an error, each as a clause."""
         self.unchecked: list[str] = []
+        """What was left out, and where it is not plain, why."""
         self._findings: list[Finding] = []
         self._toolchain: Toolchain | None = None
         self._no_toolchain = ""
@@ -118,12 +119,16 @@ class Examination:
             self.checked.append("the wheels find a HIP runtime")
         if wheels.runtimes and not wheels.unbound:
             self.checked.append("their symbols bind")
-        self._claim_device_code()
+        if wheels.has_device_code:
+            self._claim_device_code()
+        else:
+            self.checked.append("the wheels hold no device code")
         folders = self._examine_folders(wheels.folders_elsewhere(), None)
         for gpu, file in product(self._without_atomics, wheels.files):
             self._findings += device_code.examine_atomics(file, gpu, "warning")
-        if self._gpus:
-            self._load(wheels.stack(), [*wheels.files, *folders], self._gpus, "that code")
+        if self._gpus and (wheels.has_device_code or folders):
+            stack = wheels.stack() or open_stack(load_libraries(None, self._toolchain))
+            self._load(stack, [*wheels.files, *folders], self._gpus, "that code")
         self._findings = list(map(wheels.with_wheel, self._findings))
 
     def _examine_stack(self, loader: Loader, for_builds: Severity) -> list[Component]:
@@ -184,7 +189,7 @@ class Examination:
             return
         libraries = [each.path for each in reversed(stack) if each.path]
         if not stack or len(libraries) < len(stack):
-            self.unchecked.append("whether the runtime loads the code, as none is found")
+            self.unchecked.append("whether the runtime loads the code (none is found)")
             return
         try:
             with Runtime(libraries) as runtime:

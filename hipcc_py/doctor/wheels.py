@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
+from typing import NamedTuple
 
 from hipcc_py.bundler.base.binary import decode, map_file
 from hipcc_py.bundler.base.errors import Error, printable
@@ -26,6 +27,15 @@ from .loader import BY_A_WHEEL, RUNTIME, Library, Loader
 from .stack import COMGR, is_named, open_stack
 
 
+class _Outcome(NamedTuple):
+    file: str
+    findings: list[Finding]
+    why_unbound: str
+
+    def badness(self) -> tuple[bool, bool, int]:
+        return bool(self.why_unbound), any(each.severity == "error" for each in self.findings), len(self.findings)
+
+
 class Environment:
     def __init__(self, path: str) -> None:
         """`path` is a virtual environment, its interpreter, or a folder of installed wheels."""
@@ -37,10 +47,12 @@ class Environment:
             raise UsageError(f"{printable(path)} is no Python environment; name the folder that holds bin/python")
         self._owners = {file: _wheel_name(record) for record in records for file in _binary_files(record)}
         self.unbound: list[str] = []
-        """The files whose symbols the loader could not be asked about, each with the reason."""
+        """The files whose symbols the loader could not bind, each with the reason."""
+        self.has_device_code = False
+        """Known after `examine_device_code`."""
         self.runtimes: dict[str, dict[str, str | None]] = {}
         """For each wheel, the names by which it needs the HIP runtime, and where each is found."""
-        self._users: dict[str, Loader] = {}  # the files that need a runtime and find it, each with what it loads
+        self._users: dict[str, Loader] = {}  # the files that use HIP, each with what it loads
         needs = dict(self._find_runtimes())
         # A wheel may hold a library for each ROCm, and load the one that fits.
         served = {self._owners[file] for file, runtime in needs.items() if runtime.path}
@@ -56,13 +68,18 @@ class Environment:
         by_name = {os.path.basename(file): file for file in self._owners}
         for file in self._owners:
             with suppress(Error):  # it is no library, or `check` will say what is wrong
-                if any(is_named(name, RUNTIME) for name in read_dependencies(file).needed):
+                # One with kernels may leave it to another library, such as hipBLAS, to bring the runtime.
+                if (
+                    any(is_named(name, RUNTIME) for name in read_dependencies(file).needed)
+                    or open_binary(file).wrappers
+                ):
                     loader = Loader(in_wheels=by_name)
                     loader.load(Library(file, file, ""))
-                    runtime = open_stack(loader)[0]
-                    if runtime.path:
+                    stack = open_stack(loader)
+                    if not stack or stack[0].path:
                         self._users[file] = loader
-                    yield file, runtime
+                    if stack:
+                        yield file, stack[0]
 
     def _drop_indirect_users(self) -> None:
         """A library that another file loads is examined as part of that one, whose search paths it may rely on."""
@@ -78,7 +95,7 @@ class Environment:
 
     def stack(self) -> list[Library]:
         """The runtime, ROCr and COMGR of the first file that finds a runtime."""
-        return next(map(open_stack, self._users.values()), [])
+        return next(filter(None, map(open_stack, self._users.values())), [])
 
     def folders_elsewhere(self) -> list[KernelFolder]:
         """The kernel folders that are not among the wheels' own files."""
@@ -105,25 +122,29 @@ class Environment:
 
     def examine_libraries(self) -> Iterator[Finding]:
         """Files whose names differ only in their numbers are taken to be for one ROCm each, so one of them must do."""
-        alternatives: dict[str, list[list[Finding]]] = {}
+        alternatives: dict[str, list[_Outcome]] = {}
         for file, loader in self._users.items():
             key = os.path.join(os.path.dirname(file), re.sub(r"\d+", "", os.path.basename(file)))
-            alternatives.setdefault(key, []).append(list(self._examine_user(file, loader)))
+            alternatives.setdefault(key, []).append(self._examine_user(file, loader))
         for outcomes in alternatives.values():
-            yield from min(outcomes, key=lambda found: (any(each.severity == "error" for each in found), len(found)))
+            best = min(outcomes, key=_Outcome.badness)
+            yield from best.findings
+            if best.why_unbound:
+                self.unbound.append(f"the symbols of {printable(os.path.basename(best.file))} ({best.why_unbound})")
         yield from self._examine_comgrs()
 
-    def _examine_user(self, file: str, loader: Loader) -> Iterator[Finding]:
+    def _examine_user(self, file: str, loader: Loader) -> _Outcome:
         missing = [each for each in loader.loaded.values() if each.path is None]
-        for found in examine_libraries(missing):  # Python code may find it, or never import this file
-            yield found._replace(file=file, severity="warning")
+        # Python code may find such a library, or never import this file.
+        findings = [each._replace(file=file, severity="warning") for each in examine_libraries(missing)]
         if is_library(file):
-            yield from examine_stacks([file, *loader.paths])
+            findings += examine_stacks([file, *loader.paths])
         preloaded = [each.path for each in loader.loaded.values() if each.path and each.found_by == BY_A_WHEEL]
         try:
-            yield from examine_symbols(file, preloaded, self._is_provided)
+            findings += examine_symbols(file, preloaded, self._is_provided)
         except NotBound as reason:
-            self.unbound.append(f"the symbols of {printable(os.path.basename(file))} ({reason})")
+            return _Outcome(file, findings, str(reason))
+        return _Outcome(file, findings, "a library is not found" if missing else "")
 
     def _is_provided(self, symbol: str) -> bool:
         """A wheel may open a library with RTLD_GLOBAL for others to use. The runtime that counts is the one found."""
@@ -157,7 +178,9 @@ class Environment:
     def examine_device_code(self, gpus: Sequence[TargetId]) -> Iterator[Finding]:
         """All together, as one wheel may hold the code for another's library."""
         binaries = (Binary(map_file(file), file) for file in self._owners)
-        for found in check_binaries(self._top, binaries, gpus, None).findings:
+        verdict = check_binaries(self._top, binaries, gpus, None)
+        self.has_device_code = verdict.bundle_count > 0
+        for found in verdict.findings:
             if found.file != self._top:  # an environment need not hold device code
                 cure = "Install a build of the wheel for this GPU." if found.kind == "no-code-for-gpu" else found.cure
                 yield found._replace(cure=cure)

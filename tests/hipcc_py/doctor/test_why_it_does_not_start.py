@@ -101,6 +101,16 @@ def test_wheels_bind_against_each_other_and_one_alternative_will_do(box):
     assert_mentions(run(box, "doctor --python env --gpu gfx90a", 1).stdout, "error: alpha 1", "hipOfNextRelease")
 
 
+def test_a_wheel_that_leaves_the_runtime_to_a_missing_library(box):
+    library(box, "libhipblas.so.3", "", "-Wl,-soname,libhipblas.so.3")
+    (box / SITE / "alpha").mkdir(parents=True)
+    box.run(f"cc -shared second.o -Wl,--no-as-needed libhipblas.so.3 -o {SITE}/alpha/_C.so")
+    install(box, "alpha")
+    shown = run(box, "doctor --python env --gpu gfx90a").stdout
+    assert_mentions(shown, "libhipblas.so.3, which _C.so needs, is not found", "the runtime loads")
+    assert "symbols bind" not in shown
+
+
 def test_a_second_comgr(box):
     library(box, f"{SITE}/alpha/libamd_comgr.so.2", "", "-Wl,-soname,libamd_comgr.so.2")
     flags = f"{SITE}/alpha/libamd_comgr.so.2 -Wl,--enable-new-dtags,-rpath,$ORIGIN"
