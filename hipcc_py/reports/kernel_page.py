@@ -93,9 +93,12 @@ def _print_counts(own: InstructionCounts, callees: InstructionCounts | None) -> 
     columns = [Column("Instructions"), *(Column(title, numeric=True) for title in titles)]
     if report.width() >= sum(len(each.title) + 2 for each in columns):
         report.table(columns, cells)
-    else:
-        turned = list(zip(titles, *(row[1:] for row in cells), strict=True))
-        report.table([columns[0], *(Column(name, numeric=True) for name in rows)], turned)
+        return
+    sentences = []
+    for name, total, *numbers in cells:
+        parts = (f"{number} {title}" for number, title in zip(numbers, titles[1:], strict=True) if number != "0")
+        sentences.append([columns[0].title if name == "Own" else name, f"{total}: {', '.join(parts)}"])
+    report.table([Column(""), Column("", wraps=True)], sentences)
 
 
 def _print_arguments(arguments: Sequence[Argument]) -> None:

@@ -57,7 +57,7 @@ def test_tables_fit_a_terminal(box, prebuilt, columns):
     prebuilt(hungry)
     screen, terminal = pty.openpty()
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
-    for options in ("", "--kernels"):
+    for options in ("", "--kernels", "--kernel spiller"):
         box.hipcc(f"inspect a.o {options}", {"TERM": "xterm"}, stdin=terminal, stdout=terminal)
     os.close(terminal)
     shown = b""
