@@ -44,7 +44,7 @@ class Check:
         try:
             self._check_bundles()
         except NotOpened as error:
-            self._add(finding("not-checked", str(error), cure="Unpack it and check the folder, or --exclude it."))
+            self._add(finding("not-checked", str(error), cure="To accept that, leave the file out with --exclude."))
         except FormatError as error:
             self._add(finding("newer-format" if isinstance(error, NewerFormat) else "damaged", str(error)))
         return self._findings.all()

@@ -1,5 +1,6 @@
 """Gathers the kernels and variables that a host file registers, from whichever form its host code has."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from hipcc_py.bundler.elf import elf
@@ -30,13 +31,35 @@ def read_host_names(binary: Binary) -> HostNames:
     if linked := binary.image or binary.windows_program:
         addresses = {wrapper.address for wrapper in binary.wrappers if wrapper.is_valid}
         found = read_constructors(linked, addresses)
-        unread = {each for each in addresses if each not in found or not found[each].is_whole}
+        unread = {address for address, each in found.items() if not each.is_whole} | _unfollowed(binary, found)
         table = _table_of(binary)
         if unread and (table or _has_empty_table(binary)):  # a loop over it has no names of its own
             unread = {each for each in unread if each in found and found[each].names}
         return HostNames({address: each.names for address, each in found.items()}, table, unread)
     names, is_whole = _in_object(binary)
     return HostNames({}, names, set(), is_whole)
+
+
+def _unfollowed(binary: Binary, followed: Collection[int]) -> set[int]:
+    """The wrappers whose constructor we did not find.
+
+    A device link leaves a wrapper that has none: beside those of the units, or alone if they register nothing.
+    """
+    reached = {each.bundle_offset for each in binary.wrappers if each.address in followed}
+    others = {
+        each.address for each in binary.wrappers if each.address not in followed and each.bundle_offset not in reached
+    }
+    return others if others and _may_register(binary) else set()
+
+
+def _may_register(binary: Binary) -> bool:
+    if binary.image is None:
+        return bool(
+            binary.windows_program and any("amdhip64" in name.lower() for name in binary.windows_program.needed)
+        )
+    if binary.image.imports("__hipRegister") or not binary.image.dynamic:
+        return True
+    return any(each.name in REGISTRARS for each in binary.image.elf.symbols)  # the runtime is linked in
 
 
 def _table_of(binary: Binary) -> list[Registration]:

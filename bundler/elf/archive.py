@@ -101,7 +101,9 @@ def _slots(data: memoryview) -> Iterator[_Slot]:
         special = name in _INDEX_NAMES or name == _LONG_NAMES
         stored = cut(data, offset, size if special or not thin else 0, f"archive member {decode(name)!r}")
         if name == _LONG_NAMES:
-            long_names = bytes(stored).replace(b"\0", b"\n")
+            long_names = bytes(stored)
+            if b"/\n" not in long_names:  # as on Windows
+                long_names = long_names.replace(b"\0", b"\n")
         elif special and header == len(MAGIC):
             last = _last_indexed(decode(name), stored) if size else 0
         elif special:

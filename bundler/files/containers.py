@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
@@ -122,7 +123,7 @@ def _unpack(file: File, allowance: Allowance) -> Iterator[File]:
             for member in container.members(file, allowance):
                 yield from [member] if member.error else _unpack(member, allowance)
         elif package_kinds.is_unopened(file.parts[-1], file.data):
-            raise NotOpened("hipcc-py does not open this kind of package")
+            raise NotOpened("hipcc-py does not open this kind of package; unpack it yourself")
         else:
             yield file._replace(allowance=allowance)
     except Error as error:
@@ -157,11 +158,11 @@ def _package_members(file: File, allowance: Allowance) -> Iterator[File]:
     def kpack_archives() -> dict[str, memoryview]:
         """A tar file can only be read from its start, so one more pass takes them all."""
         found: dict[str, memoryview] = {}
-        with packages.reporting_damage(file.name):
+        # The first pass meets any damage too, and reports it.
+        with suppress(FormatError), packages.reporting_damage(file.name):
             for name, stream, size in read(file.data, Allowance.for_package(len(file.data))):
-                if (head := stream.read(len(kpack.MAGIC))) == kpack.MAGIC or name.endswith(".kpack"):
-                    if len(found) == MAX_KPACK_ARCHIVES:
-                        raise FormatError(f"the package has more than the limit of {len(found)} kpack archives")
+                head = stream.read(len(kpack.MAGIC))
+                if (head == kpack.MAGIC or name.endswith(".kpack")) and len(found) < MAX_KPACK_ARCHIVES:
                     found[name] = packages.unpacked(head, stream, size, is_kept=True)
         return found
 

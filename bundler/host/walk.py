@@ -16,7 +16,7 @@ FIRST_SLOT = 32  # the numbers from here on stand for slots of the stack
 _REGISTER_FAT_BINARY = "__hipRegisterFatBinary"
 _LOADED = 1 << 80  # far from any address
 _MOST_KNOWN = 256  # values; each branch copies them
-_PROLOGUE_LENGTH = 64  # instructions; a HIP constructor has named its wrapper by then
+_PROLOGUE_LENGTH = 64  # instructions; a HIP constructor has called the runtime by then
 
 
 class UnknownInstruction(Exception):
@@ -95,7 +95,7 @@ class Walk(ABC):
         while address is not None and address not in self._visited:
             self._visited.add(address)
             self._steps += 1
-            if self._steps > _PROLOGUE_LENGTH and not self.wrapper:
+            if self._steps > _PROLOGUE_LENGTH and not (self.wrapper or self.registrations):
                 return
             if len(registers) > _MOST_KNOWN:
                 raise UnknownInstruction

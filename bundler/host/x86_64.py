@@ -18,7 +18,8 @@ _MODRM = (
 _VECTOR = rb"(?:\x0f|\xc5.|\xc4..|\x62...)[\x10\x11\x1f\x28\x29\x57\x6f\x7f\xef]"
 _INSTRUCTION = re.compile(
     rb"[\x64\x66\x67\x2e\xf0\xf2\xf3]{0,8}(?P<rex>[\x40-\x4f])?(?:"
-    rb"(?P<inert>[\x50-\x57\x90]|\x6a.|\x68.{4}|[\xfe\xff]\x05.{4}|\xc6\x05.{5}|\x0f\x1e\xfa|\xc5\xf8\x77"
+    rb"(?P<push>[\x50-\x57]|\x6a.|\x68.{4})"
+    rb"|(?P<inert>\x90|[\xfe\xff]\x05.{4}|\xc6\x05.{5}|\x0f\x1e\xfa|\xc5\xf8\x77"
     rb"|(?:%(vector)b|[\x39\x3b\x84\x85])%(modrm)b)"
     rb"|(?P<pop>[\x58-\x5f])"
     rb"|(?P<constant>(?<=[\x48\x49])[\xb8-\xbf].{8}|[\xb8-\xbf].{4})"
@@ -52,7 +53,10 @@ class SystemVWalk(Walk):
             return after
         code, rex = match[kind], match["rex"][0] if match["rex"] else 0
         was_unwinding = registers.pop(_UNWINDING, 0)
-        if kind == "pop":
+        if kind == "push":
+            _forget_stack(registers)
+        elif kind == "pop":
+            _forget_stack(registers)
             assign(registers, _extended(code[0], rex), None)
             registers[_UNWINDING] = 1
         elif kind == "constant":
@@ -119,8 +123,16 @@ def _update(code: bytes, rex: int, registers: Registers) -> None:
     if modrm >= 0xC0 and not is_comparison:
         register = _extended(modrm, rex)
         assign(registers, register, _number(code[2:]) if opcode == 0xC7 else None)
-        if register == _RSP and modrm >> 3 & 7 == 0:
-            registers[_UNWINDING] = 1
+        if register == _RSP:
+            _forget_stack(registers)
+            if modrm >> 3 & 7 == 0:  # add
+                registers[_UNWINDING] = 1
+
+
+def _forget_stack(registers: Registers) -> None:
+    """Once rsp has moved, the same distance from it is another slot."""
+    for slot in [each for each in registers if each >= FIRST_SLOT and each % 2]:
+        del registers[slot]
 
 
 def _operand(code: bytes, rex: int, after: int, registers: Registers) -> int | None:
@@ -140,7 +152,7 @@ def _operand(code: bytes, rex: int, after: int, registers: Registers) -> int | N
 
 
 def _stack_slot(code: bytes, rex: int) -> int | None:
-    """For memory at a distance from rsp or rbp, where unoptimised code keeps its values."""
+    """For memory at a distance from rsp or rbp, where unoptimised code keeps its values. Those by rsp are odd."""
     modrm = code[1]
     if rex & 3 or modrm >= 0xC0 or modrm & 0xC7 == 0x05:
         return None

@@ -52,6 +52,13 @@ def test_archive_that_clang_overlooks_is_found_out_in_a_stripped_program(box, pr
     assert sorted((each["kind"], each["symbol"]) for each in findings) == [("lost", "archived"), ("lost", "shift")]
 
 
+def test_wrapper_without_a_constructor_raises_no_doubt(box):
+    box.compile(RDC, main="int main() {}", kern="KERNEL(k) {}", idle="__device__ int f() { return 1; }")
+    for other in ("kern.o", "idle.o"):
+        assert box.hipcc(f"{RDC} main.o {other} -o prog").stderr == ""
+        assert found(box / "prog") == []
+
+
 def test_library_that_was_never_device_linked(box, prebuilt):
     box.compile(f"{RDC} -fPIC", a="KERNEL(k) {}")
     box.run("g++ -shared a.o -o lib.so")

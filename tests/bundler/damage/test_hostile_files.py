@@ -265,7 +265,7 @@ def test_wrapper_that_points_beside_its_bundle_is_refused(box, seed):
     file = elf.Elf(memoryview(seed("plain.o")))
     addend = file.section(".rela.hipFatBinSegment").offset + 16
     (box / "bad.o").write_bytes(patched(seed("plain.o"), addend, b"\x40"))
-    assert "something that is no fat binary" in refusal(box, "bad.o -o prog")
+    assert "expected an offload bundle" in refusal(box, "bad.o -o prog")
 
 
 def test_unit_that_only_llvm_finds_damaged_is_named(box, seed):

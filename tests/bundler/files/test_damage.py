@@ -35,5 +35,6 @@ def test_random_damage_raises_only_our_errors(box, prebuilt, name):
         with suppress(bundler.Error):
             outcomes.add(bundler.check_path(path, ["gfx90a"], "6.3").ok)
             bundler.summarize(path)
-            bundler.compare(box / name, path)
+            if name not in ("rdc.o", "both.a") or round_number % 12 == 0:  # for bitcode, each call starts a child
+                bundler.compare(box / name, path)
     assert False in outcomes
