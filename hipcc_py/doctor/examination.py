@@ -119,11 +119,11 @@ class Examination:
             self.checked.append("the wheels find a HIP runtime")
         if wheels.runtimes and not wheels.unbound:
             self.checked.append("their symbols bind")
+        folders = self._examine_folders(wheels.folders_elsewhere(), None)
         if wheels.has_device_code:
             self._claim_device_code()
         else:
             self.checked.append("the wheels hold no device code")
-        folders = self._examine_folders(wheels.folders_elsewhere(), None)
         for gpu, file in product(self._without_atomics, wheels.files):
             self._findings += device_code.examine_atomics(file, gpu, "warning")
         if self._gpus and (wheels.has_device_code or folders):
@@ -178,7 +178,8 @@ class Examination:
         return paths
 
     def _claim_device_code(self) -> None:
-        if self._gpus:
+        has_gaps = any(each.kind in ("no-code-for-gpu", "mode-dependent") for each in self._findings)  # as warnings
+        if self._gpus and not has_gaps:
             self.checked.append(f"the device code serves {some_of(list(map(str, self._gpus)), 4)}")
         else:
             self.checked.append("the device code is well-formed")

@@ -41,14 +41,13 @@ class Hip:
         """The runtime must see the GPU that is pretended. It leaves out a mode that it thinks the processor lacks."""
         properties = ctypes.create_string_buffer(8192)  # the layout differs between releases, so it is searched
         failures = self._call("start", "", "hipGetDeviceCount", byref(c_int()))
-        if failures := failures or self._call("start", "", "hipGetDeviceProperties", properties, 0):
+        failures = failures or self._call("start", "", "hipGetDeviceProperties", properties, 0)
+        if failures:
             return failures
         seen = b"".join(re.findall(rb"gfx[\w:+-]+", properties.raw)[:1]).decode()
-        return (
-            []
-            if set(seen.split(":")) <= set(gpu.split(":"))
-            else [("start", "", f"it takes the GPU for {seen or 'another'}")]
-        )
+        if set(seen.split(":")) <= set(gpu.split(":")):
+            return []
+        return [("start", "", f"it takes the GPU for {seen or 'another'}")]
 
     def answer(self, request: dict[str, Any]) -> list[Failure]:
         # A copy, as ROCm 6 opens the file behind a mapping by name. It also reads a whole page of any bundle.

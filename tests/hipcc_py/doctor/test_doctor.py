@@ -71,6 +71,12 @@ def test_the_installed_comgr_is_asked(box):
     assert_mentions(doctor(box, "--gpu gfx950", 1), "COMGR 2.8", "not know gfx950", "ROCm 6.4 or later")
 
 
+def test_a_gpu_that_is_served_in_one_mode_only_is_not_called_served(box, prebuilt):
+    prebuilt(program)
+    shown = doctor(box, "prog --gpu gfx902", 0)
+    assert "served only in the modes" in shown and "serves" not in shown.splitlines()[-1]
+
+
 def test_a_library_that_is_built_only_for_others(box, prebuilt):
     prebuilt(program)
     (box / "lib").mkdir()
