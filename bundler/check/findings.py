@@ -51,7 +51,7 @@ KINDS = {
     "changed": Kind("error", "Build, copy or download the file again.", is_doubt=True),
     "unread-names": Kind(
         "error",
-        "Its code objects were checked, but not that they have every kernel. To accept that, ignore this kind.",
+        "Its code objects were checked, but not that they have every kernel that the host asks for.",
         is_doubt=True,
     ),
     "newer-format": Kind("error", "Upgrade hipcc-py. This one cannot say whether the file loads.", is_doubt=True),
