@@ -24,6 +24,7 @@ from .relocatable import Relocatable
 
 if TYPE_CHECKING:
     from hipcc_py.bundler.elf.image import Image
+    from hipcc_py.bundler.windows.coff import Program
 
 ENTRY_PREFIX = ".offloading.entry."
 OLD_SECTION, SECTION = "hip_offloading_entries", "llvm_offload_entries"
@@ -51,14 +52,33 @@ def table_entries(contents: Relocatable) -> list[Registration]:
         defined = contents.host_symbols.defined if _is_hip_bitcode(contents) else ()
         names = sorted(name for name in defined if name.startswith(ENTRY_PREFIX))
         return [Registration(name.removeprefix(ENTRY_PREFIX), "symbol") for name in names]
-    file = contents.elf
-    tables = {section.number: section for section in file.sections if section.name in _LAYOUTS}
-    symbols = (symbol for symbol in (file.symbols if tables else ()) if symbol.name.startswith(ENTRY_PREFIX))
+    return _entries_in(contents.elf, [section for section in contents.elf.sections if section.name in _LAYOUTS])
+
+
+def registered_by_object_table(file: elf.Elf) -> list[Registration]:
+    """What an object registers that has had its device link."""
+    return _entries_in(file, _tables(file))
+
+
+def _entries_in(file: elf.Elf, sections: list[elf.Section]) -> list[Registration]:
+    if not sections:
+        return []
+    tables = {section.number: section for section in sections}
+    symbols = (symbol for symbol in file.symbols if symbol.name.startswith(ENTRY_PREFIX))
     return [
         Registration(symbol.name.removeprefix(ENTRY_PREFIX), record.kind)
         for symbol in symbols
         if symbol.shndx in tables and (record := _read_record(file, tables[symbol.shndx], symbol.value))
     ]
+
+
+def _tables(file: elf.Elf) -> list[elf.Section]:
+    """With those that upstream's `-r` has renamed."""
+    return [section for section in file.sections if section.name.startswith((OLD_SECTION, SECTION))]
+
+
+def _first_name(table: elf.Section) -> str:
+    return OLD_SECTION if table.name.startswith(OLD_SECTION) else SECTION
 
 
 def unreachable_records(contents: Relocatable) -> Iterator[str]:
@@ -86,13 +106,24 @@ def _record_names(file: elf.Elf, records: elf.Section, relocations: elf.Section)
 def registered_by_table(image: "Image") -> Iterator[Registration]:
     """What a linked file registers."""
     records = {}  # by the address of their pointer to the name
-    for table in filter(None, map(image.elf.section, _LAYOUTS)):
-        for start, _ in image.elf.rows_with_offsets(table, _LAYOUTS[table.name]):
+    for table in _tables(image.elf):
+        for start, _ in image.elf.rows_with_offsets(table, _LAYOUTS[_first_name(table)]):
             if (record := _read_record(image.elf, table, start - table.offset)) and not record.flags & _EXTERN:
-                records[table.addr + start - table.offset + _NAME_FIELDS[table.name]] = record
+                records[table.addr + start - table.offset + _NAME_FIELDS[_first_name(table)]] = record
     for field, pointer in image.pointers(records).items():
         if pointer.address and (name := image.string_at(pointer.address)):
             yield Registration(name, records[field].kind)
+
+
+def registered_by_windows_table(program: "Program") -> Iterator[Registration]:
+    for name, layout in _LAYOUTS.items():
+        for table in program.named(name):
+            rows = program.at(table.address, table.size)
+            for start in range(0, len(rows) - layout.size + 1, layout.size):
+                record, pointer = _record_in(name, rows, start), rows[start + _NAME_FIELDS[name] :][:8]
+                text = program.string_at(int.from_bytes(pointer, "little"))
+                if text and record and not record.flags & _EXTERN:
+                    yield Registration(text, record.kind)
 
 
 def _is_hip_bitcode(contents: Relocatable) -> bool:
@@ -105,9 +136,13 @@ def _is_hip_bitcode(contents: Relocatable) -> bool:
 
 
 def _read_record(file: elf.Elf, table: elf.Section, offset: int) -> _Record | None:
+    return _record_in(_first_name(table), file.contents(table), offset)
+
+
+def _record_in(section: str, contents: memoryview, offset: int) -> _Record | None:
     """None for one of OpenMP's, which share the newer section."""
-    fields = unpack(_LAYOUTS[table.name], file.contents(table), offset, "an offloading entry")
-    if table.name == OLD_SECTION:
+    fields = unpack(_LAYOUTS[section], contents, offset, "an offloading entry")
+    if section == OLD_SECTION:
         return _Record(*fields)
     kind, flags, size = fields
     return _Record(size, flags) if kind in HIP_KINDS else None
