@@ -51,10 +51,9 @@ def _take_over_process(is_subcommand: bool) -> None:
     streams.open_closed_streams()
     if is_subcommand:
         streams.guard_stdout()
-    else:
-        # Collecting garbage while importing, and again at exit, would take a tenth of our share of a compile.
-        gc.set_threshold(100_000)
-        atexit.register(gc.freeze)
+    # Collecting garbage while importing, and again at exit, would take a tenth of our share of a compile.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def _run_subcommand(name: str, *arguments: str) -> int:

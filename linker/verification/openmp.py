@@ -39,7 +39,7 @@ def refuse_classic_units(request: LinkRequest) -> None:
 def check_program(path: str, name: str, policy: Policy) -> None:
     """Hold the HIP code that clang linked to the promise."""
     findings = check_binary(Binary(map_file(path), name)) if policy.verify != "off" and os.path.exists(path) else []
-    if causes := [finding.cause for finding in findings if finding.severity == "error"]:
+    if causes := [finding.cause for finding in findings if finding.severity == "error" and not finding.is_doubt]:
         summary = "clang's link of OpenMP offload code broke the HIP code beside it:"
         raise LinkError(report(summary, causes, f"Name the objects in place of their archive. {_APART}"))
 

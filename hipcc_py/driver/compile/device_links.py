@@ -17,8 +17,9 @@ from .passes.context import Context
 _KIND = "links"
 # The options of clang-linker-wrapper that name no input or output of their own.
 _PLAIN_OPTION = (
-    r"--(should-extract|host-triple|linker-path|wrapper-jobs)=.*|--emit-fatbin-only|-o|-mllvm"
-    r"|--device-compiler=([\w.-]+=)?(-g[\w-]*|-O\w*|-flto(=full|-partitions=\d+)?|-mcode-object-version=\d|--rocm-path=.*)"
+    r"--(should-extract|host-triple|linker-path|wrapper-jobs)=.*|--emit-fatbin-only|-o"
+    r"|(--device-linker=[\w.-]+=)?-mllvm"
+    r"|--device-compiler=([\w.-]+=)?(-g[\w=-]*|-O\w*|-flto(=full|-partitions=\d+)?|-mcode-object-version=\d|--rocm-path=.*)"
 )
 _LLVM_OPTION = r"(?:--device-(?:linker|compiler)=(?:[\w.-]+=)?)?(?:-plugin-opt=|--offload-opt=|-mllvm=)?(.*)"
 
