@@ -14,13 +14,12 @@ from hipcc_py.bundler.base.demangle import demangle
 from hipcc_py.bundler.base.errors import printable
 from hipcc_py.bundler.base.output import write_chunks
 from hipcc_py.bundler.elf import elf
-from hipcc_py.bundler.files.device_code import iter_device_code
 from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
 from hipcc_py.bundler.llvm.bitcode import read_module
 from hipcc_py.bundler.llvm.definitions import read_definitions
 from hipcc_py.bundler.llvm.ir_text import IrModule
 from hipcc_py.bundler.offload import bundle, offload_binary
-from hipcc_py.bundler.report.comparison import compare_code
+from hipcc_py.bundler.report.comparison import compare
 from hipcc_py.driver.plan.steps import File, Kind, Step, Use, Word, as_jobs, final_outputs
 from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 
@@ -78,11 +77,11 @@ def _differences(compiled: _Compile, context: Context, spawn: Spawn) -> Iterator
             yield "the plain compile fails"
             return
     host = next((each for each in pipeline.passes if not each.is_for_device), None)
-    to_text = partial(_as_text, pipeline.passes[0].clang, context, spawn)
+    llvm_bin = os.path.dirname(os.path.realpath(pipeline.passes[0].clang))
     for ours, theirs in pairs:
         if map_file(ours) == map_file(theirs):
             continue
-        for each in compare_code(iter_device_code(theirs), iter_device_code(ours), lambda code: decode(to_text(code))):
+        for each in compare(theirs, ours, llvm_bin=llvm_bin):
             yield f"{each.subject} {each.name} is {each.change} on {each.target}"
         if host and (_host_code(ours) != _host_code(theirs) or not elf.is_elf(map_file(ours))):
             yield from _host_differences(host, pipeline, context, spawn)
