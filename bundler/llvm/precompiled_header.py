@@ -28,7 +28,9 @@ def target_features(image: memoryview) -> bytes:
 def eager_declarations(image: memoryview) -> list[int]:
     """What every user must emit. Clang does so in this order, which is its name table's and not the source's."""
     for block, _ in top_blocks(image):
-        for item in read_block(block) if block.id == _AST_BLOCK else ():
+        if block.id != _AST_BLOCK:
+            continue
+        for item in read_block(block):
             if isinstance(item, Record) and item.code == _EAGERLY_DESERIALIZED_DECLS:
                 return item.values
     return []

@@ -67,8 +67,10 @@ def _whole_or_empty(prefix: Path) -> Iterator[None]:
 
 def _intact_entries(prefix: Path) -> dict[str, str]:
     manifest = _read(prefix / _MANIFEST)
+    if not isinstance(manifest, File):
+        return {}
     intact = {}
-    for line in manifest.contents.splitlines() if isinstance(manifest, File) else ():
+    for line in manifest.contents.splitlines():
         recorded, _, path = os.fsdecode(line).partition(" ")
         is_inside = path.isprintable() and not {"", ".", ".."} & set(path.split("/")) and not _obstacle(prefix, path)
         if is_inside and (entry := _read(prefix / path)) and digest(entry) == recorded:

@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from typing import IO, NamedTuple
 
 from hipcc_py.console import environment
-from hipcc_py.console.signals import is_running
+from hipcc_py.console.process_status import is_running
 
 from .own_files import checksum, own_files
 from .own_version import own_version

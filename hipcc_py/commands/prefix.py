@@ -64,5 +64,5 @@ def _default_folder(toolchain: Toolchain, command: str) -> str:
     data = environment.text("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
     key = hashlib.sha256(ascii((command, remembered_variables(toolchain))).encode()).hexdigest()[:8]
     name = f"rocm-{toolchain.version.major}.{toolchain.version.minor}-{key}"
-    # CMake refuses a HIP compiler with "hipcc" in its path. A prefix that release 1 made stays where it is.
-    return old if os.path.isdir(old := os.path.join(data, "hipcc-py", name)) else os.path.join(data, "hippy", name)
+    # CMake refuses a HIP compiler with "hipcc" in its path.
+    return os.path.join(data, "hippy", name)

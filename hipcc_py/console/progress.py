@@ -29,7 +29,9 @@ class Meter:
             self.done += 1
 
     def move_to(self, title: str, done: int, total: int) -> None:
-        self.title, self.done, self.total = title, done, total
+        """Within one stage it never moves back."""
+        if title != self.title or not self.total or done * self.total >= self.done * total:
+            self.title, self.done, self.total = title, done, total
 
     def counting(self, items: Iterable[_Item]) -> Iterator[_Item]:
         for item in items:

@@ -2,7 +2,6 @@
 
 import os
 import signal
-from contextlib import suppress
 from types import FrameType
 from typing import NoReturn
 
@@ -62,10 +61,3 @@ def _raise_once_safe(_number: int, frame: FrameType | None) -> None:
     if frame is None:
         raise_if_received()
     signal.setitimer(signal.ITIMER_REAL, _RETRY_SECONDS)
-
-
-def is_running(process: int) -> bool:
-    """Whether a process exists, and is neither suspended nor dead."""
-    with suppress(OSError), open(f"/proc/{process}/stat", "rb") as file:
-        return file.read().rpartition(b") ")[2][:1] not in b"TtZ"
-    return False

@@ -87,7 +87,7 @@ def runtime_loaded_by(path: str) -> Release | None:
     """The release of the libamdhip64 that a file would load here. None also if the file is damaged."""
     with suppress(Error):
         image = open_binary(path).image
-        if name := next((name for name in (image.needed if image else ()) if name.startswith(RUNTIME)), None):
+        if image and (name := next((name for name in image.needed if name.startswith(RUNTIME)), None)):
             found = Loader(environment.text("HIP_LIB_PATH")).find(name, Library(path, os.path.abspath(path), ""))
             return runtime_release([found.path]) if found.path else None
     return None

@@ -4,12 +4,14 @@ import os
 
 from hipcc_py.bundler.base.errors import printable
 from hipcc_py.console.errors import UsageError
+from hipcc_py.console.messages import STDOUT, write
 from hipcc_py.toolchain.discovery import find_toolchain, toolchain_around
 from hipcc_py.toolchain.installation import Toolchain
 from hipcc_py.toolchain.variables import is_nvidia_platform
 
 from . import queries
 from .compile.compile import compile_to_outputs, compile_to_scratch, plan_compilations
+from .help import HELP
 from .options import cmake_headers, defaults, settings
 from .options.command_line import CommandLine
 from .plan.session import Session, open_session
@@ -23,8 +25,9 @@ def drive(words: list[str]) -> int:
 
         return run_nvcc(words)
     line = CommandLine(words)
-    if line.has("--help", "-help"):
-        return queries.print_help(line)
+    if line.has("--help"):
+        write(STDOUT, HELP)
+        return 0
     toolchain = find_toolchain(line.value("--hip-path="), line.value("--rocm-path="))
     line = line.extended(*defaults.appended_flags(line, toolchain))
     queries.warn_of_wrong_variables(line, toolchain)
@@ -36,7 +39,7 @@ def drive(words: list[str]) -> int:
     if queries.answer_hipcc_query(line, toolchain):
         return 0
     if queries.is_for_clang(line):
-        queries.become_clang(line, toolchain)
+        return queries.leave_to_clang(line, toolchain)
     _build(line, toolchain)
     return 0
 

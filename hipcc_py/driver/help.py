@@ -1,4 +1,4 @@
-"""Holds what `--help` says before clang has its turn."""
+"""Holds what `--help` says."""
 
 HELP = """\
 usage: hipcc-py [hipcc and clang options] FILE...     compile and link HIP programs for AMD GPUs
@@ -6,13 +6,13 @@ usage: hipcc-py [hipcc and clang options] FILE...     compile and link HIP progr
 
 Commands:
   inspect    list the targets and kernels of a program, library, object or bundle
-  check      say whether a file loads on a GPU and runtime, and why not
+  check      say whether a file loads on a GPU and runtime, and why not; --load asks the runtime
   repair     mend, thin or compress the device code of a file
   extract    take the code objects out of a file
   bundle     make a bundle of code objects
   diff       compare the kernels of two builds
-  doctor     check the toolchain and the runtime
-  cache      show or clear the cache
+  doctor     say why a program or a build will not start
+  cache      show the cache's hits and misses, or clear it
   launch     run a compiler as ccache does, and take over the HIP work of a clang
   prefix     lay out a ROCm-shaped folder for Makefiles and CMake
   completion print shell completion for bash, zsh or fish
@@ -33,7 +33,7 @@ Variables that hipcc-py adds:
   HIPCC_PY_CACHE                the folder of the cache, or off
   HIPCC_PY_CACHE_SIZE           how large the cache may grow
   HIPCC_PY_PRECOMPILE           as --hipcc-precompile; and HIPCC_PY_SELF_CHECK=1 as --hipcc-self-check
-  HIPCC_PY_LAUNCHER             a command to run jobs with, such as srun
+  HIPCC_PY_LAUNCHER             a command that runs each pass on another machine, such as srun
 
 Options of hipcc:
   --offload-arch=ID,...         the GPU targets; also --amdgpu-target=, or HCC_AMDGPU_TARGET
@@ -42,6 +42,5 @@ Options of hipcc:
   --hipcc-verbose=N             1 shows commands, 2 paths and 4 arguments; also HIPCC_VERBOSE
   --short-version, --cxxflags, --ldflags
 
-Every other option goes to clang.
-
+Every other option goes to clang. `hipcc-py -help` lists those.
 """

@@ -1,31 +1,20 @@
 """Answers the calls that print facts and build nothing."""
 
 import os
-from typing import NoReturn
 
 from hipcc_py.bundler.base.errors import printable
+from hipcc_py.cache.own_version import VERSION
 from hipcc_py.console import environment, signals
 from hipcc_py.console.errors import ToolchainError, UsageError
 from hipcc_py.console.messages import STDOUT, as_shell_text, warn, write
-from hipcc_py.toolchain.discovery import find_toolchain, missing_runtime
+from hipcc_py.toolchain.discovery import missing_runtime
 from hipcc_py.toolchain.installation import CXX_HIPCC_SINCE, Toolchain
 from hipcc_py.toolchain.variables import is_unknown_platform
 
-from .help import HELP
 from .options import defaults
 from .options.command_line import CommandLine
 from .options.settings import VERBOSE_ARGUMENTS, VERBOSE_PATHS, verbosity
 from .options.table import OPTIONS, Role
-
-
-def print_help(line: CommandLine) -> int:
-    """Ours, and then clang's if there is a clang."""
-    write(STDOUT, HELP)
-    try:
-        become_clang(line, find_toolchain(line.value("--hip-path="), line.value("--rocm-path=")))
-    except ToolchainError as error:
-        warn(str(error))
-    return 0
 
 
 def warn_of_unknown_options(line: CommandLine) -> None:
@@ -90,7 +79,8 @@ def is_for_clang(line: CommandLine) -> bool:
     return not line.has_inputs or any(argument.name.startswith(prefixes) for argument in line.arguments)
 
 
-def become_clang(line: CommandLine, toolchain: Toolchain) -> NoReturn:
+def leave_to_clang(line: CommandLine, toolchain: Toolchain) -> int:
+    """Our version comes last, as builds take the first number that they see for HIP's or clang's."""
     command = [*defaults.clang_command(toolchain), *defaults.locating_flags(toolchain), "-Qunused-arguments"]
     for argument in line.arguments:
         if argument.role is Role.TARGET:
@@ -100,7 +90,11 @@ def become_clang(line: CommandLine, toolchain: Toolchain) -> NoReturn:
         elif argument.role is not Role.OURS or argument.name == "-###":
             command += argument.words
     try:
-        signals.become(command)
+        if not line.has("--version"):
+            signals.become(command)
+        status = os.waitpid(os.posix_spawnp(command[0], command, os.environ), 0)[1]
     except OSError as error:
         cure = "set HIP_CLANG_PATH to a working clang"
         raise ToolchainError(f"cannot run {printable(command[0])}: {error.strerror}; {cure}") from None
+    write(STDOUT, f"hipcc-py {VERSION}\n")
+    return 1 if status else 0

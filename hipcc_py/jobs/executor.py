@@ -1,5 +1,6 @@
 """Generates code in parts, here or through a launcher, and records the time."""
 
+import itertools
 import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -17,6 +18,7 @@ class Executor:
 
     def __init__(self, runner: Runner, cache: Store | None, split: str, launcher: Launcher | None) -> None:
         self.cache, self.split, self._runner, self._launcher = cache, split, runner, launcher
+        self._stages = itertools.count(1)
 
     def path(self, name: str) -> str:
         return os.path.join(self._launcher.folder if self._launcher else self._runner.scratch.folder, name)
@@ -32,7 +34,8 @@ class Executor:
 
     def generate(self, jobs: Sequence[Job]) -> list[Outcome]:
         self._runner.announce(jobs)
-        with progress("Generating device code", len(jobs)) as meter:
+        stage = next(self._stages)
+        with progress("Generating device code" + (f", stage {stage}" if stage > 1 else ""), len(jobs)) as meter:
 
             def perform(job: Job, spawn: Spawn) -> Outcome:
                 outcome = self._launcher.run(job, spawn) if self._launcher else spawn(job)

@@ -9,6 +9,8 @@ import re
 import stat
 from contextlib import suppress
 
+from hipcc_py.console.process_status import status_of
+
 _MAX_ANCESTORS = 16
 
 
@@ -53,13 +55,13 @@ def connect(makeflags: str) -> Jobserver | int | None:
 
 def _find_pipe(reader: str, writer: str) -> str:
     """Our own descriptors or, as make closes them for rules without a `+`, those of the make above us."""
-    process = "self"
-    with suppress(OSError):
-        for _ in range(_MAX_ANCESTORS):
-            with open(f"/proc/{process}/stat", errors="replace") as file:
-                name, _, rest = file.read().rpartition(")")
-            paths = [f"/proc/{process}/fd/{end}" for end in (reader, writer)]
-            if (process == "self" or "make" in name) and all(map(os.path.exists, paths)) and os.path.samefile(*paths):
+    process = os.getpid()
+    for _ in range(_MAX_ANCESTORS):
+        if (status := status_of(process)) is None:
+            break
+        paths = [f"/proc/{process}/fd/{end}" for end in (reader, writer)]
+        with suppress(OSError):
+            if (process == os.getpid() or b"make" in status.name) and os.path.samefile(*paths):
                 return paths[0]
-            process = rest.split()[1]
+        process = status.parent
     return ""

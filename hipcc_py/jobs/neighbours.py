@@ -10,7 +10,7 @@ import struct
 import zlib
 from contextlib import suppress
 
-from hipcc_py.console.signals import is_running
+from hipcc_py.console.process_status import is_running
 
 _LOCK = struct.Struct("hhqqi4x")  # type, whence, start, length, process
 _BYTES_PER_CALL, _BYTES_PER_POOL = 1 << 12, 1 << 34

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from hipcc_py.bundler.base.errors import printable
 from hipcc_py.console.errors import ToolchainError
+from hipcc_py.console.process_status import status_of
 from hipcc_py.console.signals import IGNORED_BY_PYTHON
 from hipcc_py.linker.interface import response_files
 from hipcc_py.linker.interface.jobs import Job, Outcome
@@ -85,8 +86,8 @@ def _with_descendants(roots: Iterable[int]) -> list[int]:
     """A process group of their own would be simpler, but would hide them from Ctrl-Z and from a kill of ours."""
     children: dict[int, list[int]] = {}
     for name in filter(str.isdecimal, listing("/proc")):
-        with suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as file:
-            children.setdefault(int(file.read().rpartition(b")")[2].split()[1]), []).append(int(name))
+        if status := status_of(int(name)):
+            children.setdefault(status.parent, []).append(int(name))
     found = list(roots)
     for pid in found:
         found += children.pop(pid, ())

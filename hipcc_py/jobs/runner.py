@@ -68,7 +68,9 @@ class Runner:
 
     def announce(self, jobs: Sequence[Job]) -> None:
         """Under `-v`, print commands as clang does. CMake reads the linker's line from them."""
-        for job in jobs if self.verbose else ():
+        if not self.verbose:
+            return
+        for job in jobs:
             write(STDERR, format_command(job.argv, always_quote=False))
 
     def _announcing(self, job: Job) -> Job:

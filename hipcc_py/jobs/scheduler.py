@@ -219,7 +219,9 @@ class _Workers:
             yield number, result
 
     def close(self) -> None:
-        for number in (signal.SIGTERM, signal.SIGKILL) if self._threads else ():
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            if not self._threads:
+                break
             self._processes.stop(number)  # also for a thread that has yet to start
             alive = [thread for thread in self._threads.values() if thread.is_alive()]
             for thread in alive:

@@ -38,8 +38,9 @@ def find_groups(graph: Graph, copy_all: bool, lds_is_module_wide: bool) -> list[
     if not copy_all:
         if _LDS_IN_CALLS in walk.claims and lds_is_module_wide:
             raise Unsplittable("a called function uses LDS, which this LLVM then reserves in every kernel")
-        for root in walk.real_callers if _POINTERS in walk.claims else ():
-            walk.claim(_POINTERS, root)  # any function that is left may set the registers of an indirect call
+        if _POINTERS in walk.claims:
+            for root in walk.real_callers:
+                walk.claim(_POINTERS, root)  # any function that is left may set the registers of an indirect call
 
     members: dict[Node, list[Node]] = {}
     for root in sorted(walk.units):

@@ -22,8 +22,9 @@ class Outcome(NamedTuple):
 
     def with_names(self, names: Mapping[str, str]) -> "Outcome":
         """The outcome with the names that users know in place of scratch paths."""
-        stderr = self.stderr
-        for scratch, name in names.items() if stderr else ():
+        if not (stderr := self.stderr):
+            return self
+        for scratch, name in names.items():
             stderr = stderr.replace(os.fsencode(scratch), os.fsencode(name))
         return self._replace(stderr=stderr)
 

@@ -45,7 +45,9 @@ def write_registration(bundle: Chunks, resolution: Resolution, driver: Driver) -
 def options_for_prelinked(resolution: Resolution) -> list[str]:
     """Host linker options that keep units with the fat binaries that they have already."""
     options = [f"--defsym={alias}={name}" for alias, name in resolution.aliases.items()]
-    for holder in dict.fromkeys(resolution.holders.values()) if resolution.needs_device_link else ():
+    if not resolution.needs_device_link:
+        return options
+    for holder in dict.fromkeys(resolution.holders.values()):
         marks = [name for name in holder.hip_symbols.defined if name.startswith(LINKED)]
         if marks and holder.archive_path:  # it may have been taken for `__hip_fatbin`, which we now define too
             options.append(f"--undefined={min(marks)}")

@@ -1,8 +1,10 @@
-"""Finds the ccache that runs us. Every compile asks, so this imports nothing."""
+"""Finds the ccache that runs us. Every compile asks, so this imports little."""
 
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+
+from hipcc_py.console.process_status import status_of
 
 
 def calling_ccache() -> int | None:
@@ -20,8 +22,5 @@ def _possible_callers() -> Iterator[int]:
     yield process
     if "CCACHE_DISABLE" not in os.environ:
         return
-    with suppress(OSError):
-        while process > 1:
-            with open(f"/proc/{process}/stat", "rb") as file:
-                process = int(file.read().rpartition(b") ")[2].split()[1])
-            yield process
+    while process > 1 and (status := status_of(process)):
+        yield (process := status.parent)

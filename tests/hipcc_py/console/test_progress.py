@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from hipcc_py.console.progress import Meter
+
 # It works until its standard input ends.
 WORK = """
 import sys
@@ -36,3 +38,12 @@ def test_long_work_shows_how_far_it_is(open_stream, total, expected):
             shown += more.decode(errors="replace")
     os.close(screen)
     assert process.returncode == 0
+
+
+def test_meter_moves_back_only_in_a_new_stage():
+    meter = Meter("Reading", None)
+    shown = []
+    for step in (("Reading", 5, 10), ("Reading", 1, 10), ("Reading", 3, 4), ("Writing", 1, 10)):
+        meter.move_to(*step)
+        shown.append(str(meter))
+    assert shown == ["50%", "50%", "75%", "10%"]

@@ -101,9 +101,16 @@ def test_side_outputs_of_a_link_are_named_after_the_program(box):
     assert "prog-k.dwo" in box.files()
 
 
-def test_help_explains_our_additions_before_clangs_options(box):
+def test_help_is_short_and_leads_to_clangs(box):
     text = box.hipcc("--help").stdout
-    assert 0 <= text.find("--device-link") < text.find("--hipcc-why") < text.find("OVERVIEW")
+    assert len(text.splitlines()) <= 48
+    assert_mentions(text, "--device-link", "`hipcc-py -help`")
+    assert "OVERVIEW: clang" in box.hipcc("-help").stdout
+
+
+def test_own_version_comes_after_those_that_builds_look_for(box):
+    first, second, *_, last = box.hipcc("--version").stdout.splitlines()
+    assert (first.startswith("HIP version: "), "clang version" in second, last.split()[0]) == (True, True, "hipcc-py")
 
 
 def test_help_needs_no_toolchain(box):
@@ -116,7 +123,7 @@ def test_every_option_of_our_own_is_documented(box):
     manual, summary = (REPOSITORY / "docs" / "options.md").read_text(), box.hipcc("--help").stdout
     ours = [name.rstrip("=") for name, option in OPTIONS.items() if option.role is Role.OURS]
     assert_mentions(manual, *ours)
-    assert_mentions(summary.partition("OVERVIEW")[0], *(name for name in ours if name.startswith("--hipcc")))
+    assert_mentions(summary, *(name for name in ours if name.startswith("--hipcc")))
 
 
 def test_unknown_option_of_hipcc_is_a_warning(box):

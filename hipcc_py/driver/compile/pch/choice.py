@@ -133,9 +133,11 @@ class Chooser:
             return Declined(f"{preamble.title} cannot be read before the header that includes it")
         if preamble.is_listed:
             return Choice(header, preamble, b"")
+        if not cc1.is_for_device:
+            return Choice(header, preamble, placeholders(header.lambdas))
         # A device pass counts the lambdas in host variables too, but only the host's pass shows them.
         lambdas = header.lambdas
-        for host in self._hosts if cc1.is_for_device else []:
+        for host in self._hosts:
             twin = self._load(self._key(preamble, host)) if mode == "auto" else self._named(preamble, host, [], spawn)
             if twin is None or twin.refusal:
                 return Declined(f"{preamble.title} is not precompiled for the host")

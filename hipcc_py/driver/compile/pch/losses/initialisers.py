@@ -18,7 +18,9 @@ def swapped_initialisers(plain: IrModule, other: IrModule) -> Iterator[tuple[str
     before = _initialisers(plain)
     places = {name: place for place, name in enumerate(_initialisers(other))}
     common = [name for name in before if name in places]
-    for first, second in combinations(common, 2) if common != sorted(common, key=places.__getitem__) else ():
+    if common == sorted(common, key=places.__getitem__):
+        return
+    for first, second in combinations(common, 2):
         if places[first] > places[second] and _reach(before[first], plain) & _reach(before[second], plain):
             yield first, second
 
