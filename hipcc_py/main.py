@@ -49,11 +49,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _take_over_process(is_subcommand: bool) -> None:
     streams.open_closed_streams()
-    if is_subcommand:
-        streams.guard_stdout()
     # Collecting garbage while importing, and again at exit, would take a tenth of our share of a compile.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    if is_subcommand:
+        streams.guard_stdout()
+    else:
+        atexit.register(gc.freeze)  # not with lief, which would then report leaks
 
 
 def _run_subcommand(name: str, *arguments: str) -> int:
