@@ -45,4 +45,5 @@ def test_installed_from_a_git_url(box):
     assert_runs(box, "build/prog")
     assert "in_library" in box.run([hipcc_py, "inspect", "--kernels", "build/prog"]).stdout
     assert "loaded 1 code object" in box.run([hipcc_py, "check", "--load", "build/prog"]).stdout
-    assert str(packages) in box.run("prefix/bin/hipcc --hipcc-fingerprint").stdout
+    assert hipcc_py in (box / "prefix/bin/hipcc").read_text()
+    assert box.run([hipcc_py, "--hipcc-fingerprint"]).stdout == box.hipcc("--hipcc-fingerprint").stdout

@@ -182,7 +182,7 @@ def test_damaged_bundle_does_not_hide_the_next(box, prebuilt):
 def test_wrapper_that_the_runtime_refuses(box, prebuilt):
     prebuilt(two_units)
     edit(box / "prog", lambda data: data.replace(b"FPIH\1", b"FPIH\2", 1))
-    assert found(box / "prog") == errors("damaged")
+    assert found(box / "prog") == [("error", "damaged"), ("error", "unread-names")]
 
 
 def test_bundles_for_different_gpus(box, prebuilt):
