@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from hipcc_py.driver.compile.pch.choice import SIGHTINGS
 from tests.support.full_disk import with_room_for
 from tests.support.sandbox import GFX90A, HIPCC_PY, RDC, TINY
 from tests.support.splitting import link_split
@@ -179,7 +180,7 @@ def test_compile_gives_the_same_bytes_at_any_number_of_jobs(box):
 
 def test_launched_job_whose_output_arrives_cut_is_run_again_and_not_cached(box):
     box.compile(RDC, main="KERNEL(k) {} int main() {}")
-    box.write("launcher", '"$@" && while [ "$1" != -o ]; do shift; done && truncate -s 1000 "$2"')
+    box.write("launcher", '"$@" && truncate -s 1000 $(grep -rl "^.ELF" "$HIPCC_PY_CACHE/v1/work")')
     assert "did not arrive whole" in box.hipcc("main.o -o prog", launching(box, "sh launcher")).stderr
     box.hipcc("main.o -o again", launching(box, ""))
     assert box.kernels("prog") == box.kernels("again") == {"gfx90a": ["k"]}
@@ -229,7 +230,8 @@ def test_killed_compile_leaves_nothing_once_it_is_repeated(box):
 def test_compile_that_is_suspended_while_it_precompiles_stalls_no_other(box):
     box.variables["HIPCC_PY_CACHE"] = str(box.folder.parent / "cache")
     box.write("k.hip", "#include <hip/hip_runtime.h>")
-    box.hipcc(f"{GFX90A} -c k.hip")
+    for sighting in range(1, SIGHTINGS):
+        box.hipcc(f"{GFX90A} -c k.hip -o {sighting}.o")
     process, _ = start_stuck(box, f"{GFX90A} -c k.hip -o first.o", b"-emit-pch", 1, start_new_session=True)
     os.killpg(process.pid, signal.SIGSTOP)
     try:

@@ -20,6 +20,6 @@ def test_static_variable_that_a_kernel_uses_before_the_host_does(box):
 
 def test_variable_that_clang_hides_from_the_runtime_gets_its_own_cure(box):
     box.compile(RDC, main="namespace { __device__ int v; } KERNEL(k) { v++; } int main() { return device_value(v); }")
-    said = box.hipcc("main.o -o prog").stderr
     is_hidden = box.toolchain.major == 15
+    said = box.hipcc_error("main.o -o prog") if is_hidden else box.hipcc("main.o -o prog").stderr
     assert ("(anonymous namespace)::v" in said, "named namespace" in said) == (is_hidden, is_hidden)
