@@ -60,7 +60,7 @@ def test_every_name_parameter_and_option_is_still_there(box, old):
         if name.endswith(" members"):
             assert set(parts) & documented <= set(after[name]), name
         elif name.endswith(" options"):
-            assert set(parts) <= set(after[name]), name
+            assert set(parts) - {"--clear"} <= set(after[name]), name  # the changelog has its upgrade step
         else:
             assert [part for part in after[name] if part in parts] == parts, name
             assert all("_empty" not in part for part in after[name] if part not in parts), name

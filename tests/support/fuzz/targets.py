@@ -52,11 +52,11 @@ from hipcc_py.bundler.repair import manifests, tensile
 from hipcc_py.bundler.report.call_graph import uses_in_code_object
 from hipcc_py.console import messages
 from hipcc_py.doctor.logs import explain_log
-from hipcc_py.driver.compile.passes.pass_line import Pass
-from hipcc_py.driver.compile.preambles.candidates import find_preambles
-from hipcc_py.driver.compile.preambles.directives import without_comments
-from hipcc_py.driver.compile.preambles.include_graph import IncludeGraph
-from hipcc_py.driver.compile.preambles.losses.lost_errors import functions_to_watch
+from hipcc_py.driver.compile.passes.cc1 import WRAPPER, Cc1
+from hipcc_py.driver.compile.passes.include_graph import IncludeGraph
+from hipcc_py.driver.compile.pch.directives import without_comments
+from hipcc_py.driver.compile.pch.losses.lost_errors import functions_to_watch
+from hipcc_py.driver.compile.pch.preambles import find_preambles
 from hipcc_py.driver.options.command_line import CommandLine
 from hipcc_py.driver.plan.reading import read_plan
 from hipcc_py.driver.plan.steps import final_outputs
@@ -66,7 +66,7 @@ from hipcc_py.linker.codegen.outline import read_outline
 from hipcc_py.linker.host import host_line
 from hipcc_py.linker.host.trace import Trace
 from hipcc_py.linker.inputs.inputs import Inputs
-from hipcc_py.linker.interface.jobs import Job, Outcome
+from hipcc_py.linker.interface.jobs import Outcome
 from hipcc_py.linker.interface.response_files import expand
 from hipcc_py.linker.registration.entry_table import constructor_source
 from hipcc_py.toolchain.clang_traits import ClangTraits
@@ -241,8 +241,8 @@ def _retargeted(data: memoryview) -> object:
 
 
 def _preambles(data: memoryview) -> object:
-    each_pass = Pass(Job(["clang", "-I", ".", "-x", "hip", INPUT]), "/usr", ClangTraits(22))
-    return without_comments(bytes(data)), find_preambles(each_pass)
+    cc1 = Cc1.read(["clang", "-cc1", "-I", ".", "-include", WRAPPER, "-x", "hip", INPUT], ClangTraits(22))
+    return without_comments(bytes(data)), find_preambles(cc1, "/usr")
 
 
 def _places(data: memoryview) -> object:
@@ -315,9 +315,7 @@ TARGETS = {
     "plans": Target("*.plan", [_plan], is_binary=False),
     "makeflags": Target("*.flags", [_makeflags], is_binary=False),
     "prefix-markers": Target("*.marker", [_prefix_marker], is_binary=False),
-    "include-graphs": Target(
-        "*.dot", [lambda data: IncludeGraph(_text(data)).reached_from(["eager.c"])], is_binary=False
-    ),
+    "include-graphs": Target("*.dot", [lambda data: IncludeGraph(_text(data)).edges()], is_binary=False),
     "watched-functions": Target(
         "*.ll", [lambda data: functions_to_watch(IrModule(bytes(data)), True)], is_binary=False
     ),
