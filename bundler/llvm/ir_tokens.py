@@ -18,6 +18,7 @@ _TOKEN = re.compile(
     | [@%!\#^]?[-+\w$.\\]+\(?       # any other name, a keyword or a number
     | \)\(
     | ;.*                           # a comment
+    | /\*[^*\n]{0,200}\*/           # one before an argument, from LLVM 24 on
     | \S                            # punctuation
     """,
     re.VERBOSE,
