@@ -107,4 +107,4 @@ def require_same_kernels(first: Path, second: Path) -> None:
         sys.exit(f"{first} holds no kernel")
     for part, other in ((theirs.instructions, ours.instructions), (theirs.metadata, ours.metadata)):
         if differing := sorted(key for key in part | other if part.get(key) != other.get(key)):
-            sys.exit(f"the kernels in {second} differ from those in {first}: {differing}")
+            sys.exit(f"the kernels in {second} differ from those in {first}, such as {differing[0]}")

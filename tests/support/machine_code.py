@@ -12,7 +12,8 @@ from elftools.elf.elffile import ELFFile
 from tests.support import fat_binary
 
 # s_getpc_b64, then an s_add_u32 and an s_addc_u32 whose literals are the distance to a symbol.
-_DISTANCE = re.compile(rb"(\x00[\x1c\x1f].\xbe.\xff.\x80)....(.\xff.\x82)....", re.DOTALL)
+# From gfx11 on, waits may stand between them.
+_DISTANCE = re.compile(rb"(\x00[\x1c\x1f\x47].\xbe(?:....){0,2}?.\xff.\x80)....((?:....)??.\xff.\x82)....", re.DOTALL)
 
 
 class Profile(NamedTuple):

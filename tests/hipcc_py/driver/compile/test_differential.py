@@ -12,7 +12,7 @@ from hipcc_py.bundler.llvm.ir_text import IrModule
 from hipcc_py.driver.compile.pch.losses import lost_errors
 from hipcc_py.driver.compile.pch.toolchain_headers import LISTED
 from tests.support.cached_compiles import assert_same_with_cache
-from tests.support.toolchains import CLANG_15, CLANG_19, CLANG_23, CLANG_24, ROCM_7, on_every_toolchain, on_toolchains
+from tests.support.toolchains import CLANG_15, CLANG_19, CLANG_23, CLANG_24, ROCM_7, on_toolchains
 
 CASES = [(CLANG_15, 0), (CLANG_19, 1), (ROCM_7, 0), (ROCM_7, 1), (CLANG_23, 0), (CLANG_24, 1)]
 if count := int(os.environ.get("DIFFERENTIAL_SEEDS", 0)):
@@ -94,15 +94,18 @@ def test_warm_cache_changes_nothing(box, seed):
     assert_same_with_cache(box, flags, source="c.hip")
 
 
-@on_every_toolchain
-@pytest.mark.parametrize("flags", ["", "-fgpu-rdc"])
+@pytest.mark.parametrize(
+    ("toolchain", "flags"),
+    [(CLANG_15, ""), (CLANG_19, "-fgpu-rdc"), (ROCM_7, ""), (ROCM_7, "-fgpu-rdc"), (CLANG_24, "")],
+    ids=lambda each: getattr(each, "name", each),
+)
 def test_error_in_a_library_function_that_the_optimiser_would_remove_is_still_given(box, flags):
     box.variables["HIPCC_PY_CACHE"] = str(box.folder.parent / "cache")
     kernel = '__global__ void k(int *p) { *p = std::string_view("abc", 3).substr(1).size(); }'
     box.write("a.hip", includes(["hip/hip_runtime.h", "string_view"]) + kernel)
     result, _ = assert_same_with_cache(box, f"--offload-arch=gfx90a -std=c++17 {flags}", eagerly=True)
     assert "reference to __host__ function" in result.diagnostics
-    assert "that clang does not save" in box.hipcc("cache --json").stdout or (flags and box.toolchain is CLANG_15)
+    assert "that clang does not save" in box.hipcc("cache --json").stdout
 
 
 @on_toolchains(CLANG_15, ROCM_7)

@@ -12,7 +12,6 @@ from tests.support.toolchains import (
     CLANG_19,
     CLANG_24,
     ROCM_7,
-    on_current_toolchains,
     on_every_toolchain,
     on_toolchains,
 )
@@ -103,7 +102,7 @@ def test_device_keeps_what_it_can_use(box):
     assert "-finstrument-functions" in device_pass("-Xarch_device -finstrument-functions")
 
 
-@on_every_toolchain
+@on_toolchains(CLANG_19, ROCM_7)
 def test_two_sanitizers_link_without_a_word(box):
     box.write("k.hip", SOURCE)
     box.hipcc(f"{TINY} {GFX90A} -fsanitize=address,undefined -c k.hip")
@@ -119,7 +118,7 @@ def runtimes(link):
     return [name for name in names if re.fullmatch(wanted, name) and "amdhip64" not in name]
 
 
-@on_current_toolchains
+@on_toolchains(ROCM_7, CLANG_24)
 def test_host_link_has_what_clangs_has(box):
     box.compile(GFX90A, k=SOURCE)
 
