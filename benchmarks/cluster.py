@@ -13,8 +13,7 @@ from benchmarks.workloads import WORKLOADS, make_command
 from tests.support.sandbox import HIPCC_PY
 
 NAME = "cluster"
-_FIRST, _SECOND = WORKLOADS["ggml"], WORKLOADS["ggml-other-files"]
-_WORK = _FIRST._replace(names=f"{_FIRST.names} {_SECOND.names}")
+_WORK = WORKLOADS["ggml"]
 
 
 def measure(scratch: Path) -> Iterator[str]:

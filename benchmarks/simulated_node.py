@@ -26,14 +26,15 @@ def main(records: str, *worker: str) -> None:
     if not os.path.exists(record):
         _, _, usage = os.wait4(os.posix_spawn(worker[0], worker, os.environ), 0)
         reply = marshal.loads(read(f"{request}.reply"))
-        outputs = [(cc1.index(path), digest, read(path)) for path, digest in reply[1].items()]
-        write(record, marshal.dumps((usage.ru_utime + usage.ru_stime, reply, outputs)))
+        outputs = {path: read(path) for path in reply[1]}
+        write(record, marshal.dumps((usage.ru_utime + usage.ru_stime, cc1, reply, outputs)))
         return
-    seconds, reply, outputs = marshal.loads(read(record))
-    for place, _, contents in outputs:
-        write(cc1[place], contents)
-    digests = {cc1[place]: digest for place, digest, _ in outputs}
-    write(f"{request}.reply", marshal.dumps((reply[0], digests, *reply[2:])))
+    seconds, recorded, (outcome, digests, (files, *searched), *rest), outputs = marshal.loads(read(record))
+    moved = dict(zip(recorded, cc1, strict=True))  # each call has its own scratch paths
+    for path, contents in outputs.items():
+        write(moved[path], contents)
+    digests, files = ({moved.get(path, path): digest for path, digest in each.items()} for each in (digests, files))
+    write(f"{request}.reply", marshal.dumps((outcome, digests, (files, *searched), *rest)))
     time.sleep(max(0, started + seconds - time.monotonic()))
 
 
