@@ -19,7 +19,7 @@ _STARTS = (
     re.compile(re.escape(bundle.MAGIC) + rb"[\x01-\xff]\0{7}"),
     re.compile(re.escape(compression.MAGIC) + rb"[\x01-\x09]\0[\0\x01]\0"),
 )
-_CARRIED = (FAT_BINARY_SECTION, offload_binary.SECTION, bundle.MAGIC.decode())
+CARRIER_SECTIONS = (FAT_BINARY_SECTION, offload_binary.SECTION, bundle.MAGIC.decode())
 _MAX_FALSE_STARTS = 1000
 
 
@@ -33,12 +33,16 @@ def _data_spans(file: FileView) -> Iterator[range]:
     """The sections that no other carrier reads."""
     if file.host:
         for section in file.host.sections:
-            if section.type == elf.SHT_PROGBITS and not section.is_debug and not section.name.startswith(_CARRIED):
+            if (
+                section.type == elf.SHT_PROGBITS
+                and not section.is_debug
+                and not section.name.startswith(CARRIER_SECTIONS)
+            ):
                 yield range(section.offset, section.offset + section.size)
     elif file.windows:
-        carried = [each for name in _CARRIED for each in file.windows.named(name)]
+        carried = [each for name in CARRIER_SECTIONS for each in file.windows.named(name)]
         for each in file.windows.sections:
-            if each not in carried and not each.is_debug and not each.name.startswith(_CARRIED):
+            if each not in carried and not each.is_debug and not each.name.startswith(CARRIER_SECTIONS):
                 yield each.span
 
 

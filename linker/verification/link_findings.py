@@ -1,7 +1,7 @@
 """Lists the findings that a link reports, each above its offenders. Their severities are those of `check`."""
 
 from hipcc_py.bundler.check.counterparts import NAMED_DIFFERENTLY
-from hipcc_py.bundler.check.findings import KINDS, Finding, finding
+from hipcc_py.bundler.check.findings import Finding, finding
 from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
 
 UNLOADABLE = finding(
@@ -101,4 +101,4 @@ def of_bundle(found: Finding) -> Finding:
     """The heading under which a link lists an error that `check` finds in a bundle."""
     if found.kind == "too-new":
         return TOO_NEW
-    return (UNREAD if KINDS[found.kind].is_doubt else UNLOADABLE)._replace(kind=found.kind)
+    return (UNREAD if found.is_doubt else UNLOADABLE)._replace(kind=found.kind)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from hipcc_py.bundler.check.findings import KINDS, Finding
+from hipcc_py.bundler.check.findings import Finding
 from hipcc_py.bundler.gpu.releases import format_release
 from hipcc_py.linker.interface.errors import raise_all, report
 from hipcc_py.linker.interface.request import Policy
@@ -41,4 +41,4 @@ class Offenders:
         raise_all(errors)
 
     def _is_fatal(self, problem: Finding) -> bool:
-        return self._policy.verify == "strict" or (problem.severity == "error" and not KINDS[problem.kind].is_doubt)
+        return self._policy.verify == "strict" or (problem.severity == "error" and not problem.is_doubt)

@@ -134,7 +134,7 @@ def _steps_to_run(compilation: Compilation, session: Session) -> list[Step]:
     steps = merge_depfiles(steps, session.runner.scratch_path, session.stage)
     steps, pipeline, said = shortcuts.through_pipeline(steps, context)
     steps = [explaining_undefined_symbols(with_repeatable_bitcode(step)) for step in steps]
-    if compilation.is_for_guess and not accepts_guess(session.line):
+    if compilation.is_for_guess and not accepts_guess(session):
         steps = refusing_device_code(steps, compilation.steps, compilation.name, session)
     if settings.checks_itself(session.line) and not all(each.obstacle for each in pipeline.passes):
         from . import self_check

@@ -16,7 +16,7 @@ _MAP = "-ffile-prefix-map="
 
 
 def cuid_flags(source: Argument, line: CommandLine, traits: ClangTraits) -> list[str]:
-    """None if the user has a say in it."""
+    """Empty if the user has a say in it."""
     if any(word.startswith(("-cuid=", "-fuse-cuid=")) for word in line.words):
         return []
     words = [os.path.realpath(source.value) if traits.hashes_real_path else source.value]

@@ -6,6 +6,7 @@ from functools import partial
 from hipcc_py.bundler.base.binary import map_file
 from hipcc_py.bundler.base.output import write_chunks
 from hipcc_py.bundler.llvm.text_search import assembly_may_read_files
+from hipcc_py.cache.store import Store
 from hipcc_py.driver.plan import new_driver
 from hipcc_py.driver.plan.steps import Kind, Step
 from hipcc_py.linker.interface.cache_keys import digest, key_of
@@ -26,37 +27,36 @@ _LLVM_OPTION = r"(?:--device-(?:linker|compiler)=(?:[\w.-]+=)?)?(?:-plugin-opt=|
 
 def with_shortcuts(step: Step, context: Context) -> Step:
     if step.kind is Kind.DEVICE_LINK and step.target and new_driver.is_wrapped(step) and context.store:
-        return step._replace(perform=partial(_link, step, context))
+        return step._replace(perform=partial(_link, step, context.store, context))
     return step
 
 
-def _link(step: Step, context: Context, job: Job, spawn: Spawn) -> Outcome:
-    return context.noted("no cached device link", _cached(step, context, job, spawn)) or spawn(job)
+def _link(step: Step, store: Store, context: Context, job: Job, spawn: Spawn) -> Outcome:
+    return context.noted("no cached device link", _cached(step, store, context, job, spawn)) or spawn(job)
 
 
-def _cached(step: Step, context: Context, job: Job, spawn: Spawn) -> Outcome | Declined:
+def _cached(step: Step, store: Store, context: Context, job: Job, spawn: Spawn) -> Outcome | Declined:
     options = [word for word in step.words[1:] if isinstance(word, str)]
     if unknown := next((word for word in options if not _is_plain(word)), None):
         return Declined(f"{unknown} is not among the options that are known to be safe")
-    (package,), (output,), store, launcher = step.inputs, step.outputs, context.store, context.launcher
-    if store is None or assembly_may_read_files(contents := map_file(package)):
+    (package,), (output,), launcher = step.inputs, step.outputs, context.launcher
+    if assembly_may_read_files(contents := map_file(package)):
         return Declined("its assembly may read files")
     key = key_of(context.digests.of_tool(job.argv[0]), options, digest(contents))
     context.tally("device links", reused=(stored := store.get(_KIND, key)) is not None)
     if stored is not None:
         write_chunks(output, [stored])
         return Outcome()
-    made = output
     if launcher:
         write_chunks(copy := launcher.path("image.out"), [contents])
         moved = step.moved(package, copy).moved(output, made := launcher.path("target.hipfb"))
         outcome = launcher.run(job._replace(argv=moved.argv, outputs=[made]), spawn)
+        if not outcome.status:
+            write_chunks(output, [map_file(made)])
     else:
         outcome = spawn(job)
-    if not outcome.status:
-        write_chunks(output, [bundle := bytes(map_file(made))])
-        if outcome == Outcome():
-            store.put(_KIND, key, bundle)
+    if outcome == Outcome():
+        store.put(_KIND, key, map_file(output))
     return outcome
 
 

@@ -14,7 +14,6 @@ from hipcc_py.bundler.elf import elf
 from hipcc_py.bundler.host.relocatable import Relocatable
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.console.errors import UsageError
-from hipcc_py.driver.options.command_line import CommandLine
 from hipcc_py.driver.options.target_sources import VARIABLE
 from hipcc_py.driver.plan.session import Session
 from hipcc_py.driver.plan.steps import File, Kind, Perform, Step, Use
@@ -46,10 +45,9 @@ def is_guess(steps: Sequence[Step], command: Sequence[str], session: Session) ->
     return device_targets(replanned) == [other]
 
 
-def accepts_guess(line: CommandLine) -> bool:
+def accepts_guess(session: Session) -> bool:
     """CMake's try_compile asks what the compiler can do. It throws the output away, and would remember a refusal."""
-    ignored = [kind for value in line.values("--hipcc-ignore=") for kind in value.split(",")]
-    return KIND in ignored or bool(_OUTPUT_OF_TRY_COMPILE.fullmatch(line.value("-o") or ""))
+    return KIND in session.policy.ignored or bool(_OUTPUT_OF_TRY_COMPILE.fullmatch(session.line.value("-o") or ""))
 
 
 def refusing_device_code(steps: list[Step], planned: Sequence[Step], source: str, session: Session) -> list[Step]:

@@ -26,8 +26,8 @@ class Pipeline:
         self._shared_modules = Once[tuple[Outcome, str]]()
 
     def run_pass(self, cc1: Cc1, spawn: Spawn) -> Outcome:
-        if cc1.obstacle:
-            self._noted("no shortcut", Declined(cc1.obstacle))
+        if obstacle := cc1.obstacle:
+            self._noted("no shortcut", Declined(obstacle))
             return spawn(cc1.job())
         if earlier := self._noted("no earlier result", self._results.find(cc1, spawn)):
             return earlier

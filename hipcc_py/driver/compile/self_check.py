@@ -14,11 +14,10 @@ from hipcc_py.bundler.base.demangle import demangle
 from hipcc_py.bundler.base.errors import printable
 from hipcc_py.bundler.base.output import write_chunks
 from hipcc_py.bundler.elf import elf
-from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
+from hipcc_py.bundler.files.embedded import CARRIER_SECTIONS
 from hipcc_py.bundler.llvm.bitcode import read_module
 from hipcc_py.bundler.llvm.definitions import read_definitions
 from hipcc_py.bundler.llvm.ir_text import IrModule
-from hipcc_py.bundler.offload import bundle, offload_binary
 from hipcc_py.bundler.report.comparison import compare
 from hipcc_py.driver.plan.steps import File, Kind, Step, Use, Word, as_jobs, final_outputs
 from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
@@ -28,7 +27,6 @@ from .passes.context import Context
 from .pch.losses.initialisers import swapped_initialisers
 from .pipeline import Pipeline
 
-_DEVICE_SECTIONS = (FAT_BINARY_SECTION, offload_binary.SECTION, bundle.MAGIC.decode())
 _NUMBERED_BY_PLACE = r"__cxx_global_|_GLOBAL__|__hip_register_globals|__tls_init|\.offloading\.entry_name|\d+$"
 _DIAGNOSTIC = rb"(?m)^(?:.*/)?(.*: (?:\x1b\[[\d;]*m)*(?:warning|error|remark): .*)"
 _TABLES = (elf.SHT_SYMTAB, elf.SHT_STRTAB)
@@ -99,7 +97,7 @@ def _host_code(path: str) -> list[object]:
     if not elf.is_elf(data := map_file(path)):
         return []
     file = elf.Elf(data)
-    own = (each for each in file.sections if not each.name.startswith(_DEVICE_SECTIONS) and each.type not in _TABLES)
+    own = (each for each in file.sections if not each.name.startswith(CARRIER_SECTIONS) and each.type not in _TABLES)
     symbols = [(each.name, each.bind, each.shndx, each.value) for each in file.symbols]
     return [symbols, *((each.name, each.size, file.contents(each)) for each in own)]
 

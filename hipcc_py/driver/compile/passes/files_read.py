@@ -78,6 +78,11 @@ def _listed(cc1: Cc1) -> set[str]:
 
 
 def _candidates(names: list[str], folders: list[str]) -> set[str]:
-    """Every file that a search could find, spelt as in a depfile."""
+    """Every file that a search could find."""
     places = (os.path.join(folder, name) for name in names for folder in folders)
-    return {re.sub(r"^(\./+)+", "", path) for path in places if os.path.isfile(path)}
+    return {as_listed(path) for path in places if os.path.isfile(path)}
+
+
+def as_listed(path: str) -> str:
+    """As clang spells it in a depfile."""
+    return re.sub(r"^(\./+)+", "", path)

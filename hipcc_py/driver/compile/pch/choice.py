@@ -3,7 +3,6 @@
 import marshal
 import os
 import threading
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -38,7 +37,7 @@ class Chooser:
         self._hosts, self._store, self._context = [each for each in passes if not each.is_for_device], store, context
         self._loaded: dict[str, PrecompiledHeader | None] = {}
         self._lock = threading.Lock()
-        self._making: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._making: dict[str, threading.Lock] = {}
 
     def choose(self, siblings: Siblings, spawn: Spawn) -> Choice | Declined:
         cc1, settings = siblings.leader, self._context.settings
@@ -109,9 +108,7 @@ class Chooser:
         """The precompiled header, which is made unless it is there. None if another call is making it."""
         if made := self._load(key := self._key(preamble, cc1)):
             return made
-        with self._lock:
-            turn = self._making[key]
-        with turn, self._store.claim(key) as is_ours:
+        with self._making.setdefault(key, threading.Lock()), self._store.claim(key) as is_ours:
             if (made := self._load(key)) is None and is_ours:
                 from .build import build
 

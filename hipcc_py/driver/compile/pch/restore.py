@@ -10,6 +10,7 @@ from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.llvm.text_search import may_hold_text
 from hipcc_py.driver.compile.passes.cc1 import Cc1
 from hipcc_py.driver.compile.passes.context import Settings
+from hipcc_py.driver.compile.passes.files_read import as_listed
 
 from .preambles import Preamble
 from .precompiled import SOURCE, PrecompiledHeader, absolute
@@ -48,7 +49,7 @@ def _joined(first: bytes, second: bytes) -> bytes:
 def restore_depfile(cc1: Cc1, header: PrecompiledHeader) -> None:
     """Clang lists a precompiled header's inputs by their absolute paths, and not what `__has_include` found."""
     depfile = read_depfile(bytes(map_file(path := cc1.value("-dependency-file"))))
-    main = re.sub(r"^(\./+)+", "", cc1.source)
+    main = as_listed(cc1.source)
     dropped = {main, *header.respelt}
     headers = list(header.snapshot.files if cc1.has("-sys-header-deps") else header.user_headers)
     headers += [each for each in depfile.prerequisites if each not in dropped and not each.endswith(SOURCE)]
@@ -66,6 +67,7 @@ def shows_precompiling(cc1: Cc1, header: PrecompiledHeader, settings: Settings) 
     if keeps_bitcode and bitcode.uses_metadata_kind(memoryview(output), "srcloc"):
         return True
     # A header's absolute path, as from `__builtin_FILE`. A folder is quick to rule out, and stands for many headers.
-    folders = {os.path.dirname(path) + "/" for path in header.respelt}
+    respelt = header.respelt
+    folders = {os.path.dirname(path) + "/" for path in respelt}
     suspects = tuple(folder for folder in folders if may_hold_text(output, os.fsencode(folder)))
-    return any(may_hold_text(output, os.fsencode(path)) for path in header.respelt if path.startswith(suspects))
+    return any(may_hold_text(output, os.fsencode(path)) for path in respelt if path.startswith(suspects))

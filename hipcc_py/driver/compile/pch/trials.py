@@ -48,9 +48,9 @@ class Trials:
         depfile = self._scratch_path("preamble.d")
         command = command.plus(*includes, "-dependency-file", depfile, "-MT", "preamble")
         outcome = self._run(command, self._pretended, self.preamble.text)
-        return outcome, list(read_depfile(bytes(map_file(depfile))).prerequisites[1:]) if os.path.exists(
-            depfile
-        ) else []
+        if not os.path.exists(depfile):
+            return outcome, []
+        return outcome, list(read_depfile(bytes(map_file(depfile))).prerequisites[1:])
 
     def ir_from(self, image: bytes, source: bytes = b"") -> IrModule:
         command = self.without_debug.plus("-include-pch", self._saved("trial.pch", image), *TO_IR)
