@@ -72,8 +72,9 @@ class Tree:
     def start_afresh(self, *patterns: str) -> None:
         """Empties the cache, and removes the files that match."""
         shutil.rmtree(self.folder / "cache", ignore_errors=True)
-        for path in (path for pattern in patterns for path in self.folder.glob(pattern)):
-            path.unlink()
+        for pattern in patterns:
+            for path in self.folder.glob(pattern):
+                path.unlink()
 
 
 def install_from_wheel(folder: Path) -> Path:

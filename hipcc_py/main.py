@@ -103,8 +103,8 @@ def _run_compiler(arguments: list[str]) -> int:
 def _refuse_mistyped_subcommand(word: str) -> None:
     import difflib
 
-    for meant in difflib.get_close_matches(word.lower(), (*SUBCOMMANDS, "launch", "--help", "--version"), 1):
-        raise UsageError(f"'{word}' is neither a file nor a command; did you mean `hipcc-py {meant}`?")
+    if meant := difflib.get_close_matches(word.lower(), (*SUBCOMMANDS, "launch", "--help", "--version"), 1):
+        raise UsageError(f"'{word}' is neither a file nor a command; did you mean `hipcc-py {meant[0]}`?")
 
 
 def _explained(error: OSError) -> str:

@@ -1,6 +1,7 @@
 """The shape of the source: imports run one way, and a compile starts with few."""
 
 import ast
+from collections import Counter
 from importlib.util import resolve_name
 
 import networkx
@@ -56,6 +57,12 @@ def test_modules_form_no_cycle():
 
 def test_folders_form_no_cycle():
     assert cycles((folder_of(user), folder_of(used)) for user, used in imports()) == []
+
+
+def test_no_two_classes_share_a_name():
+    classes = (node for tree in SOURCES.values() for node in ast.walk(tree) if isinstance(node, ast.ClassDef))
+    uses = Counter(each.name.lstrip("_") for each in classes)
+    assert len(uses) > 100 and [name for name, count in uses.items() if count > 1] == []
 
 
 def test_compile_starts_without_the_slow_imports(box):

@@ -1,4 +1,4 @@
-"""Bytes, as every reader and writer handles them: mapped, checked against their bounds, and seldom copied."""
+"""Handles bytes as every reader and writer does: mapped, checked against their bounds, and seldom copied."""
 
 import mmap
 import os
@@ -41,11 +41,21 @@ def release_pages(data: memoryview) -> None:
 
 def pieces_of(chunks: Chunks) -> Iterator[memoryview]:
     """The same bytes in steps, so that little of any mapped file is resident at a time."""
-    for chunk in (memoryview(each) for each in chunks):
+    for each in chunks:
+        chunk = memoryview(each)
         for start in range(0, len(chunk), _STEP):
             yield chunk[start : start + _STEP]
             if len(chunk) > _STEP >> 8:  # a few pages are not worth the call
                 release_pages(chunk)
+
+
+def hash_of(chunks: Chunks, algorithm: str) -> bytes:
+    import hashlib  # it loads OpenSSL, which a compile does without
+
+    digest = hashlib.new(algorithm, usedforsecurity=False)
+    for piece in pieces_of(chunks):
+        digest.update(piece)
+    return digest.digest()
 
 
 def cut(data: memoryview, offset: int, size: int, what: str) -> memoryview:
@@ -57,6 +67,19 @@ def cut(data: memoryview, offset: int, size: int, what: str) -> memoryview:
 
 def unpack(layout: Struct, data: memoryview, offset: int, what: str) -> tuple[Any, ...]:
     return layout.unpack(cut(data, offset, layout.size, what))
+
+
+def leb128(stream: Iterator[int], signed: bool = False) -> int:
+    """The next number of a stream of bytes: seven bits in each, and an eighth for "more"."""
+    value = shift = 0
+    for byte in stream:
+        value |= (byte & 0x7F) << shift
+        shift += 7
+        if byte < 0x80:
+            return value - (1 << shift) if signed and byte & 0x40 else value
+        if shift > 64:
+            break
+    raise FormatError("a number is cut off, or longer than 64 bits")
 
 
 def starts_with(data: memoryview, magic: bytes, offset: int = 0) -> bool:

@@ -24,13 +24,19 @@ def demangle(symbol: str) -> str:
 
 def brief(name: str) -> str:
     """A demangled kernel's name without its return type and parameters."""
-    if not name.endswith(")"):
+    short = without_last_group(name, "()")
+    return name if short == name else short.removeprefix("void ") or name
+
+
+def without_last_group(name: str, brackets: str) -> str:
+    """The name without the pair of brackets that it ends with, and all between them."""
+    if not name.endswith(brackets[1]):
         return name
     depth = 0
-    for bracket in reversed(list(re.finditer(r"[()]", name))):
-        depth += 1 if bracket[0] == ")" else -1
+    for bracket in reversed(list(re.finditer(f"[{brackets}]", name))):
+        depth += 1 if bracket[0] == brackets[1] else -1
         if not depth:
-            return name[: bracket.start()].removeprefix("void ") or name
+            return name[: bracket.start()]
     return name
 
 

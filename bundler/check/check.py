@@ -80,10 +80,13 @@ class Check:
             self._add(finding("damaged", f"the system's loader refuses the file: {cause}"))
         for cause in _faults_in_object(self._binary):
             self._add(finding("damaged", cause))
-        for wrapper in (each for each in self._binary.wrappers if each not in judged):
-            is_spare = wrapper.is_valid and wrapper.pointer.address == 0 and self.targets  # another leads to the code
-            if not is_spare and (fault := faults.wrapper_fault(wrapper, self._binary.data)):
-                self._add(fault)
+        for wrapper in self._binary.wrappers:
+            if wrapper not in judged:
+                is_spare = (
+                    wrapper.is_valid and wrapper.pointer.address == 0 and self.targets
+                )  # another leads to the code
+                if not is_spare and (fault := faults.wrapper_fault(wrapper, self._binary.data)):
+                    self._add(fault)
         registered.conclude()
         if not self._gpus:
             check_same_gpus(self.own_targets, self._findings)

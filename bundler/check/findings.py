@@ -11,65 +11,77 @@ _REBUILD = "Build the file again."
 _RELINK = "Link it again with hipcc-py, or run `hipcc-py repair FILE --relink` with its objects and archives."
 
 
-class Kind(NamedTuple):
+class FindingKind(NamedTuple):
     severity: Severity  # unless the GPUs or the runtime in question say otherwise
     cure: str
     is_doubt: bool = False  # the file may be sound: `check` cannot say OK, but a link goes on
 
 
 KINDS = {
-    "damaged": Kind("error", "Build, copy or download the file again."),
-    "unreadable": Kind("error", "Check that the file is there, and that you may read it."),
-    "long-table": Kind(
+    "damaged": FindingKind("error", "Build, copy or download the file again."),
+    "unreadable": FindingKind("error", "Check that the file is there, and that you may read it."),
+    "long-table": FindingKind(
         "error", "Drop targets with `hipcc-py repair --keep`, or compress it with `hipcc-py repair --compress`."
     ),
-    "empty": Kind("error", f"The link found no device code for this target. {_RELINK}"),
-    "unlinked": Kind("error", _RELINK),
-    "mislabelled": Kind("error", "Mend the labels with `hipcc-py repair`."),
-    "no-metadata": Kind("error", _RELINK),
-    "dropped-notes": Kind("error", "Merge the notes with `hipcc-py repair`."),
-    "stripped": Kind("error", f"{_REBUILD} Do not strip its code objects; stripping the host file does no harm."),
-    "no-descriptor": Kind("error", _REBUILD),
-    "undefined": Kind("error", "Link again with the object that defines it; a call across files needs -fgpu-rdc."),
-    "lost": Kind(
+    "empty": FindingKind("error", f"The link found no device code for this target. {_RELINK}"),
+    "unlinked": FindingKind("error", _RELINK),
+    "mislabelled": FindingKind("error", "Mend the labels with `hipcc-py repair`."),
+    "no-metadata": FindingKind("error", _RELINK),
+    "dropped-notes": FindingKind("error", "Merge the notes with `hipcc-py repair`."),
+    "stripped": FindingKind(
+        "error", f"{_REBUILD} Do not strip its code objects; stripping the host file does no harm."
+    ),
+    "no-descriptor": FindingKind("error", _REBUILD),
+    "undefined": FindingKind(
+        "error", "Link again with the object that defines it; a call across files needs -fgpu-rdc."
+    ),
+    "lost": FindingKind(
         "error",
         "Using one aborts the program. If an #if hides it or its launch from the device passes, move that inside the "
         f"kernel. If it is in an archive of -fgpu-rdc code: {_RELINK}",
     ),
-    "hidden-variable": Kind(
+    "hidden-variable": FindingKind(
         "warning", "It matters only if host code uses it; then make it a plain variable in a named namespace."
     ),
-    "left-out": Kind(
+    "left-out": FindingKind(
         "warning", "Using one on that target aborts the program. Put the #if inside the kernel, not around it."
     ),
-    "no-code-for-gpu": Kind("error", "Build it with --offload-arch for this GPU."),
-    "mode-dependent": Kind("warning", "Name the GPU's modes, as rocminfo prints them, to be sure."),
-    "differing-targets": Kind("warning", "Compile every source with the same --offload-arch."),
-    "too-new": Kind("error", "Use a newer ROCm, or convert the file with `hipcc-py repair --rocm`."),
-    "other-runtime": Kind("error", "Link it against the HIP runtime of that release, or install both runtimes."),
-    "unknown-processor": Kind("error", "If the name is right, a newer hipcc-py may know it.", is_doubt=True),
-    "changed": Kind("error", "Build, copy or download the file again.", is_doubt=True),
-    "unread-names": Kind(
+    "no-code-for-gpu": FindingKind("error", "Build it with --offload-arch for this GPU."),
+    "mode-dependent": FindingKind("warning", "Name the GPU's modes, as rocminfo prints them, to be sure."),
+    "differing-targets": FindingKind("warning", "Compile every source with the same --offload-arch."),
+    "too-new": FindingKind("error", "Use a newer ROCm, or convert the file with `hipcc-py repair --rocm`."),
+    "other-runtime": FindingKind("error", "Link it against the HIP runtime of that release, or install both runtimes."),
+    "unknown-processor": FindingKind("error", "If the name is right, a newer hipcc-py may know it.", is_doubt=True),
+    "changed": FindingKind("error", "Build, copy or download the file again.", is_doubt=True),
+    "unread-names": FindingKind(
         "error",
         "Its code objects were checked, but not that they have every kernel that the host asks for.",
         is_doubt=True,
     ),
-    "newer-format": Kind("error", "Upgrade hipcc-py. This one cannot say whether the file loads.", is_doubt=True),
-    "not-checked": Kind(
+    "newer-format": FindingKind(
+        "error", "Upgrade hipcc-py. This one cannot say whether the file loads.", is_doubt=True
+    ),
+    "not-checked": FindingKind(
         "error",
         "Install the package that holds the archives, and check the file where it is installed.",
         is_doubt=True,
     ),
     # Only `check --load` sees these.
-    "refused": Kind("error", "Run `hipcc-py doctor FILE`, which knows most of the runtime's messages."),
-    "crashed": Kind("error", "Build it for this GPU itself, with the compiler of this ROCm, or use a newer ROCm."),
-    "not-loaded": Kind("error", "Run it where ROCm and a C compiler are installed.", is_doubt=True),
+    "refused": FindingKind("error", "Run `hipcc-py doctor FILE`, which knows most of the runtime's messages."),
+    "crashed": FindingKind(
+        "error", "Build it for this GPU itself, with the compiler of this ROCm, or use a newer ROCm."
+    ),
+    "not-loaded": FindingKind("error", "Run it where ROCm and a C compiler are installed.", is_doubt=True),
     # Only a build sees these.
-    "guessed-target": Kind("error", "Name a target with --offload-arch or HCC_AMDGPU_TARGET."),
-    "stale": Kind("error", "Repeat that device link with the present objects, or leave its output out of this link."),
-    "registered-twice": Kind("error", "Give each variable one definition, with a size above zero."),
-    "name-clash": Kind("warning", "Rename one, or make it static. If both come from one source, it does no harm."),
-    "split-variable": Kind("warning", "If they must share it, link their device code in one step."),
+    "guessed-target": FindingKind("error", "Name a target with --offload-arch or HCC_AMDGPU_TARGET."),
+    "stale": FindingKind(
+        "error", "Repeat that device link with the present objects, or leave its output out of this link."
+    ),
+    "registered-twice": FindingKind("error", "Give each variable one definition, with a size above zero."),
+    "name-clash": FindingKind(
+        "warning", "Rename one, or make it static. If both come from one source, it does no harm."
+    ),
+    "split-variable": FindingKind("warning", "If they must share it, link their device code in one step."),
 }
 
 

@@ -58,7 +58,7 @@ def _cure(gpu: TargetId, targets: Sequence[TargetId]) -> str:
     other_mode = gpu._replace(xnack="-" if gpu.xnack == "+" else "+")
     if gpu.xnack and serves(targets, other_mode):
         return f"{cure}, or run it with HSA_XNACK={int(gpu.xnack == '-')} if the GPU has that mode."
-    for generic in (PROCESSORS[each.processor] for each in targets if each.processor in PROCESSORS):
-        if gpu.processor in generic.unserved:
+    for target in targets:
+        if (generic := PROCESSORS.get(target.processor)) and gpu.processor in generic.unserved:
             return f"{cure}: the runtime does not give it {generic.name} code."
     return f"{cure}."

@@ -14,6 +14,7 @@ CODE_OBJECT_SINCE: dict[int, Release] = {2: (1, 0), 3: (3, 0), 4: (4, 1), 5: (5,
 SPIRV_SINCE: Release = (6, 4)
 KPACK_SINCE: Release = (7, 13)
 NEVER: Release = (99, 0)
+CURE_FOR_TARGET = "Use a newer ROCm, or drop that target with `hipcc-py repair --keep`."
 
 
 class Requirement(NamedTuple):
@@ -45,9 +46,8 @@ def of_entry(target: TargetId | None, version: int | None) -> Iterator[Requireme
     if version:
         cure = "" if version == 6 else "Use a newer ROCm, or build it with an older -mcode-object-version."
         yield Requirement(f"code object version {version}", CODE_OBJECT_SINCE.get(version, NEVER), cure)
-    cure = "Use a newer ROCm, or drop that target with `hipcc-py repair --keep`."
     if target == SPIRV:
-        yield Requirement("SPIR-V", SPIRV_SINCE, cure, is_format=False)
+        yield Requirement("SPIR-V", SPIRV_SINCE, CURE_FOR_TARGET, is_format=False)
     elif target and (processor := PROCESSORS.get(target.processor)):
         noun = "generic target" if processor.members else "processor"
-        yield Requirement(f"{noun} {processor.name}", processor.since, cure, is_format=False)
+        yield Requirement(f"{noun} {processor.name}", processor.since, CURE_FOR_TARGET, is_format=False)

@@ -45,7 +45,7 @@ def with_agreeing_note(code: CodeObject) -> CodeObject:
 
 def with_metadata(code: CodeObject, metadata: Metadata) -> CodeObject:
     """The code object with this as its only metadata note. Notes of other kinds are kept."""
-    image = _Image(code.elf)
+    image = _Draft(code.elf)
     packed = b"".join(each.pack() for each in (metadata_note(metadata), *(n for n in code.notes if not n.is_metadata)))
     old = [section for section in code.elf.sections if section.type == elf.SHT_NOTE]
     for section in old:
@@ -71,7 +71,7 @@ def with_symbol_table(code: CodeObject) -> CodeObject:
     dynamic = next((section for section in file.sections if section.type == elf.SHT_DYNSYM), None)
     if dynamic is None:
         raise FormatError("the code object has no dynamic symbols either")
-    image = _Image(file)
+    image = _Draft(file)
 
     def place(name: str) -> int | None:
         return section.number if (section := file.section(name)) else None
@@ -84,7 +84,7 @@ def with_symbol_table(code: CodeObject) -> CodeObject:
     return image.finish()
 
 
-class _Image:
+class _Draft:
     """A copy of an ELF file to which sections can be added."""
 
     def __init__(self, file: elf.Elf) -> None:

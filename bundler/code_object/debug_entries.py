@@ -7,6 +7,8 @@ those is many times quicker than having pyelftools read them.
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from hipcc_py.bundler.base.binary import leb128
+
 _LEB128, _BLOCK, _SHORT_BLOCK, _STRING = -1, -2, -3, -4  # in place of a size
 _SIZES = {
     **dict.fromkeys("flag_present implicit_const".split(), 0),
@@ -63,16 +65,6 @@ def starts_at(entry: Any, address: int) -> bool:
     return False
 
 
-def leb128(stream: Iterator[int], signed: bool = False) -> int:
-    value = shift = 0
-    for byte in stream:
-        value |= (byte & 0x7F) << shift
-        shift += 7
-        if byte < 0x80 or shift > 64:
-            return value - (1 << shift) if signed and byte & 0x40 else value
-    return value
-
-
 def _entries(unit: Any) -> Iterator[tuple[int, int, _Shape]]:
     """The offset, depth and shape of each function and inlined call."""
     stream, start = unit.dwarfinfo.debug_info_sec.stream, unit.cu_die_offset
@@ -115,7 +107,8 @@ def _shape(unit: Any, number: int) -> _Shape:
     abbreviation = unit.get_abbrev_table().get_abbrev(number)
     forms = dict(abbreviation.iter_attr_specs())
     steps: list[int] = []
-    for form in (each.removeprefix("DW_FORM_") for each in forms.values()):
+    for name in forms.values():
+        form = name.removeprefix("DW_FORM_")
         size = unit.dwarf_format() // 8 if form in _OFFSETS else _SIZES[form]
         if size > 0 and steps and steps[-1] > 0:
             steps[-1] += size

@@ -23,7 +23,7 @@ def fingerprint_of(data: bytes | memoryview) -> bytes:
 
 def fingerprints(code: CodeObject) -> Iterator[tuple[elf.Symbol, bytes]]:
     """Each function and variable, and its digest. A kernel's covers the modes in its descriptor."""
-    layout = _Layout(code.elf)
+    layout = _NamedAddresses(code.elf)
     descriptors = {each.name.removesuffix(".kd"): each for each in layout.symbols if each.name.endswith(".kd")}
     for symbol in layout.symbols:
         if symbol.type == elf.STT_OBJECT:
@@ -34,7 +34,7 @@ def fingerprints(code: CodeObject) -> Iterator[tuple[elf.Symbol, bytes]]:
             yield symbol, fingerprint_of(layout.movable_code(symbol) + modes)
 
 
-class _Layout(AddressMap):
+class _NamedAddresses(AddressMap):
     def __init__(self, file: elf.Elf) -> None:
         super().__init__(file)
         self._constants: dict[int, bytes] = {}
@@ -43,7 +43,8 @@ class _Layout(AddressMap):
         code, names = bytearray(self.contents(symbol)), []
         for address, match in self._distances(symbol):
             names.append(self._name_at(address))
-            for start, end in (match.span(field) for field in ("low", "high", "whole") if match[field]):
+            for field in ("low", "high", "whole"):
+                start, end = match.span(field)  # empty for a field that is not there
                 code[start:end] = bytes(end - start)
         return b"\0".join([code, *names])
 

@@ -32,7 +32,9 @@ class Instruction(NamedTuple):
 
     def registers(self) -> tuple[list[str], list[str]]:
         """Those that it writes, and those that it reads. A pair counts as two."""
-        count = 0 if _WRITES_NOTHING.match(self.mnemonic) else 2 if _WRITES_TWO.match(self.mnemonic) else 1
+        count = 2 if _WRITES_TWO.match(self.mnemonic) else 1
+        if _WRITES_NOTHING.match(self.mnemonic):
+            count = 0
         operands = [_registers(each) for each in self.operands.split(", ")]
         written = [register for each in operands[:count] for register in each]
         return written, [register for each in operands[count:] for register in each]

@@ -37,17 +37,19 @@ def _segment_faults(file: elf.Elf) -> Iterator[str]:
     loads = file.segments_of(elf.PT_LOAD)
     if not 0 < len(loads) <= MAX_LOADS or any(each.memsz < each.filesz for each in loads):
         yield "the segments are missing or impossible"
-    for section in (each for each in file.sections if each.flags & elf.SHF_ALLOC and each.size):
-        needed = elf.PF_X if section.flags & elf.SHF_EXECINSTR else 0
-        if not section.type or not any(each.holds(section) and each.flags & needed == needed for each in loads):
-            yield f"section {section.name!r} is not loaded as it must be"
+    for section in file.sections:
+        if section.flags & elf.SHF_ALLOC and section.size:
+            needed = elf.PF_X if section.flags & elf.SHF_EXECINSTR else 0
+            if not section.type or not any(each.holds(section) and each.flags & needed == needed for each in loads):
+                yield f"section {section.name!r} is not loaded as it must be"
 
 
 def _table_faults(file: elf.Elf) -> Iterator[str]:
-    for table in (each for each in file.sections if each.type == elf.SHT_SYMTAB):
-        section_names, symbol_names = file.section_at(file.names_number), file.section_at(table.link)
-        if {section_names.type, symbol_names.type} != {elf.SHT_STRTAB} or symbol_names.name != ".strtab":
-            yield "the names of the sections or symbols are not where the headers say"
+    for table in file.sections:
+        if table.type == elf.SHT_SYMTAB:
+            section_names, symbol_names = file.section_at(file.names_number), file.section_at(table.link)
+            if {section_names.type, symbol_names.type} != {elf.SHT_STRTAB} or symbol_names.name != ".strtab":
+                yield "the names of the sections or symbols are not where the headers say"
 
 
 def _note_faults(code: CodeObject) -> Iterator[str]:

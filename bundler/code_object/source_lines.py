@@ -16,10 +16,10 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 
-from hipcc_py.bundler.base.binary import decode
+from hipcc_py.bundler.base.binary import decode, leb128
 
 from .code_object import CodeObject
-from .debug_entries import function_entries, leb128, starts_at
+from .debug_entries import function_entries, starts_at
 
 _EXTENDED, _COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE, _CONST_ADD_PC, _FIXED_ADVANCE_PC = 0, 1, 2, 3, 4, 8, 9
 _END_SEQUENCE, _SET_ADDRESS = 1, 2
@@ -53,7 +53,7 @@ def _gather(found: dict[int, _Place], pairs: Iterator[tuple[int, _Place]], addre
         found.setdefault(*pair)
 
 
-def _programs(code: CodeObject) -> Iterator["_Program"]:
+def _programs(code: CodeObject) -> Iterator["_LineProgram"]:
     from elftools.elf.elffile import ELFFile
 
     reader: Any = ELFFile
@@ -63,10 +63,10 @@ def _programs(code: CodeObject) -> Iterator["_Program"]:
             folder = unit.get_top_DIE().attributes.get("DW_AT_comp_dir")
             program.stream.seek(program.program_start_offset)
             opcodes = program.stream.read(program.program_end_offset - program.program_start_offset)
-            yield _Program(unit, program.header, opcodes, folder.value if folder else b"")
+            yield _LineProgram(unit, program.header, opcodes, folder.value if folder else b"")
 
 
-class _Program:
+class _LineProgram:
     def __init__(self, unit: Any, header: Any, opcodes: bytes, working_folder: bytes) -> None:
         self._unit = unit
         self._header, self._opcodes, self._working_folder = header, opcodes, working_folder

@@ -37,7 +37,7 @@ class NewMember(NamedTuple):
     symbols: Sequence[str]  # what it defines, for the index
 
 
-class _Slot(NamedTuple):
+class _StoredMember(NamedTuple):
     name: str
     header: int
     offset: int
@@ -58,7 +58,7 @@ def read_archive(data: memoryview, path: str) -> list[Member]:
     if not is_thin(data):
         return [Member(slot.name, path, slot.offset, slot.size) for slot in _slots(data)]
     members = []
-    inner: dict[str, dict[int, _Slot]] = {}
+    inner: dict[str, dict[int, _StoredMember]] = {}
     for slot in _slots(data):
         target = os.path.join(os.path.dirname(path), slot.name)
         if "\0" in target:
@@ -89,7 +89,7 @@ def _last_indexed(name: str, index: memoryview) -> int:
     return int.from_bytes(cut(index, count * word, word, what), "big")
 
 
-def _slots(data: memoryview) -> Iterator[_Slot]:
+def _slots(data: memoryview) -> Iterator[_StoredMember]:
     thin, long_names = is_thin(data), b""
     header, last = len(MAGIC), 0
     while header < len(data):
@@ -115,10 +115,10 @@ def _slots(data: memoryview) -> Iterator[_Slot]:
             if text.startswith(_BSD_INDEX):
                 last = _last_indexed(text, stored[length:])
             else:
-                yield _Slot(text, header, offset + length, size - length, None)
+                yield _StoredMember(text, header, offset + length, size - length, None)
         else:
             text, nested = _gnu_name(name, long_names)
-            yield _Slot(text, header, offset, size, nested)
+            yield _StoredMember(text, header, offset, size, nested)
         header = offset + len(stored) + len(stored) % 2
     if last >= len(data):  # nothing but the index shows a cut between two members
         raise FormatError(f"the archive is cut off: it ends at {len(data)}, before a member at {last}")
@@ -154,7 +154,7 @@ def write_archive(members: Sequence[NewMember]) -> Chunks:
         stored = _stored(field, member.contents)
         position += sum(map(len, stored))
         body += stored
-    return [MAGIC, *_stored(_INDEX_NAMES[wide], b"".join(index) + symbols), *body]
+    return [MAGIC, *_stored(b"/SYM64/" if wide else b"/", b"".join(index) + symbols), *body]
 
 
 def _stored(name: bytes, contents: bytes | memoryview) -> list[bytes | memoryview]:

@@ -12,6 +12,7 @@ A pointer in such a file is stored in place, or as the addend of a dynamic reloc
 
 from collections.abc import Collection, Iterator
 from functools import cached_property
+from itertools import takewhile
 from struct import Struct
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ WORD = Struct("<Q")
 _REL = Struct("<QII")
 _ADDEND_FIELD = 16
 _SMALLEST_PAGE = 4096
+_DT_NULL = 0
 _DT_ANDROID_REL, _DT_ANDROID_RELA = 0x6000000F, 0x60000011  # the next tag has the size of each
 
 
@@ -57,14 +59,11 @@ class Image(AddressSpace):
     @cached_property
     def dynamic(self) -> list[tuple[int, int]]:
         """The tags and values of the dynamic segment."""
-        rows: list[tuple[int, int]] = []
-        for segment in self.elf.segments_of(elf.PT_DYNAMIC)[:1]:
-            size = segment.filesz - segment.filesz % elf.DYNAMIC.size
-            for row in elf.DYNAMIC.iter_unpack(cut(self.data, segment.offset, size, "the dynamic segment")):
-                if not row[0]:
-                    break
-                rows.append(row)
-        return rows
+        if not (segments := self.elf.segments_of(elf.PT_DYNAMIC)):
+            return []
+        size = segments[0].filesz - segments[0].filesz % elf.DYNAMIC.size
+        rows = elf.DYNAMIC.iter_unpack(cut(self.data, segments[0].offset, size, "the dynamic segment"))
+        return list(takewhile(lambda row: row[0] != _DT_NULL, rows))
 
     @cached_property
     def tags(self) -> dict[int, int]:

@@ -36,7 +36,7 @@ class NewSymbol(NamedTuple):
     bind: int = elf.STB_GLOBAL
 
 
-class _Part(NamedTuple):
+class _FilledSection(NamedTuple):
     row: elf.Section  # its offset and size are set when the file is laid out
     contents: Chunks
 
@@ -77,7 +77,7 @@ def write_object(like: elf.Header, sections: Sequence[NewSection], symbols: Sequ
     symtab = NewSection(".symtab", rows, 0, 8, elf.SHT_SYMTAB, link=count - 1, info=1, entsize=elf.SYMBOL.size)
     strtab = NewSection(".strtab", [bytes(strings.table)], type=elf.SHT_STRTAB)
 
-    parts = [_Part(elf.Section("", *[0] * 11), [])]
+    parts = [_FilledSection(elf.Section("", *[0] * 11), [])]
     for name, new in zip(names, (*sections, symtab, strtab), strict=True):
         parts.append(_new_part(new, name))
     return _lay_out(like._replace(type=elf.ET_REL, entry=0, shstrndx=count - 1), parts)
@@ -95,11 +95,11 @@ def with_sections(file: elf.Elf, sections: Sequence[NewSection]) -> Chunks:
     for new in sections:
         if new.name in numbers:
             row, contents = parts[numbers[new.name]]
-            parts[row.number] = _Part(row._replace(addralign=max(row.addralign, new.alignment)), contents)
+            parts[row.number] = _FilledSection(row._replace(addralign=max(row.addralign, new.alignment)), contents)
         else:
             parts.append(_new_part(new, len(table)))
             table += encode(new.name) + b"\0"
-    parts[names] = _Part(parts[names].row, [bytes(table)])
+    parts[names] = _FilledSection(parts[names].row, [bytes(table)])
     return _lay_out(file.header, parts)
 
 
@@ -115,7 +115,7 @@ def with_contents(file: elf.Elf, contents: Mapping[int, Chunks], dropped: Collec
     if file.header.shstrndx in dropped:
         raise FormatError("the table of section names is itself named as device code")
     for number in dropped:
-        parts[number] = _Part(parts[number].row._replace(name_offset=0), [])
+        parts[number] = _FilledSection(parts[number].row._replace(name_offset=0), [])
     # Removing only what comes after the last section with a symbol spares renumbering the symbols.
     last = max((symbol.shndx for symbol in file.symbols if symbol.shndx < len(parts)), default=0)
     kept = [part for part in parts if part.row.number not in dropped or part.row.number <= last]
@@ -126,7 +126,7 @@ def with_contents(file: elf.Elf, contents: Mapping[int, Chunks], dropped: Collec
     return _lay_out(header, [_renumbered(part, numbers) for part in kept])
 
 
-def _renumbered(part: _Part, numbers: Mapping[int, int]) -> _Part:
+def _renumbered(part: _FilledSection, numbers: Mapping[int, int]) -> _FilledSection:
     row, contents = part
     if row.type in (elf.SHT_RELA, elf.SHT_REL) or row.flags & elf.SHF_INFO_LINK:
         row = row._replace(info=numbers.get(row.info, 0))
@@ -134,15 +134,15 @@ def _renumbered(part: _Part, numbers: Mapping[int, int]) -> _Part:
         flags, *members = memoryview(b"".join(contents)).cast("I")
         members = [numbers[member] for member in members if member in numbers]
         contents = [pack(f"<{len(members) + 1}I", flags, *members)]
-    return _Part(row._replace(link=numbers.get(row.link, 0)), contents)
+    return _FilledSection(row._replace(link=numbers.get(row.link, 0)), contents)
 
 
-def _new_part(new: NewSection, name_offset: int) -> _Part:
+def _new_part(new: NewSection, name_offset: int) -> _FilledSection:
     fields = (new.type, new.flags, 0, 0, 0, new.link, new.info, new.alignment, new.entsize)
-    return _Part(elf.Section(new.name, 0, name_offset, *fields), new.contents)
+    return _FilledSection(elf.Section(new.name, 0, name_offset, *fields), new.contents)
 
 
-def _parts(file: elf.Elf, replaced: Mapping[int, Chunks]) -> list[_Part]:
+def _parts(file: elf.Elf, replaced: Mapping[int, Chunks]) -> list[_FilledSection]:
     """The file's sections, with new contents for those whose numbers are given."""
     if file.header.type != elf.ET_REL or not file.sections or not file.header.shstrndx:
         raise FormatError("not a relocatable object with named sections")
@@ -157,11 +157,12 @@ def _parts(file: elf.Elf, replaced: Mapping[int, Chunks]) -> list[_Part]:
         contents[table.number] = [bytes(rows)]
     contents[0] = []  # its size field may hold the number of sections
     return [
-        _Part(row, contents[row.number] if row.number in contents else [file.contents(row)]) for row in file.sections
+        _FilledSection(row, contents[row.number] if row.number in contents else [file.contents(row)])
+        for row in file.sections
     ]
 
 
-def _lay_out(header: elf.Header, parts: Sequence[_Part]) -> Chunks:
+def _lay_out(header: elf.Header, parts: Sequence[_FilledSection]) -> Chunks:
     overflows = len(parts) >= elf.SHN_LORESERVE  # then section 0 holds the count
     body: list[bytes | memoryview] = []
     table = [parts[0].row._replace(size=len(parts) if overflows else 0).pack()]

@@ -5,8 +5,9 @@ relocations share; those come once, and the others for each relocation. Addresse
 """
 
 from collections.abc import Iterator
+from functools import partial
 
-from hipcc_py.bundler.base.binary import starts_with
+from hipcc_py.bundler.base.binary import leb128, starts_with
 from hipcc_py.bundler.base.errors import FormatError
 
 _MAGIC = b"APS2"
@@ -17,34 +18,25 @@ def read_packed(table: memoryview, most: int) -> Iterator[tuple[int, int, int, i
     """The address, type, symbol and addend of each. A group of any size may take no bytes, hence `most`."""
     if not starts_with(table, _MAGIC):
         raise FormatError("the packed relocations lack their magic number")
-    stream = iter(table[len(_MAGIC) :])
-    left, address, addend = _number(stream), _number(stream), 0
+    number = partial(leb128, iter(table[len(_MAGIC) :]), signed=True)
+    left, address, addend = number(), number(), 0
     if left > most:
         raise FormatError(f"it claims {left} packed relocations, which is more than it has room for")
     while left > 0:
-        size, flags = _number(stream), _number(stream)
+        size, flags = number(), number()
         if not 0 < size <= left:
             raise FormatError("a group of packed relocations has an impossible size")
-        step = _number(stream) if flags & _SHARES_STEP else 0
-        info = _number(stream) if flags & _SHARES_INFO else 0
+        step = number() if flags & _SHARES_STEP else 0
+        info = number() if flags & _SHARES_INFO else 0
         if not flags & _HAS_ADDEND:
             addend = 0
         elif flags & _SHARES_ADDEND:
-            addend += _number(stream)
+            addend += number()
         for _ in range(size):
-            address += step if flags & _SHARES_STEP else _number(stream)
+            address += step if flags & _SHARES_STEP else number()
             if not flags & _SHARES_INFO:
-                info = _number(stream)
+                info = number()
             if flags & (_HAS_ADDEND | _SHARES_ADDEND) == _HAS_ADDEND:
-                addend += _number(stream)
+                addend += number()
             yield address, info & 0xFFFF_FFFF, info >> 32 & 0xFFFF_FFFF, addend
         left -= size
-
-
-def _number(stream: Iterator[int]) -> int:
-    value = 0
-    for shift, byte in zip(range(0, 70, 7), stream, strict=False):
-        value |= (byte & 0x7F) << shift
-        if byte < 0x80:
-            return value - (1 << shift + 7) if byte & 0x40 else value
-    raise FormatError("the packed relocations are cut off")

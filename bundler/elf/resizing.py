@@ -16,7 +16,7 @@ from hipcc_py.bundler.base.errors import FormatError
 from hipcc_py.bundler.base.patches import Patched, Patches
 
 from . import elf
-from .section_site import PAGE, Block, Room, Site, alignment_of, takes_memory
+from .section_site import PAGE, Room, SectionRun, Site, alignment_of, takes_memory
 
 _TAGS_OF_MOVABLE = (4, 5, 6, 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFC, 0x6FFFFFFE)  # DT_HASH ... DT_VERNEED
 
@@ -28,7 +28,7 @@ class Layout:
         self._site, self._size, self._room, self._in_place = site, size, room, in_place
         section = site.section
         highest = max(each.vaddr + each.memsz for each in site.loads)
-        self._blocks: dict[Block, int] = {}  # and how far each is from the section's start
+        self._blocks: dict[SectionRun, int] = {}  # and how far each is from the section's start
         self._cargo_size = size
         for block in (*site.riders, *room.evicted):
             skew = (block.addr - (section.addr if in_place else 0) - self._cargo_size) % block.alignment

@@ -15,7 +15,7 @@ _MOVABLE_TYPES = (elf.SHT_NOTE, elf.SHT_DYNSYM, elf.SHT_STRTAB, elf.SHT_HASH, *_
 _MAX_ALIGNMENT, _MAX_ADDRESS = 1 << 30, 1 << 60
 
 
-class Block(NamedTuple):
+class SectionRun(NamedTuple):
     """Neighbouring sections that move as one."""
 
     offset: int
@@ -32,8 +32,8 @@ class Room(NamedTuple):
 
     capacity: int
     segments: list[elf.Segment]
-    evicted: list[Block]
-    notes: Block | None = None  # these only slide along, by `slide` bytes
+    evicted: list[SectionRun]
+    notes: SectionRun | None = None  # these only slide along, by `slide` bytes
     slide: int = 0
 
 
@@ -118,7 +118,7 @@ class Site:
             return None
         return Room(capacity, segments, [_block(in_the_way)] if in_the_way else [], notes, slide)
 
-    def _evict(self, capacity: int) -> list[Block] | None:
+    def _evict(self, capacity: int) -> list[SectionRun] | None:
         start = self.file.header.phoff
         end = start + capacity * elf.SEGMENT.size
         if not any(each.offset <= start and end <= each.offset + each.filesz for each in self.loads):
@@ -148,7 +148,7 @@ def _is_movable(section: elf.Section) -> bool:
     return is_read_only and (section.type in _MOVABLE_TYPES or is_interpreter)
 
 
-def _block(sections: Sequence[elf.Section]) -> Block:
+def _block(sections: Sequence[elf.Section]) -> SectionRun:
     first = min(sections, key=lambda each: each.offset)
     size = max(each.offset + each.size for each in sections) - first.offset
-    return Block(first.offset, first.addr, size, min(PAGE, max(each.addralign or 1 for each in sections)))
+    return SectionRun(first.offset, first.addr, size, min(PAGE, max(each.addralign or 1 for each in sections)))

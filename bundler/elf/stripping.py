@@ -45,9 +45,10 @@ def rename_sections(output: BinaryIO, file: elf.Elf, names: Mapping[str, str]) -
     """`output` is `file`, open for writing. It gets a new table of names at its end."""
     holder = file.sections[file.names_number]
     table, rows = bytearray(file.contents(holder)), []
-    for section in (each for each in file.sections if each.name in names):
-        rows.append(section._replace(name_offset=len(table)))
-        table += encode(names[section.name]) + b"\0"
+    for section in file.sections:
+        if section.name in names:
+            rows.append(section._replace(name_offset=len(table)))
+            table += encode(names[section.name]) + b"\0"
     rows.append(holder._replace(offset=output.seek(len(file.data)), size=len(table)))
     output.write(table)
     for row in rows:

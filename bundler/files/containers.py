@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from hipcc_py.bundler.base.binary import map_file, release_pages
 from hipcc_py.bundler.base.errors import Error, FormatError, NotOpened, printable
+from hipcc_py.bundler.base.folders import entries_under
 from hipcc_py.bundler.base.limits import Allowance
 from hipcc_py.bundler.elf import archive
 from hipcc_py.bundler.offload import kpack
@@ -25,7 +26,7 @@ MAX_KPACK_ARCHIVES = 512  # in one package; each holds a file descriptor
 _HEAD_SIZE = 64
 
 
-class File(NamedTuple):
+class FoundFile(NamedTuple):
     """A file that is no container, or the reason why one could not be read."""
 
     parts: tuple[str, ...]  # its path, then its name in each wheel or archive on the way
@@ -47,7 +48,7 @@ def nested_name(parts: Sequence[str]) -> str:
 
 class Container(NamedTuple):
     starts: Callable[[memoryview], bool]
-    members: Callable[[File, Allowance], Iterator[File]]  # those that may hold device code, still packed
+    members: Callable[[FoundFile, Allowance], Iterator[FoundFile]]  # those that may hold device code, still packed
 
 
 def binaries(path: str) -> Iterator[Binary]:
@@ -56,7 +57,7 @@ def binaries(path: str) -> Iterator[Binary]:
         yield Binary(file.data, file.name, file.parts, file.error, file.allowance, file.packaged_archives)
 
 
-def walk(path: str) -> Iterator[File]:
+def walk(path: str) -> Iterator[FoundFile]:
     """Each file at or under `path` that may hold device code. One bad member does not end the walk."""
     if not os.path.isdir(path):
         data = map_file(path)
@@ -66,16 +67,16 @@ def walk(path: str) -> Iterator[File]:
         yield from _unpack_from_disk(path, data)
         return
     for found in _files_under(path):
-        if isinstance(found, File):
+        if isinstance(found, FoundFile):
             yield found
             continue
         try:
             data = map_file(found)
         except Error as error:
-            yield File((found,), memoryview(b""), error)
+            yield FoundFile((found,), memoryview(b""), error)
             continue
         if found.endswith((".whl", ".zip", ".conda", ".deb")) and not is_package(data) and not is_known(data):
-            yield File((found,), data, FormatError("it is named as a package, but does not start as one"))
+            yield FoundFile((found,), data, FormatError("it is named as a package, but does not start as one"))
         elif _is_wanted(found, data):
             yield from _unpack_from_disk(found, data)
 
@@ -88,40 +89,39 @@ def _is_wanted(name: str, head: memoryview) -> bool:
     return is_known(head) or package_kinds.has_opened_name(name) or package_kinds.is_unopened(name, head)
 
 
-def _files_under(top: str) -> Iterator[str | File]:
+def _files_under(top: str) -> Iterator[str | FoundFile]:
     """Regular files in name order. A link counts only if its file is not there under its own name."""
-    folders, links, seen = [top], list[str](), set[str]()
-    while folders:
-        folder = folders.pop()
-        try:
-            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-        except OSError as error:
-            yield File((folder,), memoryview(b""), Error(f"{printable(folder)}: cannot list it: {error.strerror}"))
-            continue
-        folders += (entry.path for entry in reversed(entries) if entry.is_dir(follow_symlinks=False))
-        links += (entry.path for entry in entries if entry.is_symlink() and os.path.isfile(entry.path))
-        for entry in entries:
-            if entry.is_file(follow_symlinks=False):
-                seen.add(os.path.realpath(entry.path))
-                yield entry.path
+    links, seen, errors = list[str](), set[str](), list[OSError]()
+    for entry in entries_under(top, lambda entry: entry.is_dir(follow_symlinks=False), errors.append):
+        if entry.is_file(follow_symlinks=False):
+            seen.add(os.path.realpath(entry.path))
+            yield entry.path
+        elif entry.is_symlink() and os.path.isfile(entry.path):
+            links.append(entry.path)
+    for error in errors:
+        cause = f"{printable(error.filename)}: cannot list it: {error.strerror}"
+        yield FoundFile((error.filename,), memoryview(b""), Error(cause))
     for link in links:
         if (real := os.path.realpath(link)) not in seen:
             seen.add(real)
             yield link
 
 
-def _unpack_from_disk(path: str, data: memoryview) -> Iterator[File]:
+def _unpack_from_disk(path: str, data: memoryview) -> Iterator[FoundFile]:
     allowance = Allowance.for_package(len(data)) if is_package(data) else Allowance()
-    return _unpack(File((path,), data), allowance)
+    return _unpack(FoundFile((path,), data), allowance)
 
 
-def _unpack(file: File, allowance: Allowance) -> Iterator[File]:
+def _unpack(file: FoundFile, allowance: Allowance) -> Iterator[FoundFile]:
     try:
         if len(file.parts) + file.depth > MAX_DEPTH:
             raise FormatError(f"archives are nested more than {MAX_DEPTH} deep")
         if container := next((each for each in CONTAINERS if each.starts(file.data)), None):
             for member in container.members(file, allowance):
-                yield from [member] if member.error else _unpack(member, allowance)
+                if member.error:
+                    yield member
+                else:
+                    yield from _unpack(member, allowance)
         elif package_kinds.is_unopened(file.parts[-1], file.data):
             raise NotOpened("hipcc-py does not open this kind of package; unpack it yourself")
         else:
@@ -131,7 +131,7 @@ def _unpack(file: File, allowance: Allowance) -> Iterator[File]:
     release_pages(file.data)
 
 
-def _archive_members(file: File, allowance: Allowance) -> Iterator[File]:
+def _archive_members(file: FoundFile, allowance: Allowance) -> Iterator[FoundFile]:
     thin = archive.is_thin(file.data)
     if thin and len(file.parts) > 1:
         raise FormatError("a thin archive inside another file cannot hold its members")
@@ -142,14 +142,14 @@ def _archive_members(file: File, allowance: Allowance) -> Iterator[File]:
         try:
             data = (map_file(member.path) if thin else file.data)[member.offset : member.offset + member.size]
         except Error as error:
-            lost = File(parts, memoryview(b""))
+            lost = FoundFile(parts, memoryview(b""))
             yield lost._replace(error=Error(f"{printable(lost.name)}: {error}"))
             continue
         if _is_wanted(member.name, data):
-            yield File(parts, data)
+            yield FoundFile(parts, data)
 
 
-def _package_members(file: File, allowance: Allowance) -> Iterator[File]:
+def _package_members(file: FoundFile, allowance: Allowance) -> Iterator[FoundFile]:
     from . import packages
 
     read = packages.zip_members if package_kinds.is_zip(file.data) else packages.tar_members
@@ -175,7 +175,7 @@ def _package_members(file: File, allowance: Allowance) -> Iterator[File]:
                 return
         for name, stream, size in read(file.data, allowance):
             if _is_wanted(name, memoryview(start := stream.read(_HEAD_SIZE))):
-                yield File(
+                yield FoundFile(
                     (*file.parts, name), packages.unpacked(start, stream, size), packaged_archives=kpack_archives
                 )
 

@@ -54,7 +54,9 @@ def _places_in(file: FileView, data: memoryview, end: int) -> Iterator[Place]:
         if place := _place_at(file, data, start):
             end = start + place.bundle.size
             yield place._replace(form="embedded", is_final=True)
-        if (false_starts := false_starts + (not place or bool(place.damage))) > _MAX_FALSE_STARTS:
+        if place is None or place.damage:
+            false_starts += 1
+        if false_starts > _MAX_FALSE_STARTS:
             raise FormatError(f"a section has more than {_MAX_FALSE_STARTS} magic numbers that start no device code")
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from hipcc_py.bundler.base.binary import map_file, starts_with
 from hipcc_py.bundler.base.errors import Error, FormatError, reading
 from hipcc_py.bundler.gpu.matching import SPIRV, serves
-from hipcc_py.bundler.gpu.processors import PROCESSORS
+from hipcc_py.bundler.gpu.processors import processors_for
 from hipcc_py.bundler.gpu.targets import GPU_TRIPLE, TargetId, read_target_id
 from hipcc_py.bundler.host.wrappers import KPACK_MAGIC, Wrapper, bundle_index
 from hipcc_py.bundler.offload import kpack
@@ -68,7 +68,7 @@ def _place(offset: int, key: str, search: _Search, gpus: Sequence[TargetId]) -> 
     return Place("kpack", offset, loose(narrowest_first), unopened=tuple(dict.fromkeys(unopened)))
 
 
-def _search(file: FileView, reference: kpack.Reference) -> _Search:
+def _search(file: FileView, reference: kpack.KpackReference) -> _Search:
     search = _Search([], [])
     for search_path in reference.search_paths:
         for path, target, read in _candidates(file, search_path.replace("\0", "")):
@@ -112,8 +112,7 @@ def _is_wanted(target: TargetId, gpus: Sequence[TargetId]) -> bool:
 
 def _is_opened_for(named: TargetId | None, target: TargetId) -> bool:
     """Whether a GPU that could use code for `target` would try the archive with `named` in its name."""
-    members = PROCESSORS[target.processor].members if target.processor in PROCESSORS else ()
-    return named is None or named.processor in (target.processor, *members)
+    return named is None or named.processor in (target.processor, *processors_for(target.processor))
 
 
 def _entry(archive: kpack.Archive, key: str, target: str) -> Entry:

@@ -59,12 +59,15 @@ class Binary(FileView):
         if self.host:
             self.host.require_whole()
         tally = Tally("the bundles", len(self.data))
-        for place in (place for carrier in CARRIERS.values() for place in carrier.find(self)):
-            tally.add(place.bundle.size if place.is_final and place.form != "kpack" else 0)  # archives keep their own
-            if any(len(entry.id) > MAX_NAME_SIZE for entry in place.bundle.entries):
-                raise FormatError(f"a bundle entry's ID is longer than the limit of {MAX_NAME_SIZE} bytes")
-            # SYCL, CUDA and OpenMP keep code for other makers' devices in the same kinds of section.
-            is_shared_form = place.form in ("sections", "offload-binary") and not place.damage
-            if not is_shared_form or any(e.kind in DEVICE_KINDS or "amd" in e.id for e in place.device_entries()):
-                yield place
-            release_pages(self.data)
+        for carrier in CARRIERS.values():
+            for place in carrier.find(self):
+                tally.add(
+                    place.bundle.size if place.is_final and place.form != "kpack" else 0
+                )  # archives keep their own
+                if any(len(entry.id) > MAX_NAME_SIZE for entry in place.bundle.entries):
+                    raise FormatError(f"a bundle entry's ID is longer than the limit of {MAX_NAME_SIZE} bytes")
+                # SYCL, CUDA and OpenMP keep code for other makers' devices in the same kinds of section.
+                is_shared_form = place.form in ("sections", "offload-binary") and not place.damage
+                if not is_shared_form or any(e.kind in DEVICE_KINDS or "amd" in e.id for e in place.device_entries()):
+                    yield place
+                release_pages(self.data)

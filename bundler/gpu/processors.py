@@ -75,6 +75,12 @@ PROCESSORS = {
 }
 BY_MACH = {processor.mach: processor for processor in PROCESSORS.values()}
 
+
+def processors_for(name: str) -> tuple[str, ...]:
+    """Those that the runtime gives code of this name to: the members of a generic target, or else the one named."""
+    return (PROCESSORS[name].members if name in PROCESSORS else ()) or (name,)
+
+
 # Code names that clang takes in place of a gfx number.
 ALIASES = {
     alias: name

@@ -3,7 +3,9 @@
 7.9 and 7.10 were previews that came before 7.2. After 7.14 came 10.0, whose HIP calls itself 7.15.
 """
 
+import os
 import re
+from collections.abc import Iterable
 
 from hipcc_py.bundler.base.errors import Error, printable
 
@@ -12,6 +14,7 @@ Release = tuple[int, int] | tuple[int, int, int]  # sorts by age
 NEWEST_KNOWN: Release = (10, 1)  # of what a later one reads, our tables say nothing
 _EARLY_PREVIEWS: dict[Release, Release] = {(7, 9): (7, 1, 9), (7, 10): (7, 1, 10)}
 _HIP_MINOR_OF_ROCM_10 = 15
+_LIBRARY = "libamdhip64.so"
 
 
 def release_of(major: int, minor: int) -> Release:
@@ -38,3 +41,12 @@ def parse_release(text: str) -> Release:
 
 def format_release(release: Release) -> str:
     return f"{release[0]}.{release[-1]}"
+
+
+def runtime_release(paths: Iterable[str]) -> Release | None:
+    """The release of the first libamdhip64 among these files, from the versioned name behind its links."""
+    for path in paths:
+        if os.path.basename(path).startswith(_LIBRARY):
+            match = re.match(r"\.(\d+)\.(\d+)", os.path.basename(os.path.realpath(path)).removeprefix(_LIBRARY))
+            return release_of(int(match[1]), int(match[2])) if match else None
+    return None

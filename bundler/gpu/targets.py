@@ -43,8 +43,9 @@ class TargetId(NamedTuple):
 
     def refinements(self) -> list["TargetId"]:
         """This ID and every narrower one."""
-        known = PROCESSORS.get(self.processor)
-        features = known.features if known else FEATURES if self.processor.startswith("gfx") else ()
+        features: tuple[str, ...] = FEATURES if self.processor.startswith("gfx") else ()
+        if known := PROCESSORS.get(self.processor):
+            features = known.features
         sramecc, xnack = (
             ["", "+", "-"] if not mode and feature in features else [mode]
             for feature, mode in zip(FEATURES, self[1:], strict=True)

@@ -36,8 +36,8 @@ def registered_in_bitcode(data: memoryview) -> Registered:
     if not registrars:
         return Registered([], True)
     values = [record for _, record in symbols]
-    for block in blocks.get(bitcode.CONSTANTS_BLOCK, [])[:1]:
-        values += (each for each in _records(block, blocks) if each.code != _SETTYPE)
+    if constants := blocks.get(bitcode.CONSTANTS_BLOCK):
+        values += (each for each in _records(constants[0], blocks) if each.code != _SETTYPE)
 
     defined = [name for name, record in symbols if record.code == bitcode.FUNCTION and not record.values[4]]
     found, is_whole = [], True
@@ -56,8 +56,8 @@ def registered_in_bitcode(data: memoryview) -> Registered:
 
 def _records(block: Block, blocks: dict[int, list[Block]]) -> Iterator[Record]:
     shared: list[Abbreviation] = []
-    for block_info in blocks.get(bitcode.BLOCKINFO, [])[:1]:
-        shared = shared_abbreviations(block_info, block.id)
+    if block_infos := blocks.get(bitcode.BLOCKINFO):
+        shared = shared_abbreviations(block_infos[0], block.id)
     return (item for item in read_block(block, shared, _LONGEST_NAME) if isinstance(item, Record))
 
 

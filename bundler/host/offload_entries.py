@@ -35,7 +35,7 @@ _NAME_FIELDS = {OLD_SECTION: 8, SECTION: 24}
 _VARIABLE_KINDS, _TEXTURE_KINDS, _EXTERN = 7, (2, 3), 8
 
 
-class _Record(NamedTuple):
+class _OffloadEntry(NamedTuple):
     size: int
     flags: int
 
@@ -135,14 +135,14 @@ def _is_hip_bitcode(contents: Relocatable) -> bool:
     )
 
 
-def _read_record(file: elf.Elf, table: elf.Section, offset: int) -> _Record | None:
+def _read_record(file: elf.Elf, table: elf.Section, offset: int) -> _OffloadEntry | None:
     return _record_in(_first_name(table), file.contents(table), offset)
 
 
-def _record_in(section: str, contents: memoryview, offset: int) -> _Record | None:
+def _record_in(section: str, contents: memoryview, offset: int) -> _OffloadEntry | None:
     """None for one of OpenMP's, which share the newer section."""
     fields = unpack(_LAYOUTS[section], contents, offset, "an offloading entry")
     if section == OLD_SECTION:
-        return _Record(*fields)
+        return _OffloadEntry(*fields)
     kind, flags, size = fields
-    return _Record(size, flags) if kind in HIP_KINDS else None
+    return _OffloadEntry(size, flags) if kind in HIP_KINDS else None

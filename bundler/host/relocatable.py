@@ -15,8 +15,10 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from hipcc_py.bundler.base.binary import starts_with
+from hipcc_py.bundler.base.binary import Chunks, starts_with
+from hipcc_py.bundler.base.errors import FormatError
 from hipcc_py.bundler.elf import elf
+from hipcc_py.bundler.elf.object_writer import with_contents
 from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.bundler.offload import bundle, offload_binary, section_bundle
 from hipcc_py.bundler.offload.bundle import DEVICE_KINDS, Bundle, Entry
@@ -110,3 +112,14 @@ class Relocatable:
             undefined=frozenset(name for name, defined, _ in rows if not defined),
             required=frozenset(name for name, defined, weak in rows if not defined and not weak),
         )
+
+
+def with_device_code(host: elf.Elf, section_name: str, placeholder: bytes, device_code: memoryview) -> Chunks:
+    """The object with its device code in place of the placeholder that it was compiled with."""
+    holders = [section for section in host.sections if section.name == section_name]
+    if not holders:  # a unit without kernels or variables
+        return [host.data]
+    contents = bytes(host.contents(holders[0]))
+    if len(holders) > 1 or contents.rstrip(b"\0") != placeholder:
+        raise FormatError(f"the source puts data of its own in section {section_name}; give that another section")
+    return with_contents(host, {holders[0].number: [device_code, contents[len(placeholder) :]]})

@@ -29,7 +29,7 @@ _WEAK_LINKAGES = {1, 4, 7, 8, 10, 11, 16, 17, 18, 19}  # weak, linkonce, common,
 _AVAILABLE_EXTERNALLY = 12
 
 
-class Symbol(NamedTuple):
+class BitcodeSymbol(NamedTuple):
     """A global that the linker sees. Local ones and LLVM's intrinsics are left out."""
 
     name: str
@@ -42,7 +42,7 @@ class Module(NamedTuple):
     producer: str  # such as "LLVM19.1.7"
     triple: str
     source: str
-    symbols: list[Symbol]
+    symbols: list[BitcodeSymbol]
 
     @property
     def kernels(self) -> list[str]:
@@ -135,7 +135,7 @@ def _require_magic(data: memoryview, offset: int) -> None:
         raise FormatError(f"expected LLVM bitcode at offset {offset}")
 
 
-def _symbol(record: Record, strings: memoryview, tally: Tally) -> Symbol | None:
+def _symbol(record: Record, strings: memoryview, tally: Tally) -> BitcodeSymbol | None:
     if len(record.values) < 6:
         raise FormatError("a global's record in the bitcode is too short")
     name_offset, name_size, _, traits, body, linkage = record.values[:6]
@@ -149,7 +149,7 @@ def _symbol(record: Record, strings: memoryview, tally: Tally) -> Symbol | None:
         kind, defined = "lds" if traits >> 2 == _LDS_ADDRESS_SPACE else "variable", bool(body)
     else:
         kind, defined = "alias", True
-    return Symbol(name, kind, defined and linkage != _AVAILABLE_EXTERNALLY, linkage in _WEAK_LINKAGES)
+    return BitcodeSymbol(name, kind, defined and linkage != _AVAILABLE_EXTERNALLY, linkage in _WEAK_LINKAGES)
 
 
 def text_of(record: Record) -> str:

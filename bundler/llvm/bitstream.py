@@ -33,7 +33,7 @@ class Record(NamedTuple):
     blob: memoryview | None = None
 
 
-class _Bits:
+class _Cursor:
     """A cursor that keeps the next few dozen bytes in one integer."""
 
     def __init__(self, data: memoryview, offset: int = 0) -> None:
@@ -93,7 +93,7 @@ def top_blocks(data: memoryview, start: int = 0) -> Iterator[tuple[Block, int]]:
     """The blocks that follow the magic number at `start`, each with its end."""
     offset = start + _MAGIC_SIZE
     while offset < len(data) and data[offset] & 3 == _ENTER_SUBBLOCK:
-        bits = _Bits(data[offset:])
+        bits = _Cursor(data[offset:])
         bits.fixed(2)
         block = bits.block()
         offset += bits.loaded
@@ -105,7 +105,7 @@ def read_strings(record: Record) -> list[bytes]:
     if len(record.values) != 2 or record.blob is None:
         raise FormatError("the bitcode's table of metadata strings is malformed")
     count, start = record.values
-    lengths, strings = _Bits(record.blob[:start]), []
+    lengths, strings = _Cursor(record.blob[:start]), []
     for _ in range(count):
         strings.append(bytes(cut(record.blob, start, size := lengths.vbr(6), "a metadata string")))
         start += size
@@ -114,7 +114,7 @@ def read_strings(record: Record) -> list[bytes]:
 
 def shared_abbreviations(block_info: Block, block_id: int) -> list[Abbreviation]:
     """The abbreviations that a BLOCKINFO block gives to every block with this ID."""
-    bits, subject, found = _Bits(block_info.body), None, []
+    bits, subject, found = _Cursor(block_info.body), None, []
     while (kind := bits.fixed(block_info.abbreviation_width)) in (_DEFINE_ABBREV, _UNABBREV_RECORD):
         if kind == _UNABBREV_RECORD:
             code, values = bits.vbr(6), [bits.vbr(6) for _ in range(bits.length())]
@@ -126,7 +126,7 @@ def shared_abbreviations(block_info: Block, block_id: int) -> list[Abbreviation]
 
 def read_block(block: Block, shared: Sequence[Abbreviation] = (), longest: int = 0) -> Iterator[Record | Block]:
     """The records of a block, and its sub-blocks unopened. With `longest`, longer arrays of characters are left out."""
-    bits = _Bits(block.body)
+    bits = _Cursor(block.body)
     abbreviations = list(shared)
     room = 8 * len(block.body)  # for operands: a literal one takes no bits, but a real record has few of those
     while (kind := bits.fixed(block.abbreviation_width)) != _END_BLOCK:
@@ -145,7 +145,7 @@ def read_block(block: Block, shared: Sequence[Abbreviation] = (), longest: int =
             raise FormatError("a record of the bitcode uses an abbreviation that is not defined")
 
 
-def _read_abbreviation(bits: _Bits) -> list[_Operand]:
+def _read_abbreviation(bits: _Cursor) -> list[_Operand]:
     operands = []
     count = bits.vbr(5)
     if not 0 < count <= 64:
@@ -162,7 +162,7 @@ def _read_abbreviation(bits: _Bits) -> list[_Operand]:
     return operands
 
 
-def _read_abbreviated(bits: _Bits, operands: list[_Operand], longest: int) -> Record:
+def _read_abbreviated(bits: _Cursor, operands: list[_Operand], longest: int) -> Record:
     values: list[int] = []
     blob = None
     for position, operand in enumerate(operands):
@@ -180,7 +180,7 @@ def _read_abbreviated(bits: _Bits, operands: list[_Operand], longest: int) -> Re
     return Record(values[0], values[1:], blob)
 
 
-def _read_scalar(bits: _Bits, operand: _Operand) -> int:
+def _read_scalar(bits: _Cursor, operand: _Operand) -> int:
     encoding, width = operand
     if encoding == _LITERAL:
         return width

@@ -19,7 +19,7 @@ _SETTYPE, _AGGREGATE = 1, 7
 _MAX_TRIES = 8
 
 
-class _Place(NamedTuple):
+class _ArraySite(NamedTuple):
     block: Block  # of the module's constants
     abbreviations: list[Abbreviation]
     number: int  # of the array among them
@@ -37,7 +37,7 @@ def canonical(data: memoryview) -> memoryview:
     return data
 
 
-def _sorted_block(place: _Place) -> bytes | None:
+def _sorted_block(place: _ArraySite) -> bytes | None:
     body = bytes(place.block.body)
     records = place.constants(body)
     if not 0 <= place.number < len(records) or records[place.number].code != _AGGREGATE:
@@ -55,7 +55,7 @@ def _sorted_block(place: _Place) -> bytes | None:
     return None
 
 
-def _find_array(data: memoryview) -> _Place | None:
+def _find_array(data: memoryview) -> _ArraySite | None:
     items, strings = bitcode.open_module(data)
     if _ARRAY not in bytes(strings):
         return None
@@ -70,5 +70,5 @@ def _find_array(data: memoryview) -> _Place | None:
         elif item.id == bitcode.BLOCKINFO:
             abbreviations = shared_abbreviations(item, bitcode.CONSTANTS_BLOCK)
         elif item.id == bitcode.CONSTANTS_BLOCK:
-            return _Place(item, abbreviations, initialiser - count)  # values are numbered globals first
+            return _ArraySite(item, abbreviations, initialiser - count)  # values are numbered globals first
     return None

@@ -55,7 +55,9 @@ def read_definitions(text: str) -> dict[str, Definition]:
 
     bodies = {name: value for name, value in variables.items() if name not in constants}
     definitions = {name: Definition(decode(with_tokens_replaced(value, contents))) for name, value in bodies.items()}
-    for each in (each for each in module.functions.values() if each.body):
+    for each in module.functions.values():
+        if not each.body:
+            continue
         size = _field(rb'"amdgpu-flat-work-group-size"="\d+, ?(\d{1,9})"', each.attributes)
         source = _source(nodes, nodes.get(_field(rb"!dbg (!\d+)", each.heading), b""))
         body = with_tokens_replaced(_NOISE.sub(b"", each.heading + each.body), contents)

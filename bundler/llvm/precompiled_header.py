@@ -18,7 +18,8 @@ def target_features(image: memoryview) -> bytes:
     """Those of the processor that it was made for, such as `+dot7-insts`. Empty if they cannot be found."""
     control = (block for block, _ in top_blocks(image) if block.id == _CONTROL_BLOCK)
     options = (item for block in control for item in read_block(block) if isinstance(item, Block))
-    for item in (item for block in options if block.id == _OPTIONS_BLOCK for item in read_block(block)):
+    items = (item for block in options if block.id == _OPTIONS_BLOCK for item in read_block(block))
+    for item in items:
         if isinstance(item, Record) and item.code == _TARGET_OPTIONS:
             listed = bytes(value & 0xFF for value in item.values)  # the triple, the processor and then the features
             return listed[listed.find(b"+") :] if b"+16-bit-insts" in listed else b""

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from struct import Struct
 from typing import NamedTuple
 
-from hipcc_py.bundler.base.binary import Chunks, cut, pieces_of, size_of, starts_with, unpack
+from hipcc_py.bundler.base.binary import Chunks, cut, hash_of, pieces_of, size_of, starts_with, unpack
 from hipcc_py.bundler.base.errors import FormatError, NewerFormat
 from hipcc_py.bundler.base.limits import Allowance
 from hipcc_py.bundler.base.spool import Spool
@@ -116,12 +116,7 @@ def compress(bundle: Chunks, form: Format | None = None, level: int | None = Non
 
 def _hash(bundle: Chunks) -> bytes:
     """The first half of its MD5, on which newer COMGRs key a cache."""
-    import hashlib
-
-    digest = hashlib.md5(usedforsecurity=False)
-    for piece in pieces_of(bundle):
-        digest.update(piece)
-    return digest.digest()[:8]
+    return hash_of(bundle, "md5")[:8]
 
 
 def deflate(bundle: Chunks, method: str, level: int | None) -> Chunks:

@@ -23,23 +23,23 @@ _HEADER, _LENGTH = Struct("<4sIQ48x"), Struct("<I")
 _ZSTD = "zstd-per-kernel"
 
 
-class Reference(NamedTuple):
+class KpackReference(NamedTuple):
     name: str  # of the library's code within the kpack file
     search_paths: tuple[str, ...]  # relative to the library; `@GFXARCH@` stands for the GPU's processor
 
 
-def read_reference(data: memoryview) -> Reference:
+def read_reference(data: memoryview) -> KpackReference:
     """The reference that `data` starts with."""
     unpacker = msgpack.Unpacker(unicode_errors="surrogateescape", max_buffer_size=_MAX_SIZE)
     unpacker.feed(data[:_MAX_SIZE])
     try:
         fields = unpacker.unpack()
-        return Reference(str(fields["kernel_name"]), tuple(map(str, fields["kpack_search_paths"])))
+        return KpackReference(str(fields["kernel_name"]), tuple(map(str, fields["kpack_search_paths"])))
     except (msgpack.UnpackException, ValueError, TypeError, KeyError, RecursionError):
         raise FormatError("the reference to a kpack file is damaged") from None
 
 
-def write_reference(reference: Reference) -> bytes:
+def write_reference(reference: KpackReference) -> bytes:
     fields = {"kernel_name": reference.name, "kpack_search_paths": list(reference.search_paths)}
     return bytes(msgpack.packb(fields, unicode_errors="surrogateescape"))
 

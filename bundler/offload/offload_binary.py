@@ -81,7 +81,8 @@ def write_offload_binary(image: OffloadImage) -> Chunks:
     table = header.size + _ENTRY.size
     text_start = table + len(image.strings) * record.size
     records, text = b"", b""
-    for key, value in (map(encode, pair) for pair in image.strings.items()):
+    for pair in image.strings.items():
+        key, value = map(encode, pair)
         places = (text_start + len(text), text_start + len(text) + len(key) + 1)
         records += record.pack(*places) if image.version == 1 else record.pack(*places, len(value))
         text += b"%b\0%b\0" % (key, value)

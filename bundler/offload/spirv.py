@@ -22,7 +22,7 @@ _LINKAGE_ATTRIBUTES = 41
 _IMPORT = (1).to_bytes(_WORD_SIZE, "little")
 
 
-class Module(NamedTuple):
+class SpirvModule(NamedTuple):
     kernels: list[str]
     variables: list[str]
 
@@ -32,7 +32,7 @@ def is_amds(data: memoryview) -> bool:
     return bytes(data[8:10]) == b"\xff\xff" or re.search(rb"amdgcn|amdgpu", data) is not None
 
 
-def read_spirv(data: memoryview) -> Module:
+def read_spirv(data: memoryview) -> SpirvModule:
     """Raises an error for a module that is cut off."""
     kernels: dict[int, str] = {}  # these all go by the ID of a function or variable
     names: dict[int, str] = {}
@@ -61,7 +61,9 @@ def read_spirv(data: memoryview) -> Module:
             called.add(third)
     if not has_memory_model or is_in_function or not functions >= {*kernels, *called}:
         raise FormatError("the SPIR-V module is cut off")
-    return Module(list(kernels.values()), [names[each] for each in variables if each in names and each not in imported])
+    return SpirvModule(
+        list(kernels.values()), [names[each] for each in variables if each in names and each not in imported]
+    )
 
 
 def _instructions(data: memoryview) -> Iterator[tuple[int, memoryview]]:

@@ -18,8 +18,8 @@ from hipcc_py.bundler.host.wrappers import KPACK_MAGIC
 
 from .kpack_moves import embed, move_out
 from .options import Progress, RepairError, no_progress, release_name
-from .planning import Part, RepairPlan, part_name
-from .rewriting import Scratch, rewritten
+from .planning import FilePart, RepairPlan, part_name
+from .rewriting import Workspace, rewritten
 from .verifying import verify
 
 
@@ -79,11 +79,11 @@ def _scratch_for(destination: str | None) -> Iterator[str]:
 
 
 def _write(plan: RepairPlan, file: BinaryIO, folder: str, progress: Progress) -> None:
-    def contents(part: Part) -> Chunks:
+    def contents(part: FilePart) -> Chunks:
         binary = Binary(plan.data[part.offset : part.offset + part.size], part_name(plan.path, part))
         if not part.edits:
             return [binary.data]
-        scratch = Scratch(folder, lambda offset: progress("Writing", part.offset + offset, len(plan.data)))
+        scratch = Workspace(folder, lambda offset: progress("Writing", part.offset + offset, len(plan.data)))
         with reading(binary.name):
             return rewritten(binary, part.edits, scratch)
 

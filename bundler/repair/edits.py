@@ -33,7 +33,7 @@ class Replace(Edit):
 
 
 @dataclass(frozen=True)
-class Store(Edit):
+class SetCompression(Edit):
     action = "store"
     compressed: Format | None
 
@@ -144,7 +144,7 @@ def edited(bundle: Bundle, edits: Sequence[Edit]) -> tuple[list[Entry], Format |
     for edit in edits:
         if isinstance(edit, Replace):
             slots = [[entry] for entry in edit.entries]
-        elif isinstance(edit, Store):
+        elif isinstance(edit, SetCompression):
             compressed = edit.compressed
         elif isinstance(edit, EntryEdit):
             slots[edit.number] = [new for entry in slots[edit.number] for new in edit.apply(entry)]

@@ -52,7 +52,8 @@ def plan_entries(entries: Sequence[Entry], is_final: bool, options: RepairOption
     for slot in slots:
         with _naming(slot.entry):
             own = list(_edits_for(slot, slots, options))
-        remaining -= any(isinstance(edit, Drop) for edit in own)
+        if any(isinstance(edit, Drop) for edit in own):
+            remaining -= 1
         edits += own
     if slots and not remaining and options.rocm:
         has = ", ".join(label(each.entry) for each in slots)

@@ -12,6 +12,7 @@ from hipcc_py.bundler.base.binary import map_file
 from hipcc_py.bundler.base.errors import printable
 from hipcc_py.bundler.base.file_attributes import take_after
 from hipcc_py.bundler.base.folder_edit import FolderEdit, is_scratch_of_edit
+from hipcc_py.bundler.base.folders import entries_under
 from hipcc_py.bundler.base.output import staged_files
 from hipcc_py.bundler.base.temporary_folders import remove_if_abandoned
 
@@ -69,20 +70,18 @@ class Folder:
     def _walk(self, enters_mounts: bool) -> Iterator[tuple[str, os.stat_result]]:
         """A folder comes before what is in it."""
         mounts, device = _mount_points(), os.stat(self._path).st_dev
-        pending = [""]
-        while pending:
-            parent = pending.pop()
-            for entry in list(os.scandir(self._at(parent))):
-                name, status = os.path.join(parent, entry.name), entry.stat(follow_symlinks=False)
-                is_folder = stat.S_ISDIR(status.st_mode)
-                if is_folder and is_scratch_of_edit(entry.name):
-                    self._pass_over_scratch(entry.path)
-                elif not enters_mounts and (entry.path in mounts or (is_folder and status.st_dev != device)):
-                    self.warnings.append(f"{printable(entry.path)} is a mount, and is left as it is")
-                else:
-                    yield name, status
-                    if is_folder:
-                        pending.append(name)
+        entered: set[str] = set()
+        for entry in entries_under(self._path, lambda entry: entry.path in entered):
+            status = entry.stat(follow_symlinks=False)
+            is_folder = stat.S_ISDIR(status.st_mode)
+            if is_folder and is_scratch_of_edit(entry.name):
+                self._pass_over_scratch(entry.path)
+            elif not enters_mounts and (entry.path in mounts or (is_folder and status.st_dev != device)):
+                self.warnings.append(f"{printable(entry.path)} is a mount, and is left as it is")
+            else:
+                yield os.path.relpath(entry.path, self._path), status
+                if is_folder:
+                    entered.add(entry.path)
 
     def _pass_over_scratch(self, path: str) -> None:
         """It belongs to another run, which may have been killed."""

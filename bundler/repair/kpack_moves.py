@@ -1,6 +1,5 @@
 """Moves a linked file's device code into kpack archives, and back. One section serves for both, under two names."""
 
-import hashlib
 import os
 import re
 import tempfile
@@ -8,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import BinaryIO, NamedTuple
 
-from hipcc_py.bundler.base.binary import Chunks, align_up, map_file, pieces_of
+from hipcc_py.bundler.base.binary import Chunks, align_up, hash_of, map_file, pieces_of
 from hipcc_py.bundler.base.errors import FormatError
 from hipcc_py.bundler.base.output import new_folder, pour_chunks, staged_files, write_chunks
 from hipcc_py.bundler.elf import elf
@@ -36,13 +35,11 @@ class _Aim(NamedTuple):
 
 def move_out(binary: Binary, output: BinaryIO, home: str, folder: str) -> None:
     """Write the archives to `folder`, and to `output` the rest of the file, which is to be installed as `home`."""
-    digest = hashlib.sha256()
-    for piece in pieces_of([binary.data]):
-        digest.update(piece)
+    digest = hash_of([binary.data], "sha256").hex()
     # With the digest in their names, archives are never taken for those of another file or an earlier build.
-    name = re.sub(r"[^\w.+-]", "_", os.path.basename(home), flags=re.ASCII)[:100] + f"-{digest.hexdigest()[:12]}"
+    name = re.sub(r"[^\w.+-]", "_", os.path.basename(home), flags=re.ASCII)[:100] + f"-{digest[:12]}"
     route = os.path.relpath(os.path.realpath(folder), os.path.realpath(os.path.dirname(home)))
-    reference = kpack.Reference(name, (os.path.join(route, f"{name}_{kpack.PLACEHOLDER}.kpack"),))
+    reference = kpack.KpackReference(name, (os.path.join(route, f"{name}_{kpack.PLACEHOLDER}.kpack"),))
     archives: dict[str, kpack.ArchiveWriter] = {}
     aims: dict[Wrapper, _Aim] = {}
     for number, place in enumerate(each for each in binary.places() if each.wrappers):

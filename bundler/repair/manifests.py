@@ -1,7 +1,6 @@
 """Updates the lists that a package keeps of its files: a wheel's RECORD, and conda's and Debian's own."""
 
 import csv
-import hashlib
 import io
 import json
 import os
@@ -10,7 +9,7 @@ from base64 import urlsafe_b64encode
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
-from hipcc_py.bundler.base.binary import decode, encode, map_file, pieces_of
+from hipcc_py.bundler.base.binary import decode, encode, hash_of, map_file
 from hipcc_py.bundler.base.errors import Error, printable
 
 
@@ -41,18 +40,28 @@ def updated(name: str, data: memoryview, changes: Changes) -> bytes | None:
         if match := re.fullmatch(pattern, name, re.DOTALL):
             try:
                 new = update(decode(data), changes._replace(top=match[1]))
-            except (csv.Error, ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+            except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
                 cause = f"this list of the package's files is damaged ({printable(str(error))})"
                 raise Error(f"{printable(name)}: {cause}; build the package again") from None
             return None if new is None else encode(new)
     return None
 
 
+def read_record(text: str) -> list[list[str]]:
+    """The rows of a wheel's RECORD: a path, a digest and a size. Damage is a `ValueError`."""
+    if "\0" in text:
+        raise ValueError("it holds NUL bytes")
+    try:
+        return [row for row in csv.reader(text.splitlines()) if row]
+    except csv.Error as error:
+        raise ValueError(str(error)) from None
+
+
 def _record(text: str, changes: Changes) -> str | None:
-    old, new = [row for row in csv.reader(text.splitlines()) if row], []
+    old, new = read_record(text), []
     for row in old:
         if path := changes.new_version(row[0]):
-            digest = urlsafe_b64encode(_digest(path, "sha256")).decode().rstrip("=")
+            digest = urlsafe_b64encode(hash_of([map_file(path)], "sha256")).decode().rstrip("=")
             new.append([row[0], f"sha256={digest}", str(os.path.getsize(path))])
         elif not changes.drops(row[0]):
             new.append(row)
@@ -65,7 +74,7 @@ def _md5sums(text: str, changes: Changes) -> str | None:
     for line in text.splitlines(keepends=True):
         listed = line.rstrip("\n")[len("0" * 32 + "  ") :]
         if path := changes.new_version(listed):
-            lines.append(_digest(path, "md5").hex() + line[32:])
+            lines.append(hash_of([map_file(path)], "md5").hex() + line[32:])
         elif not changes.drops(listed):
             lines.append(line)
     return _if_changed(text, lines)
@@ -92,20 +101,13 @@ def _paths(text: str, changes: Changes) -> str | None:
 def _path_row(row: dict[str, Any], changes: Changes) -> dict[str, Any]:
     if (path := changes.new_version(row["_path"])) is None:
         return row
-    digest = _digest(path, "sha256").hex()
+    digest = hash_of([map_file(path)], "sha256").hex()
     new = {"sha256": digest, "sha256_in_prefix": digest, "size_in_bytes": os.path.getsize(path)}
     return {key: new.get(key, value) for key, value in row.items()}
 
 
 def _if_changed(old: str, lines: list[str]) -> str | None:
     return None if (new := "".join(lines)) == old else new
-
-
-def _digest(path: str, algorithm: str) -> bytes:
-    digest = hashlib.new(algorithm, usedforsecurity=False)
-    for piece in pieces_of([map_file(path)]):
-        digest.update(piece)
-    return digest.digest()
 
 
 # The group is the folder from which the manifest's paths start.

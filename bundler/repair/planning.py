@@ -18,7 +18,7 @@ from hipcc_py.bundler.gpu.releases import parse_release
 from hipcc_py.bundler.gpu.targets import TargetId
 from hipcc_py.bundler.offload.bundle import HOST_ENTRY, Entry
 
-from .edits import Edit, Replace, Store
+from .edits import Edit, Replace, SetCompression
 from .entry_edits import plan_entries
 from .identity import RELINK
 from .options import Progress, RepairError, RepairOptions, parse_kept, require_served
@@ -34,7 +34,7 @@ class Change(NamedTuple):
     edit: Edit
 
 
-class Part(NamedTuple):
+class FilePart(NamedTuple):
     """The whole file, or a member of an archive."""
 
     member: str | None
@@ -50,7 +50,7 @@ class RepairPlan:
     path: str
     warnings: list[str]
     options: RepairOptions = field(repr=False)
-    parts: list[Part] = field(repr=False)
+    parts: list[FilePart] = field(repr=False)
     data: memoryview = field(repr=False)  # the file as it was planned for, whatever takes its name later
     served: set[TargetId] = field(repr=False, default_factory=set)  # those to keep that it has code for
     faults: list[Finding] = field(default_factory=list)  # older ones that pruning left, once it has been applied
@@ -96,30 +96,30 @@ def plan_repair(
     if os.path.isdir(path) or is_package(data := map_file(path)):
         raise RepairError(f"{printable(path)}: it is a folder or a package. Use `repair_package`.")
     next(containers.walk(path), None)  # it refuses a file of no known kind
-    planner = Planner(options)
+    planner = RepairPlanner(options)
     plan = planner.plan(data, path, progress)
     planner.require_work(path)
     require_served(path, keep, plan.served)
     return plan
 
 
-def part_name(path: str, part: Part) -> str:
+def part_name(path: str, part: FilePart) -> str:
     return path if part.member is None else f"{path}({part.member})"
 
 
-def _parts(data: memoryview, path: str, options: RepairOptions) -> list[Part]:
+def _parts(data: memoryview, path: str, options: RepairOptions) -> list[FilePart]:
     name = printable(path)
     if archive.is_thin(data):
         raise RepairError(f"{name}: a thin archive holds only the names of its members. Repair those files instead.")
     if not archive.is_archive(data):
-        return [Part(None, 0, len(data), {})]
+        return [FilePart(None, 0, len(data), {})]
     if options.replacements:
         raise RepairError(f"{name}: an archive has no numbered bundles to replace. Repair its members instead.")
     with reading(path, "build it again"):
-        return [Part(member.name, member.offset, member.size, {}) for member in archive.read_archive(data, path)]
+        return [FilePart(member.name, member.offset, member.size, {}) for member in archive.read_archive(data, path)]
 
 
-class Planner:
+class RepairPlanner:
     """Plans for one file."""
 
     def __init__(self, options: RepairOptions) -> None:
@@ -184,7 +184,7 @@ class Planner:
             self._compressible += 1
             storage, current = Storage(binary, options), place.bundle.compressed
             if (chosen := storage.choose(current, place.is_final)) != current:
-                yield Store(chosen)
+                yield SetCompression(chosen)
                 if chosen and not current and place.is_final and storage.warning:
                     self.warnings[storage.warning] = None
 

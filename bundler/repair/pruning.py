@@ -24,7 +24,7 @@ from hipcc_py.bundler.windows.headers import is_windows
 from . import manifests, tensile
 from .applying import write_verified
 from .options import Progress, RepairError, RepairOptions, no_progress, release_name
-from .planning import Planner
+from .planning import RepairPlanner
 from .verifying import verify
 
 _MAX_THREADS = 8  # each holds a bundle in memory
@@ -126,7 +126,7 @@ class Pruning:
     def _rewrite(self, name: str, data: memoryview, shown: str) -> None:
         # Few loose files can be compressed, and their loaders may not expect it.
         options = self.options._replace(compress=None) if name in self._loose else self.options
-        plan = Planner(options).plan(data, shown)
+        plan = RepairPlanner(options).plan(data, shown)
         self.served.update(plan.served)
         if plan.changes:
             output = self.scratch_for(name)

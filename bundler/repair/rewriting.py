@@ -27,12 +27,12 @@ from .windows_files import with_bundles
 Edits = Mapping[int, Sequence[Edit]]  # by bundle
 
 
-class Scratch(NamedTuple):
+class Workspace(NamedTuple):
     folder: str  # for scratch files, which may be as large as the output
     reached: Callable[[int], None]  # is told each offset in the file up to which bundles are done
 
 
-class _Row:
+class _BundleRow:
     """Bundles in a row, as in `.hip_fatbin`. They gather in a file, so that only one is ever in memory."""
 
     def __init__(self, file: BinaryIO, origin: int) -> None:
@@ -57,7 +57,7 @@ class _Row:
         return range(end, end)
 
 
-def rewritten(binary: Binary, edits: Edits, scratch: Scratch) -> Chunks:
+def rewritten(binary: Binary, edits: Edits, scratch: Workspace) -> Chunks:
     if payload_kind(binary.data) == "bitcode":
         raise FormatError("its device code is inside the host's bitcode; repair the program that it is linked into")
     if binary.windows:
@@ -74,7 +74,7 @@ def rewritten(binary: Binary, edits: Edits, scratch: Scratch) -> Chunks:
     return chunks
 
 
-def _with_fat_binaries(binary: Binary, edits: Edits, scratch: Scratch) -> Chunks:
+def _with_fat_binaries(binary: Binary, edits: Edits, scratch: Workspace) -> Chunks:
     if binary.host is None:
         return [_row(binary, range(len(binary.data)), edits, scratch)[1]]
     return _linked_file(binary, binary.host, edits, scratch) if binary.image else _object(binary, edits, scratch)
@@ -90,10 +90,10 @@ def stored(binary: Binary, place: Place, edits: Sequence[Edit]) -> Chunks:
     return compression.compress(plain, compressed) if compressed else plain
 
 
-def _row(binary: Binary, span: range, edits: Edits, scratch: Scratch) -> tuple[_Row, memoryview]:
+def _row(binary: Binary, span: range, edits: Edits, scratch: Workspace) -> tuple[_BundleRow, memoryview]:
     """The bundles that lie in this span of the file, after their edits."""
     with tempfile.TemporaryFile(dir=scratch.folder) as file:
-        row = _Row(file, span.start)
+        row = _BundleRow(file, span.start)
         for number, place in enumerate(binary.places()):
             if place.offset in span:
                 row.add(place, stored(binary, place, edits.get(number, ())))
@@ -101,7 +101,7 @@ def _row(binary: Binary, span: range, edits: Edits, scratch: Scratch) -> tuple[_
         return row, row.contents()
 
 
-def _linked_file(binary: Binary, file: elf.Elf, edits: Edits, scratch: Scratch) -> Chunks:
+def _linked_file(binary: Binary, file: elf.Elf, edits: Edits, scratch: Workspace) -> Chunks:
     section = file.section(FAT_BINARY_SECTION)
     span = range(section.offset, section.offset + section.size) if section else range(0)
     offsets = [wrapper.bundle_offset for wrapper in binary.wrappers if wrapper.bundle_offset is not None]
@@ -125,19 +125,20 @@ def _linked_file(binary: Binary, file: elf.Elf, edits: Edits, scratch: Scratch) 
 
 def symbols_in(file: elf.Elf, section: elf.Section) -> Iterator[tuple[elf.Symbol, int, tuple[int, ...]]]:
     """Those that the section defines, each with the offset and the fields of its row in a symbol table."""
-    for table in (each for each in file.sections if each.type in (elf.SHT_SYMTAB, elf.SHT_DYNSYM)):
-        rows = zip(file.symbol_table(table.type), file.rows_with_offsets(table, elf.SYMBOL), strict=False)
-        yield from ((symbol, at, fields) for symbol, (at, fields) in rows if symbol.shndx == section.number)
+    for table in file.sections:
+        if table.type in (elf.SHT_SYMTAB, elf.SHT_DYNSYM):
+            rows = zip(file.symbol_table(table.type), file.rows_with_offsets(table, elf.SYMBOL), strict=False)
+            yield from ((symbol, at, fields) for symbol, (at, fields) in rows if symbol.shndx == section.number)
 
 
-def _moved_symbols(file: elf.Elf, section: elf.Section, row: _Row, address: int) -> Iterator[tuple[int, bytes]]:
+def _moved_symbols(file: elf.Elf, section: elf.Section, row: _BundleRow, address: int) -> Iterator[tuple[int, bytes]]:
     """The changed rows of the symbol tables, by offset in the file."""
     for symbol, at, fields in symbols_in(file, section):
         span = row.moved(symbol.value - section.addr)
         yield at, elf.SYMBOL.pack(*fields[:4], address + span.start, symbol.size and len(span))
 
 
-def _object(binary: Binary, edits: Edits, scratch: Scratch) -> Chunks:
+def _object(binary: Binary, edits: Edits, scratch: Workspace) -> Chunks:
     file = elf.Elf(binary.data)
     offsets = [place.offset for number, place in enumerate(binary.places()) if number in edits]
     contents: dict[int, Chunks] = {}
@@ -151,7 +152,7 @@ def _object(binary: Binary, edits: Edits, scratch: Scratch) -> Chunks:
     return with_contents(file, contents | _patched_tables(file, patches))
 
 
-def _moved_addends(file: elf.Elf, section: elf.Section, row: _Row) -> Iterator[tuple[int, bytes]]:
+def _moved_addends(file: elf.Elf, section: elf.Section, row: _BundleRow) -> Iterator[tuple[int, bytes]]:
     """After `ld -r`, each wrapper finds its bundle by an offset from the section's symbol."""
     for table in file.sections:
         if table.type == elf.SHT_RELA and file.section_at(table.info).name == wrappers.SECTION:

@@ -9,7 +9,7 @@ from hipcc_py.bundler.host.wrappers import bundle_index
 
 from .identity import RELINK
 from .options import Progress, RepairError
-from .planning import Part, RepairPlan, part_name
+from .planning import FilePart, RepairPlan, part_name
 
 _MAX_LISTED = 20
 _LARGEST_FOR_LIEF = 64 << 20  # it takes some four times a file's size in memory
@@ -73,7 +73,7 @@ def _sharing(binary: Binary) -> list[int]:
     return [first.setdefault((w.bundle_offset, bundle_index(binary.data, w)), w.address) for w in binary.wrappers]
 
 
-def _older_faults(plan: RepairPlan, part: Part, found: list[Finding]) -> list[Finding]:
+def _older_faults(plan: RepairPlan, part: FilePart, found: list[Finding]) -> list[Finding]:
     """Those that the file had before it was pruned, and that leave its other kernels working."""
     if not (found and plan.options.keep) or plan.options.replacements:
         return []

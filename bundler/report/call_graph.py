@@ -1,14 +1,13 @@
 """Knows which functions and variables a kernel reaches, and which kernels reach a function."""
 
-import re
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Generic, TypeVar
 
+from hipcc_py.bundler.base.binary import encode
 from hipcc_py.bundler.code_object.code_object import CodeObject
+from hipcc_py.bundler.llvm.ir_tokens import placed_tokens, symbol_of
 
 Node = TypeVar("Node", bound=Hashable)
-
-_GLOBAL = re.compile(r'@(?:"([^"]*)"|([-\w$.]+))')
 
 
 class CallGraph(Generic[Node]):
@@ -47,4 +46,4 @@ def uses_in_code_object(image: CodeObject) -> Iterable[tuple[str, str]]:
 
 
 def globals_in_ir(text: str) -> set[str]:
-    return {quoted or plain for quoted, plain in _GLOBAL.findall(text)}
+    return {symbol_of(token[0]) for token in placed_tokens(encode(text)) if token[0].startswith(b"@")}

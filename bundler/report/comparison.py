@@ -20,7 +20,7 @@ from hipcc_py.bundler.tools.llvm import Llvm
 
 from .call_graph import CallGraph, globals_in_ir, uses_in_code_object
 from .kernels import read_kernels
-from .listing import Disassembler, Line, require_machine_code
+from .listing import Disassembler, ListingLine, require_machine_code
 from .listing_diff import diff_listings
 from .names import AmbiguousName, Fit, fit, is_ambiguous, not_found
 
@@ -80,13 +80,13 @@ def compare_sources(old: Source, new: Source, llvm: Llvm, kernel: str | None, di
     before, after = _Build(old, llvm), _Build(new, llvm)
     if kernel is not None:
         _narrow(before, after, kernel)
-    changes: list[_Change] = []
+    changes: list[_Comparison] = []
     for target in sorted(before.targets | after.targets, key=target_order):
         if target in before.targets and target in after.targets:
             changes += _changes(target, before, after, is_narrowed=kernel is not None)
         else:
             change: Literal["added", "removed"] = "added" if target in after.targets else "removed"
-            changes.append(_Change(Difference(change, target, "target", "", "", False, {})))
+            changes.append(_Comparison(Difference(change, target, "target", "", "", False, {})))
     return _with_instructions(changes, before, after) if disassemble else [each.difference for each in changes]
 
 
@@ -95,26 +95,26 @@ class _Version(NamedTuple):
     measures: tuple[int | None, ...]
 
 
-class _Definition(NamedTuple):
+class _Occurrence(NamedTuple):
     piece: int | None  # its number; None stands for whichever module defines the symbol
     symbol: str
 
 
-class _Change(NamedTuple):
+class _Comparison(NamedTuple):
     difference: Difference
-    code: tuple[_Definition, _Definition] | None = None  # the old and new function whose instructions show it
+    code: tuple[_Occurrence, _Occurrence] | None = None  # the old and new function whose instructions show it
 
 
 # By subject and name. Several units may each have their own version of one name, or the same one.
-_Contents = dict[tuple[Subject, str], dict[_Version, list[_Definition]]]
+_Contents = dict[tuple[Subject, str], dict[_Version, list[_Occurrence]]]
 
 
 class _Build:
     def __init__(self, source: Source, llvm: Llvm) -> None:
         self.source, self._llvm = source, llvm
         self.targets: dict[str, _Contents] = {}
-        self._graphs: dict[str, CallGraph[_Definition]] = {}
-        self._kernels: set[_Definition] = set()
+        self._graphs: dict[str, CallGraph[_Occurrence]] = {}
+        self._kernels: set[_Occurrence] = set()
         for number, code in enumerate(source.pieces()):
             self._read(number, code)
 
@@ -122,7 +122,7 @@ class _Build:
         contents = self.targets.setdefault(code.target, {})
         graph = self._graphs.setdefault(code.target, CallGraph())
         kernels = {each.mangled: tuple(getattr(each, name) for name in _MEASURES) for each in read_kernels(code)}
-        self._kernels.update(_Definition(number, name) for name in kernels)
+        self._kernels.update(_Occurrence(number, name) for name in kernels)
         with reading(code.where):
             versions: Iterable[tuple[Subject, str, _Version]]
             if code.kind == "code-object":
@@ -133,9 +133,9 @@ class _Build:
                 versions = [("payload", "", _Version(fingerprint_of(code.data), (len(code.data),)))]
             for subject, name, version in versions:
                 known = contents.setdefault((subject, stable_name(name)), {})
-                known.setdefault(version, []).append(_Definition(number, name))
+                known.setdefault(version, []).append(_Occurrence(number, name))
 
-    def kernels_reaching(self, target: str, definitions: Iterable[_Definition]) -> set[str]:
+    def kernels_reaching(self, target: str, definitions: Iterable[_Occurrence]) -> set[str]:
         return {demangle(each.symbol) for each in self._graphs[target].reaching(definitions) if each in self._kernels}
 
     def fits(self, wanted: str) -> dict[tuple[Subject, str], Fit]:
@@ -153,11 +153,11 @@ class _Build:
                 kept = {version: [each for each in own if each in reached] for version, own in versions.items()}
                 contents[key] = {version: own for version, own in kept.items() if own}
 
-    def listings(self, definitions: Iterable[_Definition]) -> dict[_Definition, list[Line]]:
-        by_piece: dict[int | None, set[_Definition]] = {}
+    def listings(self, definitions: Iterable[_Occurrence]) -> dict[_Occurrence, list[ListingLine]]:
+        by_piece: dict[int | None, set[_Occurrence]] = {}
         for each in definitions:
             by_piece.setdefault(each.piece, set()).add(each)
-        found: dict[_Definition, list[Line]] = {}
+        found: dict[_Occurrence, list[ListingLine]] = {}
         if not by_piece:
             return found
         for number, code in enumerate(self.source.pieces()):
@@ -185,10 +185,10 @@ def _narrow(before: _Build, after: _Build, wanted: str) -> None:
         build.keep_only(keys)
 
 
-def _changes(target: str, before: _Build, after: _Build, is_narrowed: bool) -> list[_Change]:
+def _changes(target: str, before: _Build, after: _Build, is_narrowed: bool) -> list[_Comparison]:
     old, new = before.targets[target], after.targets[target]
-    changes: list[_Change] = []
-    lone_kernels: dict[str, list[tuple[int, _Definition]]] = {"removed": [], "added": []}
+    changes: list[_Comparison] = []
+    lone_kernels: dict[str, list[tuple[int, _Occurrence]]] = {"removed": [], "added": []}
     for subject, mangled in sorted(old | new, key=lambda key: (key[0] != "kernel", key)):
         olds, news = old.get((subject, mangled), {}), new.get((subject, mangled), {})
         gone, come = sorted(olds.keys() - news, key=_by_size), sorted(news.keys() - olds, key=_by_size)
@@ -201,7 +201,7 @@ def _changes(target: str, before: _Build, after: _Build, is_narrowed: bool) -> l
             elif difference.change != "changed":
                 lone_kernels[difference.change].append((len(changes), (firsts or seconds)[0]))
             has_new_code = difference.code_changed and subject in ("kernel", "function")
-            changes.append(_Change(difference, (firsts[0], seconds[0]) if has_new_code else None))
+            changes.append(_Comparison(difference, (firsts[0], seconds[0]) if has_new_code else None))
     if is_narrowed and len(lone_kernels["removed"]) == len(lone_kernels["added"]) == 1:
         # The kernel that was asked for has new parameters, and so a new symbol.
         (_, removed), (number, added) = lone_kernels["removed"][0], lone_kernels["added"][0]
@@ -221,7 +221,7 @@ def _by_size(version: _Version) -> tuple[list[int], bytes]:
     return [value or 0 for value in version.measures], version.digest
 
 
-def _with_instructions(changes: list[_Change], before: _Build, after: _Build) -> list[Difference]:
+def _with_instructions(changes: list[_Comparison], before: _Build, after: _Build) -> list[Difference]:
     old = before.listings(each.code[0] for each in changes if each.code)
     new = after.listings(each.code[1] for each in changes if each.code)
     return [
@@ -231,11 +231,11 @@ def _with_instructions(changes: list[_Change], before: _Build, after: _Build) ->
 
 
 def _code_object_versions(
-    image: CodeObject, kernels: dict[str, tuple[int | None, ...]], piece: int, graph: CallGraph[_Definition]
+    image: CodeObject, kernels: dict[str, tuple[int | None, ...]], piece: int, graph: CallGraph[_Occurrence]
 ) -> Iterator[tuple[Subject, str, _Version]]:
     """`kernels` has the measures of each. What uses what is added to `graph`."""
     for user, used in uses_in_code_object(image):
-        graph.add(_Definition(piece, user), _Definition(piece, used))
+        graph.add(_Occurrence(piece, user), _Occurrence(piece, used))
     digests = {}
     for symbol, fingerprint in fingerprints(image):
         if symbol.name in kernels:
@@ -248,7 +248,7 @@ def _code_object_versions(
 
 
 def _bitcode_versions(
-    data: memoryview, text: str, piece: int, graph: CallGraph[_Definition]
+    data: memoryview, text: str, piece: int, graph: CallGraph[_Occurrence]
 ) -> Iterator[tuple[Subject, str, _Version]]:
     module, definitions = bitcode.read_module(data), read_definitions(text)
     exported = {each.name: each.kind for each in module.symbols if each.defined}
@@ -260,10 +260,10 @@ def _bitcode_versions(
         body = definitions[name].body if name in definitions else ""
         for used in globals_in_ir(body):
             graph.add(
-                _Definition(piece, name), _Definition(piece, own[used]) if used in own else _Definition(None, used)
+                _Occurrence(piece, name), _Occurrence(piece, own[used]) if used in own else _Occurrence(None, used)
             )
         if name in exported:
-            graph.add(_Definition(None, name), _Definition(piece, name))
+            graph.add(_Occurrence(None, name), _Occurrence(piece, name))
         is_function = body.startswith("(") or exported.get(name) == "function"
-        subject: Subject = "kernel" if name in kernels else "function" if is_function else "variable"
-        yield subject, name, _Version(fingerprint_of(encode(body)), ())
+        subject: Subject = "function" if is_function else "variable"
+        yield "kernel" if name in kernels else subject, name, _Version(fingerprint_of(encode(body)), ())

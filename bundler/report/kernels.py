@@ -1,4 +1,4 @@
-"""Kernels, and the resources that each takes."""
+"""Lists kernels, with the resources that each takes."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -56,7 +56,9 @@ def list_kernels(path: StrPath, *, sources: bool = False) -> Iterator[Kernel]:
     """Each kernel at or under `path`, on each target. `sources` looks up source lines, which is much slower."""
     for code in iter_device_code(path):
         kernels = read_kernels(code)
-        yield from with_sources(code, kernels) if sources else kernels
+        if sources:
+            kernels = with_sources(code, kernels)
+        yield from kernels
 
 
 def named(code: DeviceCode, mangled: str) -> Kernel:

@@ -18,11 +18,11 @@ from hipcc_py.bundler.elf import elf
 from hipcc_py.bundler.files.device_code import DeviceCode
 from hipcc_py.bundler.tools.llvm import Llvm
 
-_ADDITION = re.compile(r"s_add(?:(c_u32|_co_ci_u32)|(_u32|_co_u32)|_nc_u64)")
+_ADDITION = re.compile(r"s_add(?:(?P<hi>c_u32|_co_ci_u32)|(?P<lo>_u32|_co_u32)|_nc_u64)")
 _SHORT_TEXT = re.compile(rb"[\t\n -~]{1,60}")
 
 
-class Line(NamedTuple):
+class ListingLine(NamedTuple):
     """A line in which nothing depends on where the function lies, but for the number of its label."""
 
     text: str  # "" for the line that defines a label
@@ -91,14 +91,14 @@ class Listing:
             shown.append(f"{line.show(line.label):<71} // {instruction.address:X}")
         return shown
 
-    def comparable(self) -> list[Line]:
+    def comparable(self) -> list[ListingLine]:
         return [line for _, line in self._lines()]
 
-    def _lines(self) -> Iterator[tuple[Instruction, Line]]:
+    def _lines(self) -> Iterator[tuple[Instruction, ListingLine]]:
         within = {address: each for each in self._references for address in range(each.start, each.end, 4)}
         for each in self.instructions:
             if each.address in self._labels:
-                yield each, Line("", self._labels[each.address])
+                yield each, ListingLine("", self._labels[each.address])
             text, label = printable(f"{each.mnemonic} {each.operands}".rstrip()), self._labels.get(each.target)
             if label is not None:
                 text = f"{text}  ->" if each.address in self.callees else each.mnemonic
@@ -106,11 +106,11 @@ class Listing:
                 text = f"{text}  -> {self._name(self.callees[each.address])}"
             elif (reference := within.get(each.address)) and (addition := _ADDITION.fullmatch(each.mnemonic)):
                 got = "@got" if reference.through_got else ""
-                half = "@hi" if addition[1] else "@lo" if addition[2] else ""
+                half = f"@{addition.lastgroup}" if addition.lastgroup else ""
                 label = self._labels.get(reference.address)
                 name = f" {self._name(reference.address)}{got}{half}" if label is None else ""
                 text = f"{text.rpartition(', ')[0]},{name}"
-            yield each, Line(text, label)
+            yield each, ListingLine(text, label)
 
     @cached_property
     def _labels(self) -> dict[int | None, int]:

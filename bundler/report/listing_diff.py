@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from difflib import Match, SequenceMatcher
 
-from .listing import Line
+from .listing import ListingLine
 
 _MOST_PAIRS = 4_000_000  # of lines, in a stretch that is compared thoroughly: about a second's work
 
 _Pair = tuple[int, int]  # the numbers of an old line and of the new one that it became
 
 
-def diff_listings(old: Sequence[Line], new: Sequence[Line]) -> list[str]:
+def diff_listings(old: Sequence[ListingLine], new: Sequence[ListingLine]) -> list[str]:
     """The hunks of a unified diff."""
     pairs = list(_align([line.text for line in old], [line.text for line in new]))
     renamed = _same_labels([(old[first], new[second]) for first, second in pairs])
@@ -41,7 +41,7 @@ def _align(old: list[str], new: list[str]) -> Iterator[_Pair]:
                 yield from ((old_start + first + step, new_start + second + step) for step in range(size))
 
 
-def _same_labels(pairs: Sequence[tuple[Line, Line]]) -> dict[int | None, int | None]:
+def _same_labels(pairs: Sequence[tuple[ListingLine, ListingLine]]) -> dict[int | None, int | None]:
     """Two labels are the same if they stand at the same place; failing that, if the same branch leads to them."""
     renamed: dict[int | None, int | None] = {}
     taken = set()

@@ -27,10 +27,11 @@ def gpu_matrix(
     With `rocm`, code that this release cannot load serves no GPU.
     """
     wanted, release, matrix = parse_gpus(gpus), None if rocm is None else parse_release(rocm), {}
-    for binary in (each for each in binaries(os.fspath(path)) if not is_excluded(each.parts, exclude)):
-        with suppress(Error):  # `check_path` reports it
-            if any(bundles := _bundles(binary.for_gpus(wanted), release)):
-                matrix[binary.name] = {str(gpu): _verdict(bundles, gpu, release) for gpu in wanted}
+    for binary in binaries(os.fspath(path)):
+        if not is_excluded(binary.parts, exclude):
+            with suppress(Error):  # `check_path` reports it
+                if any(bundles := _bundles(binary.for_gpus(wanted), release)):
+                    matrix[binary.name] = {str(gpu): _verdict(bundles, gpu, release) for gpu in wanted}
     return matrix
 
 

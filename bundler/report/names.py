@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from enum import IntEnum
 
-from hipcc_py.bundler.base.demangle import brief, demangle
+from hipcc_py.bundler.base.demangle import brief, demangle, without_last_group
 from hipcc_py.bundler.base.errors import Error, printable
 from hipcc_py.bundler.base.symbol_names import stable_name
 
@@ -68,20 +68,10 @@ def _is_whole(wanted: str, name: str) -> bool:
     if wanted.partition("<")[0].partition("(")[0] not in name:  # as for most; the rest takes longer
         return False
     short = brief(name.removesuffix(" const"))
-    bare = _without_last_arguments(short)
+    bare = without_last_group(short, "<>")
     text = wanted.replace(" ", "")
     forms = (form.replace(" ", "") for form in (name, short, bare, bare.rpartition(" ")[2]))
     return any(form == text or form.endswith(f"::{text}") for form in forms)
-
-
-def _without_last_arguments(name: str) -> str:
-    depth = 0
-    if name.endswith(">"):
-        for bracket in reversed(list(re.finditer("[<>]", name))):
-            depth += 1 if bracket[0] == ">" else -1
-            if not depth:
-                return name[: bracket.start()]
-    return name
 
 
 def _holds(name: str, parts: Iterable[str]) -> bool:

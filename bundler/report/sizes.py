@@ -53,4 +53,6 @@ def _kind(section: elf.Section) -> str:
         return "debug"
     if section.type != elf.SHT_PROGBITS:
         return "metadata" if section.type == elf.SHT_NOTE else "symbols"
-    return "code" if section.flags & elf.SHF_EXECINSTR else "data" if section.flags & elf.SHF_ALLOC else "other"
+    if section.flags & elf.SHF_EXECINSTR:
+        return "code"
+    return "data" if section.flags & elf.SHF_ALLOC else "other"

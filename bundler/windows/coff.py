@@ -31,7 +31,7 @@ _HINT_SIZE = 2  # before an import's name
 _MAX_LIBRARIES, _MAX_IMPORTS = 1024, 1 << 16
 
 
-class Section(NamedTuple):
+class CoffSection(NamedTuple):
     name: str
     offset: int
     size: int  # in the file, without padding
@@ -51,15 +51,15 @@ class Section(NamedTuple):
         return bool(self.flags & _DISCARDABLE)
 
 
-class Reference(NamedTuple):
+class CoffReference(NamedTuple):
     """What a relocation in an object's code refers to."""
 
     symbol: str
-    section: Section | None  # None if another file defines the symbol
+    section: CoffSection | None  # None if another file defines the symbol
     offset: int  # within that section
 
 
-class _Library(NamedTuple):
+class _ImportedDll(NamedTuple):
     name: str
     names: int  # the address of a row of pointers to what is imported
     slots: int  # and of the row that the loader fills
@@ -80,14 +80,14 @@ class Program(AddressSpace):
             name, stored = _text(each.name), each.sizeof_raw_data
             cut(data, each.pointerto_raw_data if stored else 0, stored, f"section {name!r}")
             size, address = min(stored, each.virtual_size or stored), self._base + each.virtual_address
-            self.sections.append(Section(name, each.pointerto_raw_data, size, address, each.characteristics))
+            self.sections.append(CoffSection(name, each.pointerto_raw_data, size, address, each.characteristics))
         Tally("the sections", len(data)).add(sum(each.size for each in self.sections))
 
     @property
     def is_signed(self) -> bool:
         return _CERTIFICATES in self._directories
 
-    def named(self, name: str) -> list[Section]:
+    def named(self, name: str) -> list[CoffSection]:
         return [each for each in self.sections if each.name == name[:NAME_SIZE]]
 
     def offset_of(self, address: int) -> int | None:
@@ -102,7 +102,7 @@ class Program(AddressSpace):
     def imports(self, prefix: str) -> dict[int, str]:
         """Of the HIP runtime's DLL."""
         found = {}
-        for library in [each for each in self._libraries if "amdhip64" in each.name.lower()][:1]:
+        if library := next((each for each in self._libraries if "amdhip64" in each.name.lower()), None):
             table = self.at(library.names, _MAX_IMPORTS * _THUNK.size)
             for start in range(0, len(table) - _THUNK.size + 1, _THUNK.size):
                 if not (thunk := _THUNK.unpack_from(table, start)[0]):
@@ -112,7 +112,7 @@ class Program(AddressSpace):
         return found
 
     @cached_property
-    def _libraries(self) -> list[_Library]:
+    def _libraries(self) -> list[_ImportedDll]:
         libraries = []
         for number, layout in _DESCRIPTORS.items():
             if number not in self._directories:
@@ -123,10 +123,10 @@ class Program(AddressSpace):
                 if not name:
                     break
                 text = self.string_at(self._base + name)
-                libraries.append(_Library(text, self._base + (names or slots), self._base + slots))
+                libraries.append(_ImportedDll(text, self._base + (names or slots), self._base + slots))
         return libraries
 
-    def _section_at(self, address: int) -> Section | None:
+    def _section_at(self, address: int) -> CoffSection | None:
         return next((each for each in self.sections if 0 <= address - each.address < each.size), None)
 
 
@@ -146,16 +146,16 @@ class Object:
                 raise FormatError("a section's name is garbled") from None
             size = 0 if each.characteristics & _UNINITIALIZED else each.sizeof_raw_data
             cut(data, each.pointerto_raw_data if size else 0, size, f"section {name[:200]!r}")
-            self.sections.append(Section(name, each.pointerto_raw_data, size, 0, each.characteristics))
+            self.sections.append(CoffSection(name, each.pointerto_raw_data, size, 0, each.characteristics))
 
-    def named(self, name: str) -> list[Section]:
+    def named(self, name: str) -> list[CoffSection]:
         return [each for each in self.sections if each.name == name]
 
     @cached_property
     def undefined(self) -> set[str]:
         return {_text(each.name) for each in self._parsed.symbols if not each.section_idx}
 
-    def references_of(self, functions: tuple[str, ...]) -> Iterator[Reference]:
+    def references_of(self, functions: tuple[str, ...]) -> Iterator[CoffReference]:
         """What the x86-64 code of these functions refers to, in order. A function ends where the next symbol starts."""
         starts: dict[int, dict[int, bool]] = {}  # by section and offset: whether one of `functions` starts there
         for each in self._parsed.symbols:
@@ -169,10 +169,9 @@ class Object:
                 before = bisect_right(offsets, each.address)
                 if before and starts[number][offsets[before - 1]] and (symbol := each.symbol):
                     (addend,) = unpack(_ADDEND, self.data, section.offset + each.address, "a relocation")
-                    home = (
-                        self.sections[symbol.section_idx - 1] if 0 < symbol.section_idx <= len(self.sections) else None
-                    )
-                    yield Reference(_text(symbol.name), home, symbol.value + addend)
+                    is_defined = 0 < symbol.section_idx <= len(self.sections)
+                    home = self.sections[symbol.section_idx - 1] if is_defined else None
+                    yield CoffReference(_text(symbol.name), home, symbol.value + addend)
 
 
 def _parse_headers(data: memoryview) -> Any:

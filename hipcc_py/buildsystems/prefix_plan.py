@@ -5,13 +5,13 @@ import re
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
+from hipcc_py.bundler.base.folders import listing
 from hipcc_py.driver.options import defaults
 from hipcc_py.toolchain import layouts
 from hipcc_py.toolchain.installation import Toolchain
 from hipcc_py.toolchain.prefix_marker import MARKER, is_prefix, marker_contents
-
-from .entries import Entry, File, Link
 
 _DATA = Path(__file__).with_name("data")
 
@@ -29,9 +29,22 @@ _PART_OF_ROCM = re.compile(r"(lib)?(hip|roc(?!k)|hsa|amd|rccl|miopen)", re.IGNOR
 _REPLACED = re.compile(r"hipcc|hipconfig|hipvars")
 
 
+class PlainFile(NamedTuple):
+    contents: bytes
+    executable: bool = False
+
+
+class Link(NamedTuple):
+    target: str
+    optional: bool = False  # gives way to whatever else has its name
+
+
+Entry = PlainFile | Link
+
+
 def plan_prefix(toolchain: Toolchain, command: str) -> dict[str, Entry]:
     """The entries by their paths in the prefix. `command` is the hipcc-py that it is to run."""
-    plan: dict[str, Entry] = {MARKER: File(marker_contents(remembered_variables(toolchain)))}
+    plan: dict[str, Entry] = {MARKER: PlainFile(marker_contents(remembered_variables(toolchain)))}
     plan.update(_shipped_files(command, toolchain))
     plan.update(_toolchain_links(toolchain))
     plan.update((path, Link(target, optional=True)) for path, target in _ALIASES.items())
@@ -59,15 +72,15 @@ def _past_prefix(folder: str) -> str:
     return str(path.resolve() if any(is_prefix(str(parent)) for parent in path.parents) else path)
 
 
-def _shipped_files(command: str, toolchain: Toolchain) -> Iterator[tuple[str, File]]:
+def _shipped_files(command: str, toolchain: Toolchain) -> Iterator[tuple[str, PlainFile]]:
     for source in sorted(filter(Path.is_file, _DATA.rglob("*"))):
         contents = source.read_bytes().replace(b"@HIPCC_PY@", os.fsencode(shlex.quote(command)))
         path, is_script = str(source.relative_to(_DATA)), source.parent.name == "bin"
         if source.name != "amdclang++":
-            yield path, File(contents, is_script)
+            yield path, PlainFile(contents, is_script)
             continue
-        yield path, File(_clang_script(contents, toolchain, "g++"), is_script)
-        yield path.removesuffix("++"), File(_clang_script(contents, toolchain, "gcc"), is_script)
+        yield path, PlainFile(_clang_script(contents, toolchain, "g++"), is_script)
+        yield path.removesuffix("++"), PlainFile(_clang_script(contents, toolchain, "gcc"), is_script)
 
 
 def _clang_script(template: bytes, toolchain: Toolchain, mode: str) -> bytes:
@@ -77,11 +90,13 @@ def _clang_script(template: bytes, toolchain: Toolchain, mode: str) -> bytes:
     has_twin = os.path.exists(os.path.join(folder, twin))
     flags = defaults.if_needed(defaults.flags_for_tools(toolchain))
     runtime = toolchain.runtime_folder
-    linking = [f"-L{runtime}"] if runtime and not layouts.is_system_folder(runtime) else []
+    linking = shlex.quote(f"-L{runtime}") if runtime and not layouts.is_system_folder(runtime) else ""
+    if ".so." in (toolchain.runtime_library or ""):  # only the prefix has a libamdhip64.so
+        linking += ' -L"${self%/*}/../lib"'
     words = {
         b"@CLANG@": shlex.quote(os.path.join(folder, twin if has_twin else name)),
         b"@CLANG_FLAGS@": shlex.join(flags if has_twin else [f"--driver-mode={mode}", *flags]),
-        b"@LINK_FLAGS@": shlex.join(linking) + ' -L"${self%/*}/../lib"' * (".so." in (toolchain.runtime_library or "")),
+        b"@LINK_FLAGS@": linking,
     }
     return re.sub(b"|".join(words), lambda match: os.fsencode(words[match[0]]), template)
 
@@ -94,7 +109,7 @@ def _real_clang(toolchain: Toolchain) -> str:
 
 def _toolchain_links(toolchain: Toolchain) -> Iterator[tuple[str, Link]]:
     yield "include/hip", Link(f"{toolchain.hip_path}/include/hip")
-    for name in filter(str.isprintable, sorted(layouts.listing(toolchain.llvm_bin))):
+    for name in filter(str.isprintable, sorted(listing(toolchain.llvm_bin))):
         yield f"llvm/bin/{name}", Link(os.path.join(toolchain.llvm_bin, name))
     yield from ((f"llvm/bin/{name}", Link(f"../../bin/{name}")) for name in ("amdclang", "amdclang++"))
     for name in ("include", "lib"):
@@ -131,7 +146,7 @@ def _rest_of_rocm(toolchain: Toolchain) -> Iterator[tuple[str, str]]:
 
 def _mirror(folder: str, place: str) -> Iterator[tuple[str, str]]:
     is_shared = _is_system(folder) or place == "bin"
-    for name in sorted(layouts.listing(folder)):
+    for name in sorted(listing(folder)):
         target = os.path.join(folder, name)
         if (not is_shared or _PART_OF_ROCM.match(name)) and not _REPLACED.match(name) and not is_prefix(target):
             yield os.path.join(place, name), target

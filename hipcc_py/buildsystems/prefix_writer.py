@@ -5,6 +5,7 @@ removed, and one that is already right is left untouched, so that no build sees 
 """
 
 import fcntl
+import hashlib
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -16,7 +17,7 @@ from hipcc_py.bundler.base.temporary_folders import empty_folder
 from hipcc_py.console.errors import UsageError
 from hipcc_py.toolchain.prefix_marker import MARKER, StalePrefix, read_marker
 
-from .entries import Entry, File, Link, digest
+from .prefix_plan import Entry, Link, PlainFile
 
 _MANIFEST = "share/hipcc-py/manifest"
 _RECORDS = (MARKER, _MANIFEST)  # ours by their names, however damaged
@@ -67,7 +68,7 @@ def _whole_or_empty(prefix: Path) -> Iterator[None]:
 
 def _intact_entries(prefix: Path) -> dict[str, str]:
     manifest = _read(prefix / _MANIFEST)
-    if not isinstance(manifest, File):
+    if not isinstance(manifest, PlainFile):
         return {}
     intact = {}
     for line in manifest.contents.splitlines():
@@ -105,15 +106,15 @@ def _obstacle(prefix: Path, path: str) -> str | None:
     return None
 
 
-def _manifest(digests: Iterable[tuple[str, str]]) -> File:
-    return File(os.fsencode("".join(f"{recorded} {path}\n" for path, recorded in sorted(digests))))
+def _manifest(digests: Iterable[tuple[str, str]]) -> PlainFile:
+    return PlainFile(os.fsencode("".join(f"{recorded} {path}\n" for path, recorded in sorted(digests))))
 
 
 def _read(path: Path) -> Entry | None:
     if os.path.islink(path):
         return Link(os.readlink(path))
     if os.path.isfile(path) and path.stat().st_size < _LARGEST_FILE:
-        return File(path.read_bytes(), executable=bool(path.stat().st_mode & 0o100))
+        return PlainFile(path.read_bytes(), executable=bool(path.stat().st_mode & 0o100))
     return None
 
 
@@ -129,3 +130,8 @@ def _write(path: Path, entry: Entry) -> None:
         mode = 0o777 if entry.executable else 0o666
         with open(os.open(temporary, os.O_WRONLY | os.O_CREAT, mode), "wb") as file:
             file.write(entry.contents)
+
+
+def digest(entry: Entry) -> str:
+    data = b"file " + entry.contents if isinstance(entry, PlainFile) else b"link " + os.fsencode(entry.target)
+    return hashlib.sha256(data).hexdigest()[:16]

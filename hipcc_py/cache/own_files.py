@@ -9,6 +9,8 @@ import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 
+from hipcc_py.bundler.base.folders import listing
+
 # Patterns, which `re` compiles on first use: most compiles need none.
 _VERSION = r"\d+\.\d+\.\d+[\w.+]*-[0-9a-f]{10}-"
 _KEY = r"[0-9a-f]{40}"
@@ -24,13 +26,15 @@ _CHECKSUM_SIZE = 4
 
 def own_files(root: str) -> Iterator[tuple[str, str]]:
     """The kind and the path of each."""
-    for kind in _listing(root):
-        for entry in _listing(kind.path):
-            if entry.is_file(follow_symlinks=False) and _is_entry(kind.name, entry):
-                yield kind.name, entry.path
-            elif kind.name == "work" and entry.is_dir(follow_symlinks=False) and is_scratch_folder(entry.name):
-                for parent, _, names in os.walk(entry.path):
-                    yield from ((kind.name, os.path.join(parent, name)) for name in names)
+    for kind in listing(root):
+        for name in listing(os.path.join(root, kind)):
+            if os.path.islink(path := os.path.join(root, kind, name)):
+                continue
+            if os.path.isfile(path) and _is_entry(kind, name, path):
+                yield kind, path
+            elif kind == "work" and is_scratch_folder(name):
+                for parent, _, names in os.walk(path):
+                    yield from ((kind, os.path.join(parent, each)) for each in names)
 
 
 def is_scratch_folder(name: str) -> bool:
@@ -43,28 +47,21 @@ def checksum(key: str, data: bytes | memoryview) -> bytes:
     return zlib.crc32(data, zlib.crc32(key.encode())).to_bytes(_CHECKSUM_SIZE, "little")
 
 
-def _is_entry(kind: str, file: os.DirEntry[str]) -> bool:
-    if re.fullmatch(_ENTRY, file.name):
+def _is_entry(kind: str, name: str, path: str) -> bool:
+    if re.fullmatch(_ENTRY, name):
         return True
     if kind not in _KINDS_OF_RELEASE_1:
         return False
     # Release 1 put no version in a name, and a bare key looks like any SHA-1.
-    if re.fullmatch(_KEY, file.name):
-        return _has_checksum(file)
-    return kind == "preambles" and re.fullmatch(_FOR_CLANG_IN_RELEASE_1, file.name) is not None
+    if re.fullmatch(_KEY, name):
+        return _has_checksum(name, path)
+    return kind == "preambles" and re.fullmatch(_FOR_CLANG_IN_RELEASE_1, name) is not None
 
 
-def _has_checksum(file: os.DirEntry[str]) -> bool:
-    with suppress(OSError), open(file.path, "rb") as contents:
-        stated, found = contents.read(_CHECKSUM_SIZE), zlib.crc32(file.name.encode())
+def _has_checksum(name: str, path: str) -> bool:
+    with suppress(OSError), open(path, "rb") as contents:
+        stated, found = contents.read(_CHECKSUM_SIZE), zlib.crc32(name.encode())
         while piece := contents.read(1 << 20):
             found = zlib.crc32(piece, found)
         return stated == found.to_bytes(_CHECKSUM_SIZE, "little")
     return False
-
-
-def _listing(folder: str) -> list[os.DirEntry[str]]:
-    try:
-        return list(os.scandir(folder))
-    except OSError:
-        return []

@@ -6,10 +6,11 @@ So we also record, for every folder that a search could have looked in, which of
 
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from hipcc_py.bundler.base.binary import map_file
+from hipcc_py.bundler.base.folders import listing
 
 from .digests import Digests
 
@@ -26,7 +27,7 @@ class Snapshot(NamedTuple):
         return all(known == digests.of(path) for path, known in self.files.items())
 
     def has_same_folders(self) -> bool:
-        return all(self.names.intersection(_listing(folder)) == held for folder, held in self.folders.items())
+        return all(self.names.intersection(listing(folder)) == held for folder, held in self.folders.items())
 
 
 def take_snapshot(files: Collection[str], searched: Sequence[str], flags: Sequence[str], digests: Digests) -> Snapshot:
@@ -39,7 +40,7 @@ def take_snapshot(files: Collection[str], searched: Sequence[str], flags: Sequen
     roots = {*searched, *(os.path.dirname(path) or "." for path in files)}
     below = {os.path.dirname(path) for path in wanted}
     folders = roots.union(*(_descend(root, path) for root in roots for path in below))
-    held = {folder: names.intersection(_listing(folder)) for folder in folders}
+    held = {folder: names.intersection(listing(folder)) for folder in folders}
     return Snapshot({path: digests.of(path) for path in files}, names, held)
 
 
@@ -50,10 +51,3 @@ def _descend(root: str, path: str) -> Iterator[str]:
         if not os.path.isdir(root := os.path.join(root, part)):
             return
         yield root
-
-
-def _listing(folder: str) -> Iterable[str]:
-    try:
-        return os.listdir(folder)
-    except OSError:
-        return ()

@@ -30,7 +30,8 @@ def record(store: Store | None, counts: Mapping[tuple[str, bool], int], declines
 def read(store: Store) -> Statistics:
     totals = Statistics()
     with suppress(OSError), store.open_log(_LOG, "r") as log:
-        for fields in (os.fsdecode(line).rstrip("\n").split("\t") for line in log):
+        for line in log:
+            fields = os.fsdecode(line).rstrip("\n").split("\t")
             if len(fields) == 3 and fields[0].isdecimal() and len(fields[0]) < 19:
                 totals[fields[1], fields[2]] += int(fields[0])
     return totals

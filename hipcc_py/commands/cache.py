@@ -6,6 +6,8 @@ from typing import NamedTuple
 from hipcc_py.bundler.base.errors import Error, printable
 from hipcc_py.cache import statistics
 from hipcc_py.cache.store import Store, open_store
+from hipcc_py.reports import report
+from hipcc_py.reports.cells import Column
 from hipcc_py.reports.json_report import print_json
 
 # The titles are also the names under which a build counts its hits.
@@ -19,7 +21,7 @@ _KINDS = {
 _MOST_REASONS = 10
 
 
-class Row(NamedTuple):
+class KindUsage(NamedTuple):
     kind: str
     files: int
     size: int
@@ -52,12 +54,12 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-def _rows(store: Store) -> list[Row]:
+def _rows(store: Store) -> list[KindUsage]:
     files, counts = store.usage(), statistics.read(store)
     rows = []
     for title in (*_KINDS.values(), "bookkeeping"):
         sizes = [file.size for file in files if _KINDS.get(file.kind, "bookkeeping") == title]
-        rows.append(Row(title, len(sizes), sum(sizes), counts["hit", title], counts["miss", title]))
+        rows.append(KindUsage(title, len(sizes), sum(sizes), counts["hit", title], counts["miss", title]))
     return rows
 
 
@@ -68,9 +70,8 @@ def _reasons(store: Store) -> dict[str, int]:
 def _show(store: Store) -> None:
     rows, reasons = _rows(store), _reasons(store)
     print(f"{printable(store.folder)}: {_size(sum(row.size for row in rows))} of at most {_size(store.limit)}")
-    print(f"  {'':20}{'files':>8}{'size':>12}{'hits':>8}{'misses':>8}")
-    for row in rows:
-        print(f"  {row.kind:20}{row.files:8}{_size(row.size):>12}{row.hits:8}{row.misses:8}")
+    columns = [Column(""), *(Column(title, numeric=True) for title in ("files", "size", "hits", "misses"))]
+    report.table(columns, [[row.kind, str(row.files), _size(row.size), str(row.hits), str(row.misses)] for row in rows])
     if reasons:
         print("Shortcuts that were declined most often:")
     for reason, count in list(reasons.items())[:_MOST_REASONS]:

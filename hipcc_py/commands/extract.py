@@ -32,7 +32,7 @@ def parser() -> argparse.ArgumentParser:
 def main(arguments: list[str]) -> int:
     options = parser().parse_intermixed_args(arguments)
     pieces = _pieces(options.files, options.target)
-    names = _Names()
+    names = _FileNames()
     # All files appear together, once the last has been written.
     with new_folder(options.output), staged_files(options.output) as staging, installed_llvm() as llvm:
         texts = Disassembly(llvm.try_ir)
@@ -45,8 +45,8 @@ def main(arguments: list[str]) -> int:
         texts.finish()
         written = [os.path.join(options.output, name) for name in sorted(os.listdir(staging))]
         refuse_overwriting(written, options.files)
-        for path in filter(os.path.isdir, written):
-            raise Error(f"{printable(path)} is a folder, and would be replaced; choose another -o")
+        if folder := next(filter(os.path.isdir, written), None):
+            raise Error(f"{printable(folder)} is a folder, and would be replaced; choose another -o")
     with report.of_finished_work():
         for path in written:
             report.line(printable(path.removeprefix("./")))
@@ -55,16 +55,18 @@ def main(arguments: list[str]) -> int:
 
 def _pieces(paths: Sequence[str], named: Sequence[str]) -> Iterator[DeviceCode]:
     is_wanted, targets = target_filter(named), set()
-    for code in (code for path in paths for code in iter_device_code(path) if code.data):
-        targets.add(code.target)
-        if is_wanted(code.target):
-            yield code
+    for path in paths:
+        for code in iter_device_code(path):
+            if code.data:
+                targets.add(code.target)
+                if is_wanted(code.target):
+                    yield code
     require_match(paths, named, targets)
     if not targets:
         raise Error(f"{printable(some_of(paths, 3))}: there is no device code to extract")
 
 
-class _Names:
+class _FileNames:
     """`FILE.BUNDLE.TARGET.SUFFIX`. The parts come from the file, so only harmless characters are kept."""
 
     def __init__(self) -> None:

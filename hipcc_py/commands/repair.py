@@ -151,7 +151,7 @@ def _print_changes(plan: RepairPlan) -> None:
         places.setdefault(str(edit), []).append(printable(member) if member else f"bundle {bundle}")
     has_several = len({(change.member, change.bundle) for change in plan.changes} | {(None, 0)}) > 1
     for text, where in places.items():
-        many = where[3:] and where[0].startswith("bundle ")
+        many = len(where) > 3 and where[0].startswith("bundle ")
         aside = f"  ({counted(len(where), 'bundle') if many else some_of(where, 2)})" if has_several else ""
         report.line(f"  {text}", Styled(aside, "dim"))
 
@@ -163,6 +163,7 @@ def _print_conclusion(plan: RepairPlan, size: int, output: str | None, kpack: st
     elif not plan.changes:
         report.line(name, "nothing to change", "" if plan.faults else "; it passes `check`")
         return
+    edits = len(plan.changes) + (0 if kpack is None else 1)
     change = f"{byte_size(plan.size)} to {byte_size(size)}"
     done = Styled("verified", "bold green") if output else "verified, but not written (dry run)"
-    report.line(name, f"{counted(len(plan.changes) + (kpack is not None), 'edit')}, from {change}, ", done)
+    report.line(name, f"{counted(edits, 'edit')}, from {change}, ", done)

@@ -2,8 +2,6 @@
 
 import os
 import select
-import shlex
-from collections.abc import Sequence
 from contextlib import suppress
 
 from .errors import StreamError
@@ -51,7 +49,3 @@ def error(message: str) -> None:
 def _say(severity: str, message: str) -> None:
     label = f"{_COLOURS[severity]}{severity}:\033[0m" if terminal_has_colour() else f"{severity}:"
     note(f"{label} {message}")
-
-
-def as_shell_text(words: Sequence[str]) -> str:
-    return shlex.join(words)

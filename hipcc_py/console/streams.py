@@ -19,6 +19,12 @@ def open_closed_streams() -> None:
             setattr(sys, name, os.fdopen(descriptor, "w" if descriptor else "r", closefd=False))
 
 
+def read_start(path: str, size: int) -> bytes:
+    """At most `size` bytes of a file or, for `-`, of standard input."""
+    with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
+        return file.read(size)
+
+
 def guard_stdout() -> None:
     """Make `print` write as `messages` does, so that a failure is an error that names standard output."""
     buffer = io.BufferedWriter(_Stdout())

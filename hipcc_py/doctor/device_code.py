@@ -11,6 +11,7 @@ from hipcc_py.bundler.base.demangle import demangle
 from hipcc_py.bundler.base.errors import Error, printable
 from hipcc_py.bundler.check.check import Check
 from hipcc_py.bundler.check.findings import Finding, Severity
+from hipcc_py.bundler.check.requirements import CURE_FOR_TARGET
 from hipcc_py.bundler.check.verdict import check_binaries
 from hipcc_py.bundler.code_object.code_object import CodeObject
 from hipcc_py.bundler.files.containers import binaries
@@ -59,7 +60,7 @@ def examine_file(path: str, gpus: Sequence[TargetId], runtime: Release | None) -
 
 
 def _is_about_a_processor(found: Finding) -> bool:
-    return found.kind == "too-new" and re.search("processor|generic target|SPIR-V", found.cause) is not None
+    return found.kind == "too-new" and found.cure == CURE_FOR_TARGET
 
 
 def kernel_folders(libraries: Iterable[Library]) -> Iterator[KernelFolder]:

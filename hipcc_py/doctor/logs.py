@@ -8,6 +8,7 @@ from hipcc_py.bundler.base.errors import FormatError, reading
 from hipcc_py.bundler.check.findings import Finding
 from hipcc_py.bundler.gpu.rocminfo import plain_text
 from hipcc_py.bundler.host.wrappers import KPACK_MAGIC
+from hipcc_py.console.streams import read_start
 
 MAX_SIZE = 64 << 20
 _CHECK = "Run `hipcc-py check FILE --gpu GPU` on the program and its libraries"
@@ -167,8 +168,8 @@ EXPLANATIONS = (
 
 
 def explain_log(path: str) -> Iterator[Finding]:
-    with reading(path), open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
-        if len(pasted := file.read(MAX_SIZE + 1)) > MAX_SIZE:
+    with reading(path):
+        if len(pasted := read_start(path, MAX_SIZE + 1)) > MAX_SIZE:
             raise FormatError(f"it is larger than {MAX_SIZE} bytes; give its end, as `tail` prints it")
     found = _explanations_of(plain_text(pasted))
     telling = [each for each in found if not each.is_vague]

@@ -9,12 +9,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from hipcc_py.bundler.base.errors import FormatError, printable
+from hipcc_py.bundler.base.folders import listing
 from hipcc_py.bundler.check.findings import Finding
-from hipcc_py.bundler.gpu.processors import processor_name
 from hipcc_py.bundler.gpu.rocminfo import plain_text, read_gpus
 from hipcc_py.bundler.gpu.targets import TargetId
-from hipcc_py.toolchain.gpus import TOPOLOGY
-from hipcc_py.toolchain.layouts import listing
+from hipcc_py.toolchain.gpus import TOPOLOGY, processor_of, properties_in
 
 from .diagnosis import about_setup
 from .override import as_seen
@@ -34,24 +33,17 @@ class Device(NamedTuple):
 
 def devices_of_driver() -> list[Device]:
     """In the driver's order, and without their modes."""
-    nodes = {int(name): _properties(f"{TOPOLOGY}/{name}") for name in listing(TOPOLOGY) if name.isdecimal()}
+    nodes = {int(name): properties_in(f"{TOPOLOGY}/{name}") for name in listing(TOPOLOGY) if name.isdecimal()}
     hosts = {number for number, node in nodes.items() if node.get("cpu_cores_count")}
     devices = []
     for number, node in sorted(nodes.items()):
-        if version := node.get("gfx_target_version"):  # gfx90a is 90010
+        if processor := processor_of(node):
             folder = f"{TOPOLOGY}/{number}/io_links"
-            links = (_properties(f"{folder}/{name}") for name in listing(folder))
+            links = (properties_in(f"{folder}/{name}") for name in listing(folder))
             flags = [link.get("flags", 0) for link in links if link.get("node_to") in hosts]
             has_atomics = not any(each & _LINK_FLAGS_ARE_SET and each & _NO_ATOMICS for each in flags)
-            target = TargetId(processor_name(version // 10000, version // 100 % 100, version % 100))
-            devices.append(Device(target, f"GPU-{node.get('unique_id', 0):016x}", has_atomics))
+            devices.append(Device(TargetId(processor), f"GPU-{node.get('unique_id', 0):016x}", has_atomics))
     return devices
-
-
-def _properties(folder: str) -> dict[str, int]:
-    with suppress(OSError), open(f"{folder}/properties", errors="replace") as file:  # a container may hide a GPU
-        return {name: int(value) for name, value in re.findall(r"(?m)^(\w+) (\d+)$", file.read())}
-    return {}
 
 
 def devices_of_rocminfo(rocm_path: str | None) -> list[Device]:

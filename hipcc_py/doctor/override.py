@@ -37,9 +37,10 @@ def examine_override(real: Sequence[str]) -> Iterator[Finding]:
         yield about_setup("error", f"{_VARIABLE} names {processor}, which is no processor", "Unset it.")
         return
     family = {processor}.union(*(each.members for each in PROCESSORS.values() if processor in each.members))
-    for gpu in (each for each in dict.fromkeys(real) if each not in family):
-        cause = f"{_VARIABLE} gives {gpu} the code of {processor}, which has other instructions"
-        yield about_setup("error", cause, f"Unset it, and build with --offload-arch={gpu}.")
+    for gpu in dict.fromkeys(real):
+        if gpu not in family:
+            cause = f"{_VARIABLE} gives {gpu} the code of {processor}, which has other instructions"
+            yield about_setup("error", cause, f"Unset it, and build with --offload-arch={gpu}.")
 
 
 def with_blame(found: Finding, real: Sequence[str]) -> Finding:

@@ -13,9 +13,8 @@ from typing import NamedTuple
 from hipcc_py.bundler.base.binary import map_file
 from hipcc_py.bundler.base.errors import Error
 from hipcc_py.bundler.files.locate import open_binary
-from hipcc_py.bundler.gpu.releases import Release, format_release, release_of
+from hipcc_py.bundler.gpu.releases import Release, format_release, release_of, runtime_release
 from hipcc_py.console import environment
-from hipcc_py.linker.interface.runtime import runtime_release
 from hipcc_py.toolchain.installation import Toolchain
 
 from .comgr import ask_comgr

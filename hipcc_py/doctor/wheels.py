@@ -1,6 +1,5 @@
 """Examines the wheels installed in a Python environment. Their files are read, and none is imported."""
 
-import csv
 import glob
 import os
 import re
@@ -18,6 +17,7 @@ from hipcc_py.bundler.elf.dependencies import read_dependencies
 from hipcc_py.bundler.files.containers import is_known
 from hipcc_py.bundler.files.locate import Binary, open_binary
 from hipcc_py.bundler.gpu.targets import TargetId
+from hipcc_py.bundler.repair.manifests import read_record
 from hipcc_py.console.errors import UsageError
 
 from .binding import NotBound, examine_stacks, examine_symbols, is_library
@@ -27,7 +27,7 @@ from .loader import BY_A_WHEEL, RUNTIME, Library, Loader
 from .stack import COMGR, is_named, open_stack
 
 
-class _Outcome(NamedTuple):
+class _Examined(NamedTuple):
     file: str
     findings: list[Finding]
     why_unbound: str
@@ -122,18 +122,18 @@ class Environment:
 
     def examine_libraries(self) -> Iterator[Finding]:
         """Files whose names differ only in their numbers are taken to be for one ROCm each, so one of them must do."""
-        alternatives: dict[str, list[_Outcome]] = {}
+        alternatives: dict[str, list[_Examined]] = {}
         for file, loader in self._users.items():
             key = os.path.join(os.path.dirname(file), re.sub(r"\d+", "", os.path.basename(file)))
             alternatives.setdefault(key, []).append(self._examine_user(file, loader))
         for outcomes in alternatives.values():
-            best = min(outcomes, key=_Outcome.badness)
+            best = min(outcomes, key=_Examined.badness)
             yield from best.findings
             if best.why_unbound:
                 self.unbound.append(f"the symbols of {printable(os.path.basename(best.file))} ({best.why_unbound})")
         yield from self._examine_comgrs()
 
-    def _examine_user(self, file: str, loader: Loader) -> _Outcome:
+    def _examine_user(self, file: str, loader: Loader) -> _Examined:
         missing = [each for each in loader.loaded.values() if each.path is None]
         # Python code may find such a library, or never import this file.
         findings = [each._replace(file=file, severity="warning") for each in examine_libraries(missing)]
@@ -143,8 +143,8 @@ class Environment:
         try:
             findings += examine_symbols(file, preloaded, self._is_provided)
         except NotBound as reason:
-            return _Outcome(file, findings, str(reason))
-        return _Outcome(file, findings, "a library is not found" if missing else "")
+            return _Examined(file, findings, str(reason))
+        return _Examined(file, findings, "a library is not found" if missing else "")
 
     def _is_provided(self, symbol: str) -> bool:
         """A wheel may open a library with RTLD_GLOBAL for others to use. The runtime that counts is the one found."""
@@ -201,9 +201,10 @@ def _wheel_name(record: str) -> str:
 def _binary_files(record: str) -> Iterator[str]:
     """Those that a program may load."""
     try:
-        rows = list(csv.reader(decode(bytes(map_file(record))).replace("\0", "").splitlines()))
-    except csv.Error as error:
+        rows = read_record(decode(map_file(record)))
+    except ValueError as error:
         raise Error(f"{printable(record)}: it is damaged ({error}); install the wheel again") from None
-    for path in (os.path.normpath(os.path.join(record, "..", "..", row[0])) for row in rows if row):
+    for name, *_ in rows:
+        path = os.path.normpath(os.path.join(record, "..", "..", name))
         if os.path.isfile(path) and is_known(data := map_file(path)) and not archive.is_archive(data):
             yield path

@@ -1,13 +1,14 @@
 """Runs the nvcc command that hipcc would for `HIP_PLATFORM=nvidia`. None of our own work applies there."""
 
 import os
+import shlex
 from collections.abc import Sequence
 
 from hipcc_py.bundler.base.errors import printable
 from hipcc_py.bundler.gpu.releases import Release
 from hipcc_py.console import environment, signals
 from hipcc_py.console.errors import ToolchainError
-from hipcc_py.console.messages import STDOUT, as_shell_text, write
+from hipcc_py.console.messages import STDOUT, write
 from hipcc_py.toolchain.discovery import find_headers
 from hipcc_py.toolchain.installation import CXX_HIPCC_SINCE, read_version
 
@@ -35,18 +36,18 @@ def run_nvcc(words: list[str]) -> int:
     if verbosity & VERBOSE_PATHS:
         write(STDOUT, f"HIP_PATH={hip}\nHIP_PLATFORM=nvidia\nHIP_COMPILER=nvcc\nHIP_RUNTIME=cuda\nCUDA_PATH={cuda}\n")
     if verbosity & VERBOSE_ARGUMENTS:
-        write(STDOUT, f"hipcc-args: {as_shell_text(words)}\n")
+        write(STDOUT, f"hipcc-args: {shlex.join(words)}\n")
     if verbosity & VERBOSE_COMMAND:
-        write(STDOUT, f"hipcc-cmd: {as_shell_text(command)}\n")
+        write(STDOUT, f"hipcc-cmd: {shlex.join(command)}\n")
 
     if "--short-version" in words:
         write(STDOUT, f"{version or 'unknown'}\n")
     elif "--version" in words:
         write(STDOUT, f"HIP version: {version or 'unknown'}\n")
     if "--cxxflags" in words:
-        write(STDOUT, f"{as_shell_text(call.cxx_flags())}\n")
+        write(STDOUT, f"{shlex.join(call.cxx_flags())}\n")
     if "--ldflags" in words:
-        write(STDOUT, f"{as_shell_text(call.link_flags())}\n")
+        write(STDOUT, f"{shlex.join(call.link_flags())}\n")
     if not {"--short-version", "--cxxflags", "--ldflags"}.isdisjoint(words):
         return 0
     try:

@@ -1,12 +1,13 @@
 """Answers the calls that print facts and build nothing."""
 
 import os
+import shlex
 
 from hipcc_py.bundler.base.errors import printable
 from hipcc_py.cache.own_version import VERSION
 from hipcc_py.console import environment, signals
 from hipcc_py.console.errors import ToolchainError, UsageError
-from hipcc_py.console.messages import STDOUT, as_shell_text, warn, write
+from hipcc_py.console.messages import STDOUT, warn, write
 from hipcc_py.toolchain.discovery import missing_runtime
 from hipcc_py.toolchain.installation import CXX_HIPCC_SINCE, Toolchain
 from hipcc_py.toolchain.variables import is_unknown_platform
@@ -50,11 +51,11 @@ def print_settings(words: list[str], line: CommandLine, toolchain: Toolchain) ->
             "HIP_LIB_PATH": toolchain.runtime_folder or "",
             "DEVICE_LIB_PATH": os.pathsep.join(toolchain.device_libraries),
             "BUILTINS_LIBRARY": toolchain.builtins_library or "",
-            "CLANG_TOOL_FLAGS": as_shell_text(defaults.flags_for_tools(toolchain)),
+            "CLANG_TOOL_FLAGS": shlex.join(defaults.flags_for_tools(toolchain)),
         }
         write(STDOUT, "".join(f"{name}={value}\n" for name, value in settings.items()))
     if verbosity(line) & VERBOSE_ARGUMENTS:
-        write(STDOUT, f"hipcc-args: {as_shell_text(words)}\n")
+        write(STDOUT, f"hipcc-args: {shlex.join(words)}\n")
 
 
 def answer_hipcc_query(line: CommandLine, toolchain: Toolchain) -> bool:
@@ -66,10 +67,10 @@ def answer_hipcc_query(line: CommandLine, toolchain: Toolchain) -> bool:
     locating = defaults.locating_flags(toolchain)
     if line.has("--cxxflags"):
         flags = [*defaults.compile_flags("c++", line, toolchain), *environment.words("HIPCC_COMPILE_FLAGS_APPEND")]
-        write(STDOUT, f"{as_shell_text([*locating, *flags])}\n")
+        write(STDOUT, f"{shlex.join([*locating, *flags])}\n")
     if line.has("--ldflags"):
         before, after = defaults.link_flags(line, toolchain)
-        write(STDOUT, f"{as_shell_text([*locating, *before, *environment.words('HIPCC_LINK_FLAGS_APPEND'), *after])}\n")
+        write(STDOUT, f"{shlex.join([*locating, *before, *environment.words('HIPCC_LINK_FLAGS_APPEND'), *after])}\n")
     return line.has("--short-version", "--cxxflags", "--ldflags")
 
 

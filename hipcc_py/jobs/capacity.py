@@ -1,5 +1,6 @@
 """Computes how many jobs the CPUs and memory that we may use can hold, also under Slurm and in containers."""
 
+import math
 import os
 import re
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ def _cpu_quotas(root: str) -> Iterator[int]:
     for folder in _control_groups(root, "cpu"):
         text = _read(folder, "cpu.max") or f"{_read(folder, 'cpu.cfs_quota_us')} {_read(folder, 'cpu.cfs_period_us')}"
         if match := re.fullmatch(r"(\d+) ([1-9]\d*)", text):
-            yield -(-int(match[1]) // int(match[2]))
+            yield math.ceil(int(match[1]) / int(match[2]))
 
 
 def _free_memory(root: str) -> Iterator[int]:

@@ -1,14 +1,38 @@
-"""Shows a diagnostic once, however many passes over a source file repeat it."""
+"""Reads clang's diagnostics, and shows each once, however many passes over a source file repeat it."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
+COUNT = rb"(\d+) (?:warning|error)s? (?:and \d+ errors? )?generated(.*)"  # the line with which a pass ends
 _COLOUR = rb"\x1b\[[0-9;]*m"
 _INCLUDE_STACK = rb"In (file included|module '.*' imported) from .*"
 _SOURCE_LINE = rb" *\d* \| .*"
-_HEADLINE = rb"(?:.*?: )??(warning|error|fatal error|remark|note): .*"
-_COUNT = rb"\d+ (warning|error)s? (and \d+ errors? )?generated.*"
+_HEADLINE = rb"(?:(.*?): )??(?:fatal )?(warning|error|remark|note): .*"
+
+
+class Headline(NamedTuple):
+    """The first line of a diagnostic."""
+
+    text: bytes  # without colours
+    origin: bytes  # a place in the source, or the program that speaks
+    severity: bytes
+
+
+def headline_of(line: bytes) -> Headline | None:
+    text = _plain(line)
+    match = None if re.fullmatch(_SOURCE_LINE, text) else re.fullmatch(_HEADLINE, text)
+    return match and Headline(text, match[1] or b"", match[2])
+
+
+def headlines(stderr: bytes) -> list[Headline]:
+    """Those of the warnings, errors and remarks. A note belongs to the one before it."""
+    return [each for each in map(headline_of, stderr.splitlines()) if each and each.severity != b"note"]
+
+
+def _plain(line: bytes) -> bytes:
+    return re.sub(_COLOUR, b"", line).rstrip(b"\r\n")
 
 
 class Deduplicator:
@@ -40,20 +64,22 @@ def _blocks(stderr: bytes) -> Iterator[tuple[str, bytes, bytes]]:
     kind, lines, identity = "other", list[bytes](), list[bytes]()
     stack: list[bytes] = []
     for line in stderr.splitlines(keepends=True):
-        plain = re.sub(_COLOUR, b"", line).rstrip(b"\r\n")
+        plain = _plain(line)
         if re.fullmatch(_INCLUDE_STACK, plain):  # no part of the identity, as clang omits a stack that it just showed
             stack.append(line)
             continue
-        headline = None if re.fullmatch(_SOURCE_LINE, plain) else re.fullmatch(_HEADLINE, plain)
-        starts = (
-            "diagnostic" if headline and headline[1] != b"note" else "count" if re.fullmatch(_COUNT, plain) else None
-        )
+        starts = None
+        if headlines(line):
+            starts = "diagnostic"
+        elif re.fullmatch(COUNT, plain):
+            starts = "count"
         if starts or kind == "count":
             if lines:
                 yield kind, b"".join(lines), b"\n".join(identity)
             kind, lines, identity = starts or "other", [], []
         lines += [*stack, line]
-        identity += [plain] if plain else []
+        if plain:
+            identity.append(plain)
         stack = []
     if lines or stack:
         yield kind, b"".join(lines + stack), b"\n".join(identity)

@@ -13,7 +13,7 @@ from .launcher import Launcher
 from .runner import Runner
 
 
-class Executor:
+class LinkExecutor:
     """The linker's `Executor`."""
 
     def __init__(self, runner: Runner, cache: Store | None, split: str, launcher: Launcher | None) -> None:
@@ -29,8 +29,8 @@ class Executor:
     def count(self, things: str, reused: bool) -> None:
         self._runner.timeline.count(things, reused)
 
-    def remark(self, text: str) -> None:
-        self._runner.timeline.decline(text)
+    def decline(self, reason: str) -> None:
+        self._runner.timeline.decline(reason)
 
     def generate(self, jobs: Sequence[Job]) -> list[Outcome]:
         self._runner.announce(jobs)

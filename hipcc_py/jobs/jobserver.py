@@ -19,10 +19,6 @@ class Jobserver:
         self.descriptor = descriptor
         self._tokens: list[bytes] = []
 
-    @property
-    def held(self) -> int:
-        return len(self._tokens)
-
     def try_to_acquire(self) -> bool:
         with suppress(BlockingIOError):
             self._tokens.append(os.read(self.descriptor, 1))

@@ -1,4 +1,4 @@
-"""Starts programs, with no shell, and stopping them all at once."""
+"""Starts programs, with no shell, and stops them all at once."""
 
 import os
 import threading
@@ -7,12 +7,12 @@ from contextlib import ExitStack, suppress
 from functools import cached_property
 
 from hipcc_py.bundler.base.errors import printable
+from hipcc_py.bundler.base.folders import listing
 from hipcc_py.console.errors import ToolchainError
 from hipcc_py.console.process_status import status_of
 from hipcc_py.console.signals import IGNORED_BY_PYTHON
 from hipcc_py.linker.interface import response_files
 from hipcc_py.linker.interface.jobs import Job, Outcome
-from hipcc_py.toolchain.layouts import listing
 
 from .timeline import Timeline
 

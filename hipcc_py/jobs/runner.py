@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from hipcc_py.console.errors import AlreadyReported
 from hipcc_py.console.messages import STDERR, STDOUT, write
@@ -34,8 +34,6 @@ class Runner:
 
     def run(self, jobs: Sequence[Job], elsewhere: bool = False) -> list[Outcome]:
         """Run independent jobs, and show nothing. A running job may ask for this too."""
-        if self._scheduler.is_running:
-            return self._scheduler.share([self._announcing(job) if job.perform else job for job in jobs])
         outcomes: list[Outcome] = []
         self._scheduler.run(jobs, lambda _, outcome: outcomes.append(outcome), elsewhere)
         return outcomes
@@ -73,10 +71,6 @@ class Runner:
         for job in jobs:
             write(STDERR, format_command(job.argv, always_quote=False))
 
-    def _announcing(self, job: Job) -> Job:
-        """Work that a running job hands on has no place in the plan, so its commands are shown as they start."""
-        return _telling(job, lambda command: self.announce([command]))
-
     def _show(self, outcome: Outcome, repeats: Deduplicator) -> None:
         write(STDOUT, outcome.stdout)
         write(STDERR, outcome.stderr if self.verbose else repeats.fresh_part(outcome.stderr))
@@ -87,19 +81,16 @@ def _recorded(job: Job, commands: dict[int, list[Job]]) -> Job:
     if job.perform is None or job.argv[0] == "hipcc-py":
         return job
     ran: list[Job] = []
-    commands[id(recorded := _telling(job, ran.append))] = ran
-    return recorded
 
-
-def _telling(job: Job, tell: Callable[[Job], None]) -> Job:
     def perform(_: Job, spawn: Spawn) -> Outcome:
-        def told(command: Job) -> Outcome:
-            tell(command)
+        def noting(command: Job) -> Outcome:
+            ran.append(command)
             return spawn(command)
 
-        return job.perform(job, told) if job.perform else told(job)
+        return job.run(noting)
 
-    return job._replace(perform=perform)
+    commands[id(recorded := job._replace(perform=perform))] = ran
+    return recorded
 
 
 def format_command(argv: Sequence[str], always_quote: bool) -> bytes:

@@ -1,141 +1,63 @@
 """Runs a graph of jobs in parallel, with results in the order of the plan."""
 
 import heapq
-import itertools
 import os
 import select
 import signal
 import threading
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property, partial
+from contextlib import nullcontext
+from functools import partial
 
-from hipcc_py.console import environment, signals
+from hipcc_py.console import signals
 from hipcc_py.linker.interface.jobs import Job, Outcome
 
-from . import jobserver
-from .capacity import machine_slots
-from .neighbours import Neighbours
+from .jobserver import Jobserver
 from .processes import Processes
+from .slots import Slots
 from .timeline import Timeline
 
 _GRACE_SECONDS = 2
-_POLL_MILLISECONDS = 200  # a signal that comes just before the wait, or to another thread, does not end it
-_LAUNCHED_AT_ONCE, _MOST_UNDER_MAKE = 16, 256
-
-_Task = Callable[[], None]
+_POLL_MILLISECONDS = 200  # neither an idle core ends the wait, nor a signal that comes just before it
 
 
 class Scheduler:
     def __init__(self, scratch_path: Callable[[str], str], timeline: Timeline) -> None:
         self._processes = Processes(scratch_path, timeline)
-        self._asked_for = environment.number("HIPCC_PY_JOBS", least=1)
-        # Before we open any file, which could take the number of a pipe that make has closed.
-        make = jobserver.connect(os.environ.get("MAKEFLAGS", ""))
-        self._jobserver = make if isinstance(make, jobserver.Jobserver) else None
-        self._allowed_by_make = make if isinstance(make, int) else None
-        self._neighbours = Neighbours()
-        self._offered: deque[_Task] = deque()  # by running jobs, for idle slots to help with
-        self._local_slots: AbstractContextManager[object] = nullcontext()
-        self.is_running = False
-
-    @cached_property
-    def _machine_slots(self) -> int:
-        return machine_slots()
-
-    @cached_property
-    def slots(self) -> int:
-        return min(filter(None, (self._machine_slots, self._asked_for, self._allowed_by_make)))
-
-    @property
-    def _launched_slots(self) -> int:
-        most = self._asked_for or (_MOST_UNDER_MAKE if self._jobserver else _LAUNCHED_AT_ONCE)
-        return min(most, self._allowed_by_make or most)
+        self._slots = Slots()
+        self._local_programs = threading.Semaphore(self._slots.most_here)
 
     def run(self, jobs: Sequence[Job], report: Callable[[Job, Outcome], None], elsewhere: bool = False) -> None:
         """Run the jobs, and report each in order. What follows a failure in its group is not reported.
 
-        Jobs that may run `elsewhere` are held to make's job slots, and only their local programs to this machine's.
+        The first job takes the caller's slot, so a running job may call this too. Each further one borrows a slot.
         """
-        server = self._jobserver
-        self._local_slots = threading.Semaphore(self.slots) if elsewhere else nullcontext()
-
-        def has_room() -> bool:
-            return not workers.busy or workers.busy < (self._launched_slots if elsewhere else self.slots)
-
-        def take_token() -> bool:
-            if server:
-                return workers.busy <= server.held or server.try_to_acquire()
-            return elsewhere or self._take_idle_core(workers.busy)
-
-        graph = _Graph(jobs)
-        workers = _Workers(self._processes)
-        helpers = itertools.count(len(jobs))
+        graph, workers, slots, held = _JobGraph(jobs), _Workers(self._processes), self._slots, 1
         try:
-            self.is_running = True
             while graph.ready or workers.busy:
-                while (graph.ready or self._offered) and has_room() and take_token():
-                    if not graph.ready:
-                        if task := _next_in(self._offered):
-                            workers.start(next(helpers), task)
-                    elif (number := graph.next_to_start()) is not None:
-                        workers.start(number, partial(self._perform, jobs[number]))
-                self._keep_tokens_for(workers.busy, elsewhere)
-                for number, outcome in workers.wait(server if graph.ready and has_room() else None):
-                    if number < len(jobs):
-                        graph.finish(number, outcome)
+                while graph.ready and (workers.busy < held or slots.borrow(elsewhere)):
+                    held = max(held, workers.busy + 1)
+                    if (number := graph.next_to_start()) is not None:
+                        workers.start(number, partial(jobs[number].run, self._spawn))
+                spare = held - max(1, workers.busy)
+                held -= spare
+                slots.give_back(spare, elsewhere)
+                wants_token = graph.ready and slots.has_room(elsewhere)
+                for number, outcome in workers.wait(slots.jobserver if wants_token else None):
+                    graph.finish(number, outcome)
                 for job, outcome in graph.reportable():
                     report(job, outcome)
         finally:
             workers.close()
-            self._keep_tokens_for(0, elsewhere)
-            self.is_running = False
-
-    def share(self, jobs: Sequence[Job]) -> list[Outcome]:
-        """For a job that is running: do these in its slot, with the help of any slot that is or becomes idle."""
-        outcomes: dict[int, Outcome] = {}
-        finished = threading.Semaphore(0)
-
-        def do(number: int) -> None:
-            try:
-                outcomes[number] = self._perform(jobs[number])
-            finally:
-                finished.release()
-
-        self._offered.extend(partial(do, number) for number in range(len(jobs)))
-        while task := _next_in(self._offered):
-            task()
-        for _ in jobs:
-            finished.acquire()
-        return [outcomes.get(number, Outcome(1)) for number in range(len(jobs))]
-
-    def _perform(self, job: Job) -> Outcome:
-        return job.perform(job, self._spawn) if job.perform else self._spawn(job)
+            slots.give_back(held - 1, elsewhere)
 
     def _spawn(self, job: Job) -> Outcome:
-        with nullcontext() if job.is_launched else self._local_slots:
+        """A job that was meant for another machine may have to run its programs here."""
+        with nullcontext() if job.is_launched else self._local_programs:
             return self._processes.spawn(job)
 
-    def _take_idle_core(self, busy: int) -> bool:
-        """The job is announced first, so that two calls cannot both take the last core."""
-        self._neighbours.announce(busy + 1)
-        return not busy or busy + self._neighbours.running_jobs() < self._machine_slots
 
-    def _keep_tokens_for(self, busy: int, elsewhere: bool) -> None:
-        self._neighbours.announce(0 if elsewhere else busy)
-        if self._jobserver:
-            self._jobserver.keep_only(max(0, busy - 1))
-
-
-def _next_in(queue: deque[_Task]) -> _Task | None:
-    try:
-        return queue.popleft()
-    except IndexError:  # another thread may have taken the last
-        return None
-
-
-class _Graph:
+class _JobGraph:
     """Which jobs may start, and which results are next in line."""
 
     def __init__(self, jobs: Sequence[Job]) -> None:
@@ -192,10 +114,10 @@ class _Workers:
     def busy(self) -> int:
         return len(self._threads)
 
-    def start(self, number: int, task: Callable[[], Outcome | None]) -> None:
+    def start(self, number: int, task: Callable[[], Outcome]) -> None:
         def work() -> None:
             try:
-                self._results.append((number, task() or Outcome()))
+                self._results.append((number, task()))
             except BaseException as error:
                 self._results.append((number, error))
             os.write(self._rope, b".")
@@ -203,11 +125,12 @@ class _Workers:
         self._threads[number] = threading.Thread(target=work, daemon=True)
         self._threads[number].start()
 
-    def wait(self, server: jobserver.Jobserver | None) -> Iterator[tuple[int, Outcome]]:
+    def wait(self, server: Jobserver | None) -> Iterator[tuple[int, Outcome]]:
         """Sleep until a job ends or a token may be free, and yield the jobs that have ended."""
         poller = select.poll()
-        for descriptor in (self._bell, server.descriptor) if server else (self._bell,):
-            poller.register(descriptor, select.POLLIN)
+        poller.register(self._bell, select.POLLIN)
+        if server:
+            poller.register(server.descriptor, select.POLLIN)
         signals.raise_if_received()
         if not self.busy or self._bell not in dict(poller.poll(_POLL_MILLISECONDS)):
             return

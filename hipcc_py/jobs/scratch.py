@@ -7,10 +7,10 @@ from contextlib import suppress
 from functools import cached_property
 
 from hipcc_py.bundler.base.errors import Error, printable
+from hipcc_py.bundler.base.folders import listing
 from hipcc_py.bundler.base.temporary_folders import TemporaryFolder, has_room, remove_if_abandoned
 from hipcc_py.cache.own_files import is_scratch_folder
 from hipcc_py.console import environment
-from hipcc_py.toolchain.layouts import listing
 
 _OTHER_TEMPORARY_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm")
 

@@ -55,7 +55,8 @@ class Timeline:
         lines = [f"hipcc-py: {self._now():.2f} s in all"]
         for is_step, title in ((True, "steps"), (False, "programs, which may overlap")):
             spans = sorted((span for span in self._spans if span.is_step == is_step), key=lambda span: span.start)
-            lines += [f"  {title}:"] if spans else []
+            if spans:
+                lines.append(f"  {title}:")
             for name, runs in Counter(span.name for span in spans).items():
                 seconds = sum(span.end - span.start for span in spans if span.name == name)
                 lines.append(f"    {seconds:8.2f} s  {name}" + (f" ({runs} times)" if runs > 1 else ""))

@@ -1,4 +1,4 @@
-"""The child process that holds the HIP runtime. It is run as a script, and imports the standard library only.
+"""Holds the HIP runtime in a child process. It is run as a script, and imports the standard library only.
 
     child.py GPU IMAGE_DESCRIPTOR LIBRARY...        the last library is the runtime
 

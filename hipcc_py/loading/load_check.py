@@ -20,7 +20,7 @@ from hipcc_py.bundler.files.containers import binaries
 from hipcc_py.bundler.files.locate import Binary
 from hipcc_py.bundler.files.place import Place, payload_kind
 from hipcc_py.bundler.gpu.matching import SPIRV, choose
-from hipcc_py.bundler.gpu.processors import PROCESSORS
+from hipcc_py.bundler.gpu.processors import PROCESSORS, processors_for
 from hipcc_py.bundler.gpu.targets import TargetId, target_order
 from hipcc_py.bundler.host import in_bitcode
 from hipcc_py.bundler.host.wrappers import KPACK_MAGIC
@@ -174,10 +174,8 @@ def _gpus_for(target: TargetId) -> Iterator[TargetId]:
     """Those that can run code for a target."""
     if target == SPIRV:
         names = [each.name for each in PROCESSORS.values() if not each.members and each.since >= _FIRST_WITH_SPIRV]
-    elif target.processor in PROCESSORS:
-        names = list(PROCESSORS[target.processor].members or [target.processor])
     else:
-        names = [target.processor]
+        names = list(processors_for(target.processor))
     for name in names:
         yield from usual_states(target._replace(processor=name))
 

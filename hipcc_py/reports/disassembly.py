@@ -44,7 +44,8 @@ class Disassembly:
     def _disassemble_with(self, program: str) -> None:
         paths = list(self._pending)
         with Runner() as runner:
-            for batch in (paths[start : start + _BATCH] for start in range(0, len(paths), _BATCH)):
+            for start in range(0, len(paths), _BATCH):
+                batch = paths[start : start + _BATCH]
                 # A group each, so that one failure does not end the others.
                 jobs = [
                     Job([program, "--disassemble", "--demangle", os.path.abspath(path)], group=path) for path in batch

@@ -55,7 +55,9 @@ def _name_test(pattern: str | None) -> Callable[[str], object]:
 def _rank(kernel: Kernel, key: str) -> tuple[float, str]:
     if key == "occupancy":
         return kernel.occupancy or float("inf"), kernel.name
-    amount = 0 if key == "name" else spills(kernel) if key == "spills" else getattr(kernel, key)
+    if key == "name":
+        return 0, kernel.name
+    amount = spills(kernel) if key == "spills" else getattr(kernel, key)
     return -(amount or 0), kernel.name
 
 

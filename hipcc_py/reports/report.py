@@ -1,5 +1,6 @@
 """Writes reports to standard output: plain in a pipe, and fitted and coloured on a terminal."""
 
+import math
 import sys
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -110,4 +111,4 @@ def bar(fraction: float, length: int) -> Styled:
     eighths = max(1, round(8 * length * fraction)) if fraction else 0
     if sys.stdout.encoding.lower().startswith("utf"):
         return Styled("█" * (eighths // 8) + " ▏▎▍▌▋▊▉"[eighths % 8].strip(), "cyan")
-    return Styled("#" * -(-eighths // 8), "cyan")
+    return Styled("#" * math.ceil(eighths / 8), "cyan")

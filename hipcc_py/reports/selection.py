@@ -8,6 +8,7 @@ from hipcc_py.bundler.gpu import rocminfo
 from hipcc_py.bundler.gpu.families import expand_family
 from hipcc_py.bundler.gpu.targets import TargetId, parse_gpu, parse_target, target_order
 from hipcc_py.console.errors import UsageError
+from hipcc_py.console.streams import read_start
 
 from .wording import some_of
 
@@ -28,8 +29,8 @@ def add_gpu_options(parser: argparse.ArgumentParser, meaning: str) -> None:
 def named_gpus(options: argparse.Namespace) -> list[TargetId]:
     gpus = list(map(parse_gpu, split_lists(options.gpu)))
     for path in options.rocminfo:
-        with reading(path), open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
-            gpus += rocminfo.read_gpus(file.read(rocminfo.MAX_SIZE + 1))
+        with reading(path):
+            gpus += rocminfo.read_gpus(read_start(path, rocminfo.MAX_SIZE + 1))
     return list(dict.fromkeys(gpus))
 
 

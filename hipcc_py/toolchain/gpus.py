@@ -2,14 +2,13 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
+from hipcc_py.bundler.base.folders import listing
 from hipcc_py.bundler.gpu.processors import processor_name
 from hipcc_py.console import environment
 from hipcc_py.linker.interface.jobs import Job, Outcome
-
-from .layouts import listing
 
 TOPOLOGY = "/sys/devices/virtual/kfd/kfd/topology/nodes"
 
@@ -29,13 +28,20 @@ def listed_processors() -> list[str]:
 
 
 def processors_in_topology() -> list[str]:
-    """From the kernel driver, which writes gfx90a as 90010."""
-    processors = []
-    for node in sorted(listing(TOPOLOGY)):
-        with suppress(OSError), open(f"{TOPOLOGY}/{node}/properties") as file:  # a container may hide a GPU
-            if match := re.search(r"^gfx_target_version ([1-9]\d*)(\d\d)(\d\d)$", file.read(), re.MULTILINE):
-                processors.append(processor_name(*map(int, match.groups())))
-    return processors
+    return list(filter(None, (processor_of(properties_in(f"{TOPOLOGY}/{node}")) for node in sorted(listing(TOPOLOGY)))))
+
+
+def properties_in(folder: str) -> dict[str, int]:
+    """What the kernel driver says of a node or a link."""
+    with suppress(OSError), open(f"{folder}/properties", errors="replace") as file:  # a container may hide a GPU
+        return {name: int(value) for name, value in re.findall(r"(?m)^(\w+) (\d+)$", file.read())}
+    return {}
+
+
+def processor_of(node: Mapping[str, int]) -> str | None:
+    """None for a CPU. The driver writes gfx90a as 90010."""
+    version = node.get("gfx_target_version")
+    return processor_name(version // 10000, version // 100 % 100, version % 100) if version else None
 
 
 def _listed_by_administrator() -> list[str]:

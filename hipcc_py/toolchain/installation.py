@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from hipcc_py.bundler.base.binary import map_file
 from hipcc_py.bundler.base.errors import Error
-from hipcc_py.bundler.gpu.releases import Release, release_of
+from hipcc_py.bundler.gpu.releases import Release, release_of, runtime_release
 from hipcc_py.bundler.llvm.bitcode import read_llvm_major
-from hipcc_py.linker.interface.runtime import runtime_release
 
 from .clang_location import locate_clang
 from .clang_traits import ClangTraits

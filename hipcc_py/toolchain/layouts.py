@@ -8,6 +8,8 @@ import os
 import re
 from collections.abc import Iterable
 
+from hipcc_py.bundler.base.folders import listing
+
 STANDARD_ROOTS = ("opt/rocm", "opt/rocm-*", "usr", "usr/local")
 
 HIP_FOLDERS = (
@@ -68,13 +70,6 @@ def runtime_library_in(folder: str) -> str | None:
     """A wheel holds no links, so pip's ROCm has only the name with a version."""
     names = ("libamdhip64.so", "libamdhip64.a", "libamdhip64.so.[0-9]*")
     return next((path for name in names for path in expand(folder, name) if os.path.isfile(path)), None)
-
-
-def listing(folder: str) -> list[str]:
-    try:
-        return os.listdir(folder)
-    except OSError:
-        return []
 
 
 def _newest_first(names: Iterable[str]) -> list[str]:

@@ -3,6 +3,7 @@
 import marshal
 import os
 from collections.abc import Sequence
+from itertools import chain
 
 from hipcc_py.linker.inputs.objects import DeviceModule
 from hipcc_py.linker.interface.cache_keys import key_of
@@ -35,9 +36,8 @@ def find_outlines(
         batches[-1].append(path)
         room -= os.path.getsize(path)
     outcomes = driver.run([Job([disassembler, *batch], label="disassemble bitcode") for batch in batches])
-    for path in (
-        path for batch, outcome in zip(batches, outcomes, strict=True) if not outcome.status for path in batch
-    ):
+    readable = (batch for batch, outcome in zip(batches, outcomes, strict=True) if not outcome.status)
+    for path in chain.from_iterable(readable):
         text_path = path.removesuffix(".bc") + ".ll"
         with open(text_path, "rb") as file:
             outline = outlines[unknown[path]] = read_outline(file.read())

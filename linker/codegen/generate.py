@@ -44,10 +44,12 @@ def _generate_code_objects(
     for link in links:
         executor.count("device links", reused=link in reused)
 
-    for link in (link for link in links if link not in reused):
+    for link in links:
+        if link in reused:
+            continue
         mend_lost_statics(link.modules, files, link.tools, driver)
         if link in keys and any(assembly_may_read_files(module.payload()) for module in link.modules):
-            executor.remark(f"{link.target} is linked whole and not cached, as its assembly may read files")
+            executor.decline(f"{link.target} is linked whole and not cached, as its assembly may read files")
             del keys[link]
     made = _link_in_parts([link for link in keys if link not in reused], files, driver)
     whole, noisy = _link_whole([link for link in links if link not in reused and link not in made], files, driver)

@@ -31,7 +31,7 @@ class Group(NamedTuple):
 
 def find_groups(graph: Graph, copy_all: bool, lds_is_module_wide: bool) -> list[Group]:
     """`copy_all` copies larger functions too: the code is as valid, but may differ from a whole-program link's."""
-    walk = _Walk(graph, copy_all)
+    walk = _Grouping(graph, copy_all)
     roots = [*graph.exported(), *(node for unit in range(len(graph.units)) for node in graph.retained(unit))]
     for root in dict.fromkeys(roots):
         walk.visit(root)
@@ -48,7 +48,7 @@ def find_groups(graph: Graph, copy_all: bool, lds_is_module_wide: bool) -> list[
     return list(map(walk.group_of, members.values()))
 
 
-class _Walk:
+class _Grouping:
     """A unique definition is walked once, by the first root that reaches it, so the time is linear."""
 
     def __init__(self, graph: Graph, copy_all: bool) -> None:

@@ -4,6 +4,7 @@ The plan depends on the inputs alone, never on the number of jobs or on the cach
 """
 
 import heapq
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -58,7 +59,7 @@ def _batches(groups: list[Group]) -> Iterator[list[Group]]:
     for own in by_unit.values():
         cost = _cost(own)
         if cost >= SMALLEST_WORTH_A_JOB:
-            yield from _spread(own, -(-cost // LARGEST_WANTED))
+            yield from _spread(own, math.ceil(cost / LARGEST_WANTED))
             continue
         gathered += own
         # A batch ends by a draw on a name of the unit's, at odds that give the wanted size on average.

@@ -27,17 +27,19 @@ def plan_splits(links: Sequence[LldLink], files: BitcodeFiles, driver: Driver) -
     executor = driver.executor
     disassembler = os.path.join(links[0].tools, "llvm-dis")
     if not os.access(disassembler, os.X_OK):
-        executor.remark(f"device code is linked whole, as {disassembler} is not installed")
+        executor.decline(f"device code is linked whole, as {disassembler} is not installed")
         return {}
     modules = list(dict.fromkeys(module for link in links for module in link.modules))
     outlines = find_outlines(modules, files, disassembler, driver)
     plans = {}
-    for link in (link for link in links if all(module in outlines for module in link.modules)):
+    for link in links:
+        if not all(module in outlines for module in link.modules):
+            continue
         try:
             old_lds = (read_llvm_major(link.modules[0].payload()) or 0) < _LDS_PER_KERNEL_SINCE
             partitions = plan_partitions([outlines[each] for each in link.modules], executor.split == "fine", old_lds)
         except Unsplittable as reason:
-            executor.remark(f"{link.target} is linked whole, as {reason}")
+            executor.decline(f"{link.target} is linked whole, as {reason}")
             continue
         if len(partitions) > 1:
             plans[link] = partitions
@@ -53,7 +55,7 @@ def link_in_parts(
     for link, paths in list(complete.items()):
         pairs = zip(plans[link], paths, strict=True)
         if left := sorted(name for each, path in pairs for name in each.must_inline & functions_in(map_file(path))):
-            driver.executor.remark(f"{link.target} is linked whole, as its parts share {left[0]} and do not inline it")
+            driver.executor.decline(f"{link.target} is linked whole, as its parts share {left[0]} and do not inline it")
             del complete[link]
     jobs = [link.job(paths, driver.scratch_path("joined.out"), "join partitions") for link, paths in complete.items()]
     results = zip(complete, jobs, _unless_killed(jobs, driver.run(jobs)), strict=True)

@@ -43,7 +43,10 @@ def settle(listed: Sequence[InputFile | Ambiguity], ask_linker: Callable[[list[s
     relevant = set(map(id, ambiguities))
     files: list[InputFile] = []
     for each in listed:
-        files += [each] if isinstance(each, InputFile) else members(each) if id(each) in relevant else []
+        if isinstance(each, InputFile):
+            files.append(each)
+        elif id(each) in relevant:
+            files += members(each)
     return list(dict.fromkeys(files))
 
 

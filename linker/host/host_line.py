@@ -22,7 +22,7 @@ _DYNAMIC = ("-Bdynamic", "-dy", "-call_shared")
 _LAST_START_FILE = re.compile(r"(clang_rt\.)?crtbegin[^/]*\.o")
 
 
-class Argument(NamedTuple):
+class LinkerArgument(NamedTuple):
     """An input (no option), a flag (no value), or an option with its value."""
 
     option: str
@@ -30,31 +30,31 @@ class Argument(NamedTuple):
     words: tuple[str, ...]  # as it was spelt
 
 
-def input_argument(path: str) -> Argument:
-    return Argument("", path, (path,))
+def input_argument(path: str) -> LinkerArgument:
+    return LinkerArgument("", path, (path,))
 
 
-def parse(words: Sequence[str]) -> list[Argument]:
+def parse(words: Sequence[str]) -> list[LinkerArgument]:
     arguments = []
     rest = iter(words)
     for word in rest:
         if word in _TAKES_VALUE and (value := next(rest, None)) is not None:
-            arguments.append(Argument(word.lstrip("-"), value, (word, value)))
+            arguments.append(LinkerArgument(word.lstrip("-"), value, (word, value)))
         elif word.startswith(("-l", "-L")) and word[2:] and not word.startswith("-lto-"):
-            arguments.append(Argument(word[1], word[2:], (word,)))
+            arguments.append(LinkerArgument(word[1], word[2:], (word,)))
         elif word.startswith("-"):
             option, _, value = word.lstrip("-").partition("=")
-            arguments.append(Argument(option or word, value, (word,)))
+            arguments.append(LinkerArgument(option or word, value, (word,)))
         else:
             arguments.append(input_argument(word))
     return arguments
 
 
-def last_value(arguments: Sequence[Argument], *options: str) -> str | None:
+def last_value(arguments: Sequence[LinkerArgument], *options: str) -> str | None:
     return next((argument.value for argument in reversed(arguments) if argument.option in options), None)
 
 
-def front_of_inputs(arguments: Sequence[Argument]) -> int:
+def front_of_inputs(arguments: Sequence[LinkerArgument]) -> int:
     """Where to add an object: before the user's inputs, so that any library can serve it, but after crtbegin."""
     for place, argument in enumerate(arguments):
         if not argument.option and _LAST_START_FILE.fullmatch(os.path.basename(argument.value)):
@@ -62,7 +62,7 @@ def front_of_inputs(arguments: Sequence[Argument]) -> int:
     return next((place for place, argument in enumerate(arguments) if argument.option in ("", "l")), len(arguments))
 
 
-def place_of(archive: str, arguments: Sequence[Argument], originals: Mapping[str, str]) -> int:
+def place_of(archive: str, arguments: Sequence[LinkerArgument], originals: Mapping[str, str]) -> int:
     """Where the line first names an archive, or else the linker script that does. `originals` are the stand-ins'."""
     named = list(named_files(arguments))
     wanted = os.path.realpath(archive)
@@ -81,7 +81,7 @@ def _script_text(path: str) -> bytes:
     return b"" if elf.is_elf(data) or is_archive(data) or is_bitcode(data) else bytes(data)
 
 
-def named_files(arguments: Sequence[Argument]) -> Iterator[tuple[int, str]]:
+def named_files(arguments: Sequence[LinkerArgument]) -> Iterator[tuple[int, str]]:
     """The files that the line names by path or by `-l`, with their places.
 
     This is an estimate, for what must be known before the linker can run. The linker's own trace is the truth.
@@ -98,7 +98,9 @@ def named_files(arguments: Sequence[Argument]) -> Iterator[tuple[int, str]]:
         elif not option and os.path.isfile(value):
             yield place, value
         elif option in ("l", "library"):
-            names = [value[1:]] if value.startswith(":") else [f"lib{value}.so", f"lib{value}.a"][static:]
+            names = [f"lib{value}.a"] if static else [f"lib{value}.so", f"lib{value}.a"]
+            if value.startswith(":"):
+                names = [value[1:]]
             paths = (os.path.join(folder, name) for folder in folders for name in names)
             if found := next(filter(os.path.isfile, paths), None):
                 yield place, found

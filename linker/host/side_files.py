@@ -7,11 +7,11 @@ from hipcc_py.bundler.base.depfiles import without_input
 from hipcc_py.bundler.base.output import write_atomically
 from hipcc_py.linker.interface.protocols import Driver
 
-from .host_line import Argument, last_value
+from .host_line import LinkerArgument, last_value
 
 
 class SideFile:
-    def __init__(self, option: str, arguments: Sequence[Argument], driver: Driver) -> None:
+    def __init__(self, option: str, arguments: Sequence[LinkerArgument], driver: Driver) -> None:
         self.scratch = driver.scratch_path(option)
         self.redirection = f"--{option}={self.scratch}"
         path = last_value(arguments, option)

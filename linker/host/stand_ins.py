@@ -10,12 +10,12 @@ from hipcc_py.linker.inputs.objects import InputFile
 from hipcc_py.linker.interface.errors import LinkError, report
 from hipcc_py.linker.interface.protocols import Driver
 
-from .host_line import Argument, input_argument, named_files
+from .host_line import LinkerArgument, input_argument, named_files
 
 
 def replace_bare_bundles(
-    arguments: list[Argument], inputs: Inputs, driver: Driver
-) -> tuple[list[Argument], list[InputFile]]:
+    arguments: list[LinkerArgument], inputs: Inputs, driver: Driver
+) -> tuple[list[LinkerArgument], list[InputFile]]:
     """Swap each `-fgpu-rdc -flto` object, which no linker or archive index can read, for its host part.
 
     Returns the new line, and the objects that were swapped.

@@ -23,7 +23,7 @@ _LTO_OBJECT = re.compile(r".*(/lto-llvm-\w+|\.ltrans\d*|\.lto|\.debug\.temp)\.o"
 
 
 class Trace:
-    """One run's account. `taken` is in link order; a `Ambiguity` stands where its members belong."""
+    """One run's account. `taken` is in link order; an `Ambiguity` stands where its members belong."""
 
     def __init__(self, inputs: Inputs, mold_map: str = "") -> None:
         self._inputs = inputs
@@ -82,8 +82,10 @@ class Trace:
         if archive not in self._by_name:
             names = self._by_name[archive] = {}
             for name, file in self._inputs.members(archive) or ():
-                # gold names a thin member by its path from the working folder.
-                for key in {name, os.path.normpath(file.place.path)} if file.place.offset == 0 else {name}:
+                keys = {name}
+                if file.place.offset == 0:  # gold names a thin member by its path from the working folder
+                    keys.add(os.path.normpath(file.place.path))
+                for key in keys:
                     if file not in names.setdefault(key, []):
                         names[key].append(file)
         return self._by_name[archive].get(member) or self._by_name[archive].get(os.path.normpath(member), [])

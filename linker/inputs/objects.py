@@ -16,7 +16,7 @@ from hipcc_py.bundler.host.offload_entries import table_entries
 from hipcc_py.bundler.host.registrations import Registration
 from hipcc_py.bundler.host.relocatable import HostSymbols, Relocatable, is_bare
 from hipcc_py.bundler.llvm import bitcode
-from hipcc_py.bundler.llvm.bitcode import Symbol
+from hipcc_py.bundler.llvm.bitcode import BitcodeSymbol
 from hipcc_py.bundler.offload.bundle import Entry
 
 from .unit_symbols import CODE_MARK, FAT_BINARY, FAT_BINARY_SYMBOL, WRAPPER, content_id
@@ -60,7 +60,7 @@ class InputFile:
         with self.open() as contents:
             return contents.host_symbols
 
-    def device_definitions(self) -> dict[str, Symbol]:
+    def device_definitions(self) -> dict[str, BitcodeSymbol]:
         """What its device code defines, on any target."""
         modules = (module for unit in self.units for module in unit.modules.values())
         return {name: symbol for module in modules for name, symbol in module.defined.items()}
@@ -185,7 +185,7 @@ def _read_units(file: InputFile) -> list[Unit]:
     return [Unit(file, group) for group in groups.values()]
 
 
-def _read_symbols(payload: memoryview) -> tuple[str, list[Symbol]]:
+def _read_symbols(payload: memoryview) -> tuple[str, list[BitcodeSymbol]]:
     if bitcode.is_bitcode(payload):
         module = bitcode.read_module(payload)
         return module.source, module.symbols
@@ -195,9 +195,13 @@ def _read_symbols(payload: memoryview) -> tuple[str, list[Symbol]]:
     visible = {symbol.name: symbol for symbol in file.symbols if symbol.bind != elf.STB_LOCAL}
 
     def kind(symbol: elf.Symbol) -> str:
-        return "kernel" if f"{symbol.name}.kd" in visible else "function" if symbol.type == elf.STT_FUNC else "variable"
+        if f"{symbol.name}.kd" in visible:
+            return "kernel"
+        return "function" if symbol.type == elf.STT_FUNC else "variable"
 
-    return "", [Symbol(name, kind(each), each.defined, each.bind == elf.STB_WEAK) for name, each in visible.items()]
+    return "", [
+        BitcodeSymbol(name, kind(each), each.defined, each.bind == elf.STB_WEAK) for name, each in visible.items()
+    ]
 
 
 @lru_cache(maxsize=32)

@@ -55,6 +55,9 @@ class Job(NamedTuple):
     def program(self) -> str:
         return os.path.basename(self.argv[0])
 
+    def run(self, spawn: Spawn) -> Outcome:
+        return self.perform(self, spawn) if self.perform else spawn(self)
+
     def value_of(self, option: str) -> str | None:
         """The argument that follows the last `option`."""
         places = [place for place, argument in enumerate(self.argv[:-1]) if argument == option]

@@ -43,8 +43,8 @@ class Executor(Protocol):
 
     def count(self, things: str, reused: bool) -> None: ...
 
-    def remark(self, text: str) -> None:
-        """Add a line to the report on time."""
+    def decline(self, reason: str) -> None:
+        """Note why a shortcut was not taken."""
 
 
 class Driver(Protocol):

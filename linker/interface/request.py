@@ -3,10 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from hipcc_py.bundler.gpu.releases import Release
+from hipcc_py.bundler.gpu.releases import Release, runtime_release
 from hipcc_py.bundler.gpu.targets import TargetId
-
-from .runtime import runtime_release
 
 
 class Policy(NamedTuple):

@@ -59,7 +59,8 @@ def _leads_to_fat_binary(file: InputFile) -> Iterator[str]:
     for name in file.fat_binary_references - {FAT_BINARY}:
         yield from (name, name.replace(FAT_BINARY, HANDLE))
     for unit in file.units:
-        yield from (f"{WRAPPER}_{unit.id}", f"{HANDLE}_{unit.id}") if unit.has_own_wrapper else ()
+        if unit.has_own_wrapper:
+            yield from (f"{WRAPPER}_{unit.id}", f"{HANDLE}_{unit.id}")
 
 
 def _variable_symbols(file: InputFile) -> Iterator[str]:
@@ -73,4 +74,5 @@ def _has_own_constructors(file: InputFile) -> bool:
     with file.open() as contents:
         sections = contents.elf.sections if contents.elf else []
     count = sum(each.size // 8 for each in sections if each.name.startswith(_CONSTRUCTOR_SECTIONS))
-    return count > bool(file.fat_binary_references)
+    hips_own = 1 if file.fat_binary_references else 0
+    return count > hips_own

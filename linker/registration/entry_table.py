@@ -80,7 +80,8 @@ def constructor_source(files: Sequence[InputFile], link_id: str) -> str | None:
     rows = []
     for number, (name, pointer) in enumerate(pointers.items()):
         lines.append(f"extern HIDDEN const char record{number}[] {_label(ENTRY_PREFIX + name)};")
-        lines += [f"extern char pointer{number}[] {_label(pointer)};"] if pointer else []
+        if pointer:
+            lines.append(f"extern char pointer{number}[] {_label(pointer)};")
         rows.append(f"{{record{number}, {f'pointer{number}' if pointer else 0}}},")
     table = ["static const struct { const void *record; void *pointer; } table[] = {", *rows, "};"]
     return "\n".join([*lines, *table, _CONSTRUCTOR])

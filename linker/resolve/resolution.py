@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from hipcc_py.bundler.base.binary import encode
 from hipcc_py.bundler.gpu.targets import TargetId
-from hipcc_py.bundler.llvm.bitcode import Symbol
+from hipcc_py.bundler.llvm.bitcode import BitcodeSymbol
 from hipcc_py.linker.host.host_linker import HostLinker
 from hipcc_py.linker.inputs.objects import DeviceModule, InputFile, Unit
 from hipcc_py.linker.inputs.unit_symbols import content_id
@@ -87,7 +87,7 @@ class Spares:
     def __init__(self, files: Iterable[InputFile]) -> None:
         self._files = files
 
-    def definer(self, wanted: Symbol, processor: str, must_be_strong: bool) -> InputFile | None:
+    def definer(self, wanted: BitcodeSymbol, processor: str, must_be_strong: bool) -> InputFile | None:
         """The first with a strong definition, or else with a weak one."""
         modules = self._definitions.get(wanted.name, [])
         fitting = [module for module in modules if module.target.processor == processor]
@@ -113,7 +113,7 @@ def close_over_device_symbols(
     """Clang links an archive's device code whole, so a weak definition or reference also looks into the archives."""
     processors = {target.processor for target in requested} or common_processors(linked)
     is_strong: dict[tuple[str, str], bool] = {}  # of each definition so far, by symbol and processor
-    wishes: deque[tuple[Symbol, str, Unit]] = deque()
+    wishes: deque[tuple[BitcodeSymbol, str, Unit]] = deque()
 
     def add(unit: Unit) -> None:
         for target, module in unit.modules.items():

@@ -25,7 +25,8 @@ def explain(names: Sequence[str], resolution: Resolution) -> str:
         for file, what in found:
             lines.append(f"{what} is in the link because:")
             lines += (f"  {step}" for step in _steps(networkx.shortest_path(graph, _COMMAND_LINE, file)[1:], graph))
-            lines += [f"  {file.name} defines it"] if what != file.name else []
+            if what != file.name:
+                lines.append(f"  {file.name} defines it")
         if not found:
             lines.append(f"{printable(name)} is not in the link: nothing linked has that name or defines it")
     return "".join(f"{line}\n" for line in lines)
@@ -71,9 +72,10 @@ def _steps(chain: Sequence[InputFile], graph: "networkx.DiGraph[InputFile | str]
 def _matches(name: str, files: Sequence[InputFile]) -> Iterator[tuple[InputFile, str]]:
     """Files by any of their names; failing that, symbols, mangled or not, with or without their parameters."""
     path = os.path.normpath(name)
-    named = [file for file in files if path in _names(file)]
-    yield from ((file, file.name) for file in named)
-    for file in () if named else files:
+    if named := [file for file in files if path in _names(file)]:
+        yield from ((file, file.name) for file in named)
+        return
+    for file in files:
         symbols = (*file.host_symbols().defined, *file.device_definitions())
         spelt = {demangle(symbol) for symbol in symbols if _spells(name, symbol)}
         yield from ((file, each) for each in sorted(spelt))

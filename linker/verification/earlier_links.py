@@ -42,8 +42,10 @@ def outdated(linked: Sequence[InputFile], on_line: Sequence[InputFile]) -> Itera
     if not holders:
         return
     by_origin: dict[str, list[DeviceModule]] = {}
-    for module in (module for file in on_line for unit in file.units for module in unit.modules.values()):
-        by_origin.setdefault(module.origin, []).append(module)
+    for file in on_line:
+        for unit in file.units:
+            for module in unit.modules.values():
+                by_origin.setdefault(module.origin, []).append(module)
     for mark, holder in holders.items():
         namesakes = by_origin.get(mark.removeprefix(CODE_MARK).partition("_")[0], [])
         unchanged = [module for module in namesakes if module.code_mark == mark]

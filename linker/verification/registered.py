@@ -68,10 +68,11 @@ def _is_asked_for(registration: Registration, file: InputFile) -> bool:
 def shared_variables(registered: Mapping[InputFile, Sequence[Registration]]) -> Iterator[Offence]:
     """Inline and template variables. Of the new driver's records, we register only one for each name."""
     owners: dict[str, list[str]] = {}
-    for file in (file for file in registered if not file.table_entries):
-        for name, kind in registered[file]:
-            if kind == "variable":
-                owners.setdefault(name, []).append(file.name)
+    for file in registered:
+        if not file.table_entries:
+            for name, kind in registered[file]:
+                if kind == "variable":
+                    owners.setdefault(name, []).append(file.name)
     for name, files in owners.items():
         if len(files) > 1:
             yield link_findings.REGISTERED_TWICE, f"{demangle(name)}, in {' and '.join(files[:2])}"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from hipcc_py.bundler.gpu.matching import SPIRV, choose, states
-from hipcc_py.bundler.gpu.processors import PROCESSORS
+from hipcc_py.bundler.gpu.processors import processors_for
 from hipcc_py.bundler.gpu.targets import TargetId
 from hipcc_py.bundler.offload.bundle import Bundle
 
@@ -49,8 +49,7 @@ def _serves_all(available: Sequence[TargetId], target: TargetId) -> bool:
 
 def _gpus(target: TargetId) -> list[TargetId]:
     """Each GPU that loads code for this target, in each of its modes."""
-    members = PROCESSORS[target.processor].members if target.processor in PROCESSORS else ()
-    return [state for name in members or [target.processor] for state in states(target._replace(processor=name))]
+    return [state for name in processors_for(target.processor) for state in states(target._replace(processor=name))]
 
 
 def _listed(targets: Sequence[TargetId]) -> str:

@@ -69,13 +69,14 @@ def _kernel_digests(binary: Binary, names: set[str]) -> dict[str, dict[str, set[
     found: dict[str, dict[str, set[bytes]]] = {}
     if not names:
         return found
-    for entry in (entry for place in binary.places() for entry in place.hip_entries()):
-        if entry.target is None or payload_kind(entry.payload) != "code-object":
-            continue
-        code = CodeObject(entry.payload)
-        if not (kernels := {name for name in names & code.exported if f"{name}.kd" in code.exported}):
-            continue
-        for symbol, digest in fingerprints(code):
-            if symbol.name in kernels:
-                found.setdefault(symbol.name, {}).setdefault(entry.target.processor, set()).add(digest)
+    for place in binary.places():
+        for entry in place.hip_entries():
+            if entry.target is None or payload_kind(entry.payload) != "code-object":
+                continue
+            code = CodeObject(entry.payload)
+            if not (kernels := {name for name in names & code.exported if f"{name}.kd" in code.exported}):
+                continue
+            for symbol, digest in fingerprints(code):
+                if symbol.name in kernels:
+                    found.setdefault(symbol.name, {}).setdefault(entry.target.processor, set()).add(digest)
     return found

@@ -170,7 +170,8 @@ class Verifier:
 
 def _merged(bundles: Sequence[Provided]) -> Provided:
     merged: Provided = {}
-    for target, names in (pair for bundle in bundles for pair in bundle.items()):
-        known = merged.get(target, set())
-        merged[target] = None if known is None or names is None else known | names
+    for bundle in bundles:
+        for target, names in bundle.items():
+            known = merged.get(target, set())
+            merged[target] = None if known is None or names is None else known | names
     return merged

@@ -69,7 +69,7 @@ def compare(seed, services, clang, folder):
 def facts(path):
     """By kind and name. A kernel that has lost a load or a store reaches fewer symbols."""
     (entry,), (instructions, metadata, variables) = fat_binary.entries(path), profile(path)
-    layout = fingerprints._Layout(Elf(memoryview(entry.image)))
+    layout = fingerprints._NamedAddresses(Elf(memoryview(entry.image)))
     found = {("copies", name): count for (_, name), count in variables.items()}
     for symbol in (each for each in layout.symbols if (str(TARGET), each.name) in instructions):
         fields = dict(metadata[str(TARGET), symbol.name])

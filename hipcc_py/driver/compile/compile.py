@@ -11,7 +11,7 @@ from hipcc_py.bundler.gpu.targets import TargetId
 from hipcc_py.console import messages
 from hipcc_py.console.errors import UsageError
 from hipcc_py.driver.options import settings
-from hipcc_py.driver.options.command_line import Argument
+from hipcc_py.driver.options.command_line import DriverArgument
 from hipcc_py.driver.plan.session import Session
 from hipcc_py.driver.plan.steps import Step, as_jobs, final_outputs
 
@@ -19,12 +19,11 @@ from . import shortcuts
 from .bundling import take_over_bundling, with_every_pass_printed
 from .compilation_database import write_database
 from .compile_line import compile_command
+from .device_links import explaining_undefined_symbols
 from .guessed_target import accepts_guess, device_targets, is_guess, refusing_device_code
-from .own_symbols import add_own_symbols
 from .pass_depfiles import merge_depfiles, with_depfile_per_pass
-from .repeatable import with_repeatable_bitcode
+from .rdc_objects import add_own_symbols, with_repeatable_bitcode
 from .saved_temps import save_object, temps_folder
-from .undefined_symbols import explaining_undefined_symbols
 
 _COLOUR_FLAGS = ("-fcolor-diagnostics", "-fno-color-diagnostics", "-fdiagnostics-color", "-fdiagnostics-color=")
 _CMAKES_FIRST_SOURCE = "CMakeHIPCompilerId.hip"
@@ -33,7 +32,7 @@ _CMAKES_FIRST_SOURCE = "CMakeHIPCompilerId.hip"
 class Compilation(NamedTuple):
     """The steps that one source file takes."""
 
-    source: Argument | None  # None: the command has only other inputs, and clang may make of them what it will
+    source: DriverArgument | None  # None: the command has only other inputs, and clang may make of them what it will
     steps: list[Step]
     is_for_guess: bool  # nothing names a target, so the steps are for clang's default
 
@@ -44,7 +43,7 @@ class Compilation(NamedTuple):
 
 def plan_compilations(session: Session, targets: Sequence[TargetId]) -> list[Compilation]:
     line = session.line
-    sources: Sequence[Argument | None] = line.sources or [None]
+    sources: Sequence[DriverArgument | None] = line.sources or [None]
     if len(sources) > 1 and line.has("-o") and not line.links and not line.has("-fsyntax-only"):
         raise UsageError("-o cannot name the outputs of several source files; compile them one at a time, or drop -o")
     commands = [compile_command(source, session, targets) for source in sources]
@@ -82,7 +81,9 @@ def compile_to_scratch(compilations: Sequence[Compilation], objects: Sequence[st
             save_object(path, compilation.steps, folder)
 
 
-def _mended(steps: list[Step], source: Argument | None, targets: Sequence[TargetId], session: Session) -> list[Step]:
+def _mended(
+    steps: list[Step], source: DriverArgument | None, targets: Sequence[TargetId], session: Session
+) -> list[Step]:
     line = session.line
     if source and source.language == "ir" and line.links:
         from .device_ir import steps_for_device_ir
@@ -118,7 +119,8 @@ def _run(compilations: Sequence[Compilation], session: Session) -> None:
     for number, compilation in enumerate(compilations):
         stdin = _saved_input(compilation, session)
         graph += [job._replace(group=str(number), stdin=stdin) for job in as_jobs(_steps_to_run(compilation, session))]
-    for path in (path for job in graph for path in job.outputs if path.startswith(session.runner.scratch.folder)):
+    in_scratch = [path for job in graph for path in job.outputs if path.startswith(session.runner.scratch.folder)]
+    for path in in_scratch:
         os.makedirs(os.path.dirname(path), exist_ok=True)  # clang removes the folders that it planned with
     session.execute(graph, elsewhere=bool(session.launcher))
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from hipcc_py.bundler.gpu.targets import TargetId
 from hipcc_py.driver.options import defaults, host_flags
-from hipcc_py.driver.options.command_line import Argument, CommandLine
+from hipcc_py.driver.options.command_line import CommandLine, DriverArgument
 from hipcc_py.driver.options.table import Role
 from hipcc_py.driver.plan.session import Session
 from hipcc_py.toolchain.clang_traits import ClangTraits
@@ -14,7 +14,7 @@ from .cuid import cuid_flags
 from .saved_temps import temps_folder
 
 
-def compile_command(source: Argument | None, session: Session, targets: Sequence[TargetId]) -> list[str]:
+def compile_command(source: DriverArgument | None, session: Session, targets: Sequence[TargetId]) -> list[str]:
     line = session.line
     language = source.language or "" if source else ""
     command = [*session.clang, *defaults.if_needed(defaults.compile_flags(language, line, session.toolchain))]
@@ -43,7 +43,7 @@ def classic_driver_flags(traits: ClangTraits) -> list[str]:
     return ["--no-offload-new-driver"] if traits.has_both_drivers and not traits.defaults_to_new_driver else []
 
 
-def _words_for(language: str, argument: Argument, session: Session) -> Sequence[str]:
+def _words_for(language: str, argument: DriverArgument, session: Session) -> Sequence[str]:
     line = session.line
     if not language.startswith("hip"):
         return argument.words
@@ -52,7 +52,7 @@ def _words_for(language: str, argument: Argument, session: Session) -> Sequence[
     return host_flags.for_both_sides(argument, line, session.toolchain)
 
 
-def _is_forwarded(argument: Argument, language: str, line: CommandLine) -> bool:
+def _is_forwarded(argument: DriverArgument, language: str, line: CommandLine) -> bool:
     if argument.is_source or argument.role in (Role.OURS, Role.TARGET, Role.NO_TARGET):
         return False
     if line.links and argument.role in (Role.INPUT, Role.LINKER_INPUT, Role.OUTPUT):
@@ -75,6 +75,8 @@ def _flags_before_link(line: CommandLine, traits: ClangTraits) -> list[str]:
     if line.has("-fstack-usage") and (output := line.value("-o")):
         flags += ["-Xclang", "-stack-usage-file", "-Xclang", os.path.splitext(output)[0] + ".su"]
     if line.has("-MD", "-MMD") and (output := line.value("-o")):
-        flags += [] if line.has("-MF") else ["-MF", os.path.splitext(output)[0] + ".d"]
-        flags += [] if line.has("-MT", "-MQ") else ["-MQ", output]
+        if not line.has("-MF"):
+            flags += ["-MF", os.path.splitext(output)[0] + ".d"]
+        if not line.has("-MT", "-MQ"):
+            flags += ["-MQ", output]
     return flags

@@ -42,7 +42,8 @@ def _write_object(targets: Sequence[TargetId], clang: str, job: Job, spawn: Spaw
         return Outcome()
     entries = []
     with reading(source, "build it again"):
-        for name, module in text_bundle.read_text_bundle(data) if text_bundle.is_text_bundle(data) else [("", data)]:
+        modules = text_bundle.read_text_bundle(data) if text_bundle.is_text_bundle(data) else [Entry("", data)]
+        for name, module in modules:
             if not bitcode.is_bitcode(module):
                 write_chunks(text := f"{output}.ll", [module])
                 options = ["-c", "-emit-llvm", "-Xclang", "-disable-llvm-passes", "-nogpulib", "-w", "-o", "-"]

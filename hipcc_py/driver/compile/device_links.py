@@ -1,4 +1,7 @@
-"""Caches and launches the link of one target in a compile. Under the new offload driver, that generates the code."""
+"""Runs the link of one target in a compile without `-fgpu-rdc`.
+
+Under the new offload driver that generates the code, so it is cached and launched as a pass is.
+"""
 
 import re
 from functools import partial
@@ -23,12 +26,27 @@ _PLAIN_OPTION = (
     r"|--device-compiler=([\w.-]+=)?(-g[\w=-]*|-O\w*|-flto(=full|-partitions=\d+)?|-mcode-object-version=\d|--rocm-path=.*)"
 )
 _LLVM_OPTION = r"(?:--device-(?:linker|compiler)=(?:[\w.-]+=)?)?(?:-plugin-opt=|--offload-opt=|-mllvm=)?(.*)"
+_UNDEFINED_SYMBOL = rb"undefined (\w+ )?symbol: "
+_CURE = (
+    b"hipcc-py: note: without -fgpu-rdc, device code can use only what its own source file defines.\n"
+    b"  Compile this file and the one that defines the symbol with -fgpu-rdc, or move the definition into a header.\n"
+)
 
 
 def with_shortcuts(step: Step, context: Context) -> Step:
     if step.kind is Kind.DEVICE_LINK and step.target and new_driver.is_wrapped(step) and context.store:
         return step._replace(perform=partial(_link, step, context.store, context))
     return step
+
+
+def explaining_undefined_symbols(step: Step) -> Step:
+    """lld names the symbol, but not the cure."""
+
+    def add_cure(_: Job, outcome: Outcome) -> Outcome:
+        is_undefined = outcome.status and re.search(_UNDEFINED_SYMBOL, outcome.stderr)
+        return outcome._replace(stderr=outcome.stderr + _CURE) if is_undefined else outcome
+
+    return step.followed_by(add_cure) if step.kind is Kind.DEVICE_LINK else step
 
 
 def _link(step: Step, store: Store, context: Context, job: Job, spawn: Spawn) -> Outcome:

@@ -16,7 +16,7 @@ from hipcc_py.bundler.llvm import bitcode
 from hipcc_py.console.errors import UsageError
 from hipcc_py.driver.options.target_sources import VARIABLE
 from hipcc_py.driver.plan.session import Session
-from hipcc_py.driver.plan.steps import File, Kind, Perform, Step, Use
+from hipcc_py.driver.plan.steps import File, Kind, Step, Use
 from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 
 KIND = "guessed-target"
@@ -134,9 +134,8 @@ def _definitions(device_output: memoryview) -> Iterator[tuple[str, bool]]:
 def _explaining_failure(step: Step, target: str) -> Step:
     """Code that needs a later GPU does not get as far as the refusal."""
     note = f"hipcc-py: note: no target is named, so that was for clang's guess, {target}.\n  {_HOW_TO_NAME_ONE}\n"
-    return step._replace(perform=partial(_with_note_on_failure, step.perform, note.encode()))
 
+    def add_note(_: Job, outcome: Outcome) -> Outcome:
+        return outcome._replace(stderr=outcome.stderr + note.encode()) if outcome.status == 1 else outcome
 
-def _with_note_on_failure(perform: Perform | None, note: bytes, job: Job, spawn: Spawn) -> Outcome:
-    outcome = perform(job, spawn) if perform else spawn(job)
-    return outcome._replace(stderr=outcome.stderr + note) if outcome.status == 1 else outcome
+    return step.followed_by(add_note)

@@ -20,6 +20,7 @@ from hipcc_py.bundler.llvm.definitions import read_definitions
 from hipcc_py.bundler.llvm.ir_text import IrModule
 from hipcc_py.bundler.report.comparison import compare
 from hipcc_py.driver.plan.steps import File, Kind, Step, Use, Word, as_jobs, final_outputs
+from hipcc_py.jobs.diagnostics import headlines
 from hipcc_py.linker.interface.jobs import Job, Outcome, Spawn
 
 from .passes.cc1 import Cc1
@@ -28,7 +29,6 @@ from .pch.losses.initialisers import swapped_initialisers
 from .pipeline import Pipeline
 
 _NUMBERED_BY_PLACE = r"__cxx_global_|_GLOBAL__|__hip_register_globals|__tls_init|\.offloading\.entry_name|\d+$"
-_DIAGNOSTIC = rb"(?m)^(?:.*/)?(.*: (?:\x1b\[[\d;]*m)*(?:warning|error|remark): .*)"
 _TABLES = (elf.SHT_SYMTAB, elf.SHT_STRTAB)
 _MOST_SHOWN = 20
 
@@ -68,7 +68,7 @@ def _check(compiled: _Compile, context: Context, _: Job, spawn: Spawn) -> Outcom
 def _differences(compiled: _Compile, context: Context, spawn: Spawn) -> Iterator[str]:
     plain, pairs, said, pipeline = compiled
     for step, job in zip(plain, as_jobs(plain), strict=True):
-        outcome = job.perform(job, spawn) if job.perform else spawn(job._replace(label="compile plainly"))
+        outcome = job._replace(label="compile plainly").run(spawn)
         if step.is_pass:
             yield from _other_diagnostics(said.get(step.target, b""), outcome.stderr, context)
         if outcome.status:
@@ -86,7 +86,11 @@ def _differences(compiled: _Compile, context: Context, spawn: Spawn) -> Iterator
 
 
 def _other_diagnostics(ours: bytes, theirs: bytes, context: Context) -> Iterator[str]:
-    lines = set(re.findall(_DIAGNOSTIC, ours)) ^ set(re.findall(_DIAGNOSTIC, theirs))
+    def said_in(stderr: bytes) -> set[bytes]:
+        """Without their folders, which a project's precompiled header may spell otherwise."""
+        return {each.text.removeprefix(os.path.dirname(each.origin) + b"/") for each in headlines(stderr)}
+
+    lines = said_in(ours) ^ said_in(theirs)
     yield from (f"only one of them says: {printable(decode(line))}" for line in sorted(lines))
     if ours != theirs and not lines and not context.settings.is_vouched_for:
         yield "the diagnostics are worded otherwise"
@@ -121,9 +125,10 @@ def _host_differences(host: Cc1, pipeline: Pipeline, context: Context, spawn: Sp
         for text in (plain, ours)
     )
     for name in sorted(before | after):
-        if before.get(name) != after.get(name):
-            how = "is missing" if name not in after else "is added" if name not in before else "differs"
-            yield f"{demangle(name)} {how}"
+        if name not in before or name not in after:
+            yield f"{demangle(name)} is {'missing' if name in before else 'added'}"
+        elif before[name] != after[name]:
+            yield f"{demangle(name)} differs"
     first, second = IrModule(plain), IrModule(ours)
     for one, other in swapped_initialisers(first, second):
         yield f"{demangle(other)} is initialised before {demangle(one)}"

@@ -7,8 +7,7 @@ from functools import partial
 from hipcc_py.bundler.base.binary import map_file
 from hipcc_py.bundler.base.output import write_chunks
 from hipcc_py.bundler.elf import elf
-from hipcc_py.bundler.host.embedding import with_device_code
-from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION
+from hipcc_py.bundler.host.relocatable import FAT_BINARY_SECTION, with_device_code
 from hipcc_py.bundler.offload import offload_binary, section_bundle
 from hipcc_py.bundler.offload.bundle import Entry
 from hipcc_py.driver.options import cmake_headers, settings
@@ -25,8 +24,6 @@ from .passes.context import Context, Settings
 from .pipeline import Pipeline
 
 _PLACEHOLDER = b"fat binary"
-# With these, the host's code depends on the fat binary's size or holds a second copy of it.
-_SEES_FAT_BINARY = ("-fsanitize", "-fembed-bitcode", "-ffat-lto-objects", "-mcmodel", "-ftime-trace")
 _CMAKES_PROBE = re.compile(r"/CMakeFiles/(CMakeTmp|CMakeScratch|.*/CompilerId\w+)/|/Modules/CMake\w+\.\w+$")
 
 
@@ -97,10 +94,8 @@ def _including(header: str, step: Step, session: Session) -> Step:
 def _host_pass_at_once(step: Step, steps: list[Step], session: Session) -> list[Step]:
     """The host pass only copies the device code. Given a placeholder, it need not wait for the device passes."""
     embedded = step.files(Use.EMBEDDED)
-    if len(embedded) != 1 or not step.has("-emit-obj") or step.outputs in ([], ["-"]):
-        return [step]
-    if any(word.startswith(_SEES_FAT_BINARY) for word in step.argv):
-        return [step]
+    if len(embedded) != 1 or not step.has("-emit-obj") or Cc1.read(step.argv, session.toolchain.traits).obstacle:
+        return [step]  # under a sanitizer, for one, the host's code depends on the fat binary's size
     if (maker := next((each for each in steps if embedded[0].path in each.outputs), None)) is None:
         return [step]
     placeholder, host = session.runner.scratch_path("placeholder"), session.runner.scratch_path("host.o")

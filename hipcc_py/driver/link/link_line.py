@@ -71,7 +71,8 @@ def host_command(session: Session, product: Product, objects: Sequence[str]) -> 
             command += host_flags.for_host_link(argument, line, session.toolchain)
     if product is Product.OPENMP_PROGRAM:
         command += [f"--offload-arch={target}" for target in session.targets.by_flag]
-        command += [] if line.has("-fopenmp-targets=") else defaults.if_needed(["--offload-link"])
+        if not line.has("-fopenmp-targets="):
+            command += defaults.if_needed(["--offload-link"])
     else:  # whatever clang's configuration files say
         command += defaults.if_needed(["-fno-gpu-rdc"])
     if product is Product.PROGRAM:

@@ -6,7 +6,7 @@ from hipcc_py.bundler.gpu.targets import TargetId
 from hipcc_py.driver.options import settings
 from hipcc_py.driver.options.table import Role
 from hipcc_py.driver.plan.session import Session
-from hipcc_py.jobs.executor import Executor
+from hipcc_py.jobs.executor import LinkExecutor
 from hipcc_py.linker.interface.jobs import Job, Outcome
 from hipcc_py.linker.interface.protocols import LldLine
 
@@ -18,7 +18,7 @@ class LinkServices:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self.executor = Executor(session.runner, session.cache, settings.split(session.line), session.launcher)
+        self.executor = LinkExecutor(session.runner, session.cache, settings.split(session.line), session.launcher)
 
     def host_compiler(self) -> list[str]:
         machine = self._session.line.with_role(Role.MACHINE)

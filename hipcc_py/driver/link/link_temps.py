@@ -24,8 +24,8 @@ def save_device_link(result: LinkResult, folder: str, driver: Driver) -> None:
 
     stems = _distinct_stems([unit.file for unit in resolution.units])
     save(f"{stems[0]}-{DEVICE}.hipfb", bundle)
-    for path in objects[:1]:
-        save(f"{stems[0]}-{DEVICE}.o", [map_file(path)])
+    if objects:
+        save(f"{stems[0]}-{DEVICE}.o", [map_file(objects[0])])
     for entry in read_bundle(memoryview(b"".join(bundle))).entries:
         if (target := entry.target) and target != SPIRV:
             modules = program_for(target, resolution.units)
@@ -33,7 +33,8 @@ def save_device_link(result: LinkResult, folder: str, driver: Driver) -> None:
             inputs = [save(f"{name}-{DEVICE}-{target}.o", [module.payload()]) for name, module in named if module]
             # The real link may be split or cached, so lld's own stages come from a run of their own.
             line = driver.lld_lines([target])[target]
-            inputs += [save(f"modes-{DEVICE}-{target}.o", [line.mode_module])] if line.mode_module else []
+            if line.mode_module:
+                inputs.append(save(f"modes-{DEVICE}-{target}.o", [line.mode_module]))
             link = LldLink(line._replace(argv=[*line.argv, "-save-temps"]), target, modules)
             driver.run([link.job(inputs, os.path.join(folder, code_object := f"a.out-{DEVICE}-{target}"))])
             save(code_object, [entry.payload])

@@ -17,7 +17,7 @@ _LINKER_INPUT = re.compile(r".*\.(o|obj|a|lo|lib|so(\.\d+)*)")
 _LINKER_MAGICS = (b"\x7fELF", b"!<arch>\n", b"!<thin>\n")
 
 
-class Argument(NamedTuple):
+class DriverArgument(NamedTuple):
     name: str  # of the option; empty for an input
     value: str
     words: tuple[str, ...]  # what clang gets
@@ -66,7 +66,7 @@ class CommandLine:
     def has(self, *names: str) -> bool:
         return any(name in self._last for name in names)
 
-    def last(self, *names: str) -> Argument | None:
+    def last(self, *names: str) -> DriverArgument | None:
         """Of options that override each other, the one that counts."""
         return self.arguments[max(self._last.get(name, -1) for name in names)] if self.has(*names) else None
 
@@ -81,18 +81,18 @@ class CommandLine:
         argument = self.last(on, off)
         return argument.name == on if argument else default
 
-    def with_role(self, *roles: Role) -> list[Argument]:
+    def with_role(self, *roles: Role) -> list[DriverArgument]:
         return [argument for argument in self.arguments if argument.role in roles]
 
 
-def _split(words: Sequence[str]) -> Iterator[Argument]:
+def _split(words: Sequence[str]) -> Iterator[DriverArgument]:
     rest = iter(words)
     for word in rest:
         if word == "--":
-            yield from (Argument("", path, (path,), Role.INPUT) for path in map(_not_an_option, rest))
+            yield from (DriverArgument("", path, (path,), Role.INPUT) for path in map(_not_an_option, rest))
         elif word == "-" or not word.startswith("-"):
             if word:  # an empty variable in quotes, which clang skips too
-                yield Argument("", word, (word,), Role.INPUT)
+                yield DriverArgument("", word, (word,), Role.INPUT)
         else:
             name, option = _look_up(word)
             value = word.removeprefix(name)
@@ -101,7 +101,9 @@ def _split(words: Sequence[str]) -> Iterator[Argument]:
                 if (following := next(rest, None)) is None:
                     raise UsageError(f"{printable(word)} needs a value after it")
                 value, spelling = following, (*spelling, following)
-            yield Argument(option.means or name, value, () if option.role is Role.UNKNOWN else spelling, option.role)
+            yield DriverArgument(
+                option.means or name, value, () if option.role is Role.UNKNOWN else spelling, option.role
+            )
 
 
 def _look_up(word: str) -> tuple[str, Option]:
@@ -119,7 +121,7 @@ def _not_an_option(path: str) -> str:
     return f"./{path}" if path.startswith("-") and path != "-" else path
 
 
-def _with_languages(arguments: list[Argument], as_hip: bool, c_is_cxx: bool) -> list[Argument]:
+def _with_languages(arguments: list[DriverArgument], as_hip: bool, c_is_cxx: bool) -> list[DriverArgument]:
     """Give each source its language, and drop the `-x` options. Unlike in hipcc, an object is never a source."""
     openmp = any(argument.name == "-fopenmp-targets=" for argument in arguments)
     by_suffix = {

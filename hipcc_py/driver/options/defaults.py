@@ -27,7 +27,8 @@ _DEVICE_LIBRARY_FLAGS = ("--rocm-device-lib-path=", "--hip-device-lib-path=")
 def appended_flags(line: CommandLine, toolchain: Toolchain) -> tuple[list[str], list[str]]:
     """`HIPCC_*_FLAGS_APPEND`, to go before or after the user's arguments. The Perl hipcc puts them first."""
     extra = environment.words("HIPCC_COMPILE_FLAGS_APPEND") if line.sources else []
-    extra += environment.words("HIPCC_LINK_FLAGS_APPEND") if line.links else []
+    if line.links:
+        extra += environment.words("HIPCC_LINK_FLAGS_APPEND")
     return (extra, []) if toolchain.version.release < CXX_HIPCC_SINCE else ([], extra)
 
 

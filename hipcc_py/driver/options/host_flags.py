@@ -5,7 +5,7 @@ There they are refused, or leave calls to a runtime that no GPU has. `test_host_
 
 from hipcc_py.toolchain.installation import Toolchain
 
-from .command_line import Argument, CommandLine
+from .command_line import CommandLine, DriverArgument
 from .table import Role
 
 # Each is the start of a flag.
@@ -45,7 +45,7 @@ _SANITIZE = "-fsanitize="
 _SANITIZE_WITHOUT_RUNTIME = ("-fsanitize-trap", "-fsanitize-undefined-trap-on-error", "-fsanitize-minimal-runtime")
 
 
-def for_both_sides(argument: Argument, line: CommandLine, toolchain: Toolchain) -> list[str]:
+def for_both_sides(argument: DriverArgument, line: CommandLine, toolchain: Toolchain) -> list[str]:
     """The argument's words in a command that has HIP's host and device passes."""
     on_device = for_device(argument, line, toolchain)
     if on_device == list(argument.words):
@@ -53,14 +53,14 @@ def for_both_sides(argument: Argument, line: CommandLine, toolchain: Toolchain) 
     return [*on_device, "-Xarch_host", *argument.words]
 
 
-def for_host_link(argument: Argument, line: CommandLine, toolchain: Toolchain) -> list[str]:
+def for_host_link(argument: DriverArgument, line: CommandLine, toolchain: Toolchain) -> list[str]:
     """For the device's sake, clang 24 would add UBSan's own runtime beside AddressSanitizer's, and the two clash."""
     if argument.name.startswith(_SANITIZE) and any(_sanitizes_addresses(each) for each in line.arguments):
         return for_both_sides(argument, line, toolchain)
     return list(argument.words)
 
 
-def for_device(argument: Argument, line: CommandLine, toolchain: Toolchain) -> list[str]:
+def for_device(argument: DriverArgument, line: CommandLine, toolchain: Toolchain) -> list[str]:
     """What the device is to see of an argument."""
     name = argument.name
     if argument.role is not Role.OTHER:
@@ -77,7 +77,7 @@ def for_device(argument: Argument, line: CommandLine, toolchain: Toolchain) -> l
     return list(argument.words)
 
 
-def _sanitizes_addresses(argument: Argument) -> bool:
+def _sanitizes_addresses(argument: DriverArgument) -> bool:
     return argument.name.startswith(_SANITIZE) and "address" in argument.name.removeprefix(_SANITIZE).split(",")
 
 

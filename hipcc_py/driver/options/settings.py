@@ -16,8 +16,9 @@ VERBOSE_COMMAND, VERBOSE_PATHS, VERBOSE_ARGUMENTS = 1, 2, 4
 
 
 def verbosity(line: CommandLine) -> int:
-    flag = _number(line, "--hipcc-verbose=")
-    return environment.number("HIPCC_VERBOSE", least=0) or 0 if flag is None else flag
+    if (by_flag := _number(line, "--hipcc-verbose=")) is not None:
+        return by_flag
+    return environment.number("HIPCC_VERBOSE", least=0) or 0
 
 
 def limit_jobs(line: CommandLine) -> None:

@@ -1,5 +1,6 @@
 """Asks clang what a command would run, and passes on what it has to say."""
 
+import shlex
 from collections.abc import Sequence
 
 from hipcc_py.bundler.gpu.targets import TargetId
@@ -34,7 +35,7 @@ class Planner:
         """The steps of each command. `named` are the targets in them. With `quiet`, only errors are shown."""
         if not quiet and settings.verbosity(self._line) & settings.VERBOSE_COMMAND:
             for command in commands:
-                messages.write(messages.STDOUT, f"hipcc-cmd: {messages.as_shell_text(command)}\n")
+                messages.write(messages.STDOUT, f"hipcc-cmd: {shlex.join(command)}\n")
         self.ask(commands)
         plans = [self._read_answer(command, named, quiet) for command in commands]
         if any(plan.failed for plan in plans):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from hipcc_py.jobs.diagnostics import headline_of
 from hipcc_py.linker.interface.jobs import Outcome
 
 from .classic import read_classic_step
@@ -14,7 +15,6 @@ from .steps import File, Kind, Step, Use, Word, with_files
 
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _COMMAND = re.compile(rf"^(?: \(in-process\)\n)?((?: {_STRING})+)\n", re.MULTILINE | re.DOTALL)
-_DIAGNOSTIC = re.compile(r"^\S*: (?:\x1b\[[0-9;]*m)*(?:warning|note|remark|(?:fatal )?(error)): ", re.MULTILINE)
 _BANNER_LINE = r"(?m)^(?:.*clang version \d|Target: |Thread model: |InstalledDir: |Found |Selected |Candidate ).*\n"
 _READERS = (read_pass, read_new_driver_step, read_classic_step)
 
@@ -29,12 +29,13 @@ class Plan(NamedTuple):
 def read_plan(outcome: Outcome) -> Plan:
     text = os.fsdecode(outcome.stderr)
     commands = [_unquote(line) for line in _COMMAND.findall(text)]
-    rest = _COMMAND.sub("", text)
-    first = _DIAGNOSTIC.search(rest)
-    banner, diagnostics = (rest[: first.start()], rest[first.start() :]) if first else (rest, "")
+    lines = os.fsencode(_COMMAND.sub("", text)).splitlines(keepends=True)
+    said = {number: headline for number, line in enumerate(lines) if (headline := headline_of(line))}
+    first = min(said, default=len(lines))
+    banner, diagnostics = os.fsdecode(b"".join(lines[:first])), os.fsdecode(b"".join(lines[first:]))
     # Errors in the options come before the banner, and clang 15 exits with 0 after any error.
     banner += "".join(re.findall(_BANNER_LINE, diagnostics))
-    failed = bool(outcome.status) or any(_DIAGNOSTIC.findall(rest))
+    failed = bool(outcome.status) or any(each.severity == b"error" for each in said.values())
     return Plan(_read_steps(commands), banner, re.sub(_BANNER_LINE, "", diagnostics), failed)
 
 

@@ -95,6 +95,10 @@ class Step(NamedTuple):
         """The step with `new` wherever it reads or writes `old`."""
         return self._with([file for file in self.files(Use.INPUT, Use.EMBEDDED, Use.OUTPUT) if file.path == old], new)
 
+    def followed_by(self, finish: Callable[[Job, Outcome], Outcome]) -> "Step":
+        """The step, whose outcome then goes through `finish`."""
+        return self._replace(perform=lambda job, spawn: finish(job, job._replace(perform=self.perform).run(spawn)))
+
     def _with(self, files: Sequence[File], path: str) -> "Step":
         words = (word._replace(path=path) if isinstance(word, File) and word in files else word for word in self.words)
         return self._replace(words=list(words))

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 from hipcc_py.bundler.check.verdict import check_path
 from hipcc_py.bundler.gpu.processors import PROCESSORS
-from hipcc_py.bundler.gpu.releases import format_release
+from hipcc_py.bundler.gpu.releases import format_release, runtime_release
 from hipcc_py.bundler.gpu.targets import TargetId
-from hipcc_py.linker.interface.runtime import runtime_release
 from hipcc_py.loading.installed import installed_runtime
 from hipcc_py.loading.pretend_gpu import usual_states
 from hipcc_py.loading.runtime import Request, Runtime

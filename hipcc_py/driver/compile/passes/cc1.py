@@ -9,7 +9,7 @@ from hipcc_py.linker.interface.jobs import Job
 from hipcc_py.linker.interface.llvm_options import is_plain_llvm_option
 from hipcc_py.toolchain.clang_traits import ClangTraits
 
-from .cc1_options import OPTIONS, Names, Option, Stage, row_for
+from .cc1_options import OPTIONS, Cc1Option, Names, Stage, row_for
 
 WRAPPER = "__clang_hip_runtime_wrapper.h"  # clang forces it on every HIP file
 LIBRARY = "-mlink-builtin-bitcode"
@@ -18,11 +18,11 @@ SYSTEM_FOLDERS = ("-internal-isystem", "-internal-externc-isystem")  # those tha
 _ANGLE_FOLDERS = ("-I", "-isystem", "-c-isystem", "-cxx-isystem", *SYSTEM_FOLDERS, "-idirafter")
 
 
-class Argument(NamedTuple):
+class Cc1Argument(NamedTuple):
     name: str  # without its value, and with any equals sign
     value: str
     is_separate: bool  # the value is a word of its own
-    option: Option  # of an unknown one, the default
+    option: Cc1Option  # of an unknown one, the default
     is_known: bool
 
     @property
@@ -32,7 +32,7 @@ class Argument(NamedTuple):
 
 class Cc1(NamedTuple):
     clang: str
-    arguments: tuple[Argument, ...]
+    arguments: tuple[Cc1Argument, ...]
     language: str
     source: str
     links_late: bool  # its clang can link device libraries in a back end
@@ -121,7 +121,7 @@ class Cc1(NamedTuple):
 
     # Changes
 
-    def keeping(self, is_kept: Callable[[Argument], bool]) -> "Cc1":
+    def keeping(self, is_kept: Callable[[Cc1Argument], bool]) -> "Cc1":
         return self._replace(arguments=tuple(filter(is_kept, self.arguments)))
 
     def without(self, *names: str) -> "Cc1":
@@ -130,7 +130,7 @@ class Cc1(NamedTuple):
     def plus(self, *words: str) -> "Cc1":
         return self._replace(arguments=(*self.arguments, *_arguments(words)))
 
-    def with_values(self, value_for: Callable[[Argument], str]) -> "Cc1":
+    def with_values(self, value_for: Callable[[Cc1Argument], str]) -> "Cc1":
         return self._replace(arguments=tuple(each._replace(value=value_for(each)) for each in self.arguments))
 
     def with_outputs(self, path_for: Callable[[str], str]) -> "Cc1":
@@ -157,7 +157,7 @@ class Cc1(NamedTuple):
         # The triple of clang 24 names the processor, and the module may be from that of a family's leader.
         return kept.plus("-Wno-override-module", "-o", self.output)._replace(language="ir", source=module)
 
-    def _late_libraries(self) -> list[Argument]:
+    def _late_libraries(self) -> list[Cc1Argument]:
         """The processor's library and those after it hold only constants, which a back end links as a front end would.
 
         So the front end's IR does not depend on the processor's number.
@@ -168,13 +168,13 @@ class Cc1(NamedTuple):
         return libraries[first:] if self.links_late and all(name.startswith("oclc_") for name in names[first:]) else []
 
 
-def _arguments(words: Sequence[str]) -> Iterator[Argument]:
+def _arguments(words: Sequence[str]) -> Iterator[Cc1Argument]:
     rest = iter(words)
     for word in rest:
         if (row := row_for(word)) is None:
-            yield Argument(word, "", False, Option(), is_known=False)
+            yield Cc1Argument(word, "", False, Cc1Option(), is_known=False)
             continue
         name = row.rstrip(":*") if row.endswith((":", "*")) else "".join(row.partition("=")[:2])
         is_separate = row.endswith(":") or (row in ("-D*", "-U*", "-I*") and word == name)
         value = next(rest, "") if is_separate else word.removeprefix(name)
-        yield Argument(name, value, is_separate, OPTIONS[row], name != "-mllvm" or is_plain_llvm_option(value))
+        yield Cc1Argument(name, value, is_separate, OPTIONS[row], name != "-mllvm" or is_plain_llvm_option(value))

@@ -31,18 +31,18 @@ class Names(Enum):
     OUTPUT = auto()
 
 
-class Option(NamedTuple):
+class Cc1Option(NamedTuple):
     stage: Stage = Stage.BOTH
     precompiling: Precompiling = Precompiling.SHAPES
     names: Names = Names.NOTHING
 
 
-def _rows(spellings: str, *traits: Stage | Precompiling | Names) -> dict[str, Option]:
+def _rows(spellings: str, *traits: Stage | Precompiling | Names) -> dict[str, Cc1Option]:
     fields = {type(trait).__name__.lower(): trait for trait in traits}
-    return dict.fromkeys(spellings.split(), Option(**fields))  # type: ignore[arg-type]
+    return dict.fromkeys(spellings.split(), Cc1Option(**fields))  # type: ignore[arg-type]
 
 
-OPTIONS: dict[str, Option] = {
+OPTIONS: dict[str, Cc1Option] = {
     # What the pass makes. Any other action, such as -E or -S, is not listed.
     **_rows("-emit-obj -emit-llvm-bc -emit-llvm-uselists", Precompiling.INDIFFERENT),
     **_rows("-o: -dependency-file: -dependency-dot:", Stage.FRONT_END, Precompiling.INDIFFERENT, Names.OUTPUT),

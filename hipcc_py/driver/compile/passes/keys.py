@@ -2,7 +2,7 @@
 
 from hipcc_py.linker.interface.cache_keys import key_of
 
-from .cc1 import Argument, Cc1
+from .cc1 import Cc1, Cc1Argument
 from .cc1_options import Names
 from .context import Context
 
@@ -14,7 +14,7 @@ def command_key(cc1: Cc1, context: Context) -> str:
     root = root_of(cc1)
     records_folder = cc1.has("-debug-info-kind=", "-R")
 
-    def value(argument: Argument) -> str | None:
+    def value(argument: Cc1Argument) -> str | None:
         if argument.option.names is Names.INPUT:
             return context.digests.of(argument.value)
         if argument.option.names is Names.OUTPUT or (

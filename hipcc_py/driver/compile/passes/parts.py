@@ -40,10 +40,8 @@ def generate_in_parts(back_end: Cc1, tools: str, context: Context, spawn: Spawn)
         return spawn(_generating(back_end, optimised, back_end.output))
 
     objects = [context.scratch_path("part.o") for _ in parts]
-    tasks = (
-        partial(_generate, part, optimised, path, back_end, tools) for part, path in zip(parts, objects, strict=True)
-    )
-    for outcome in context.runner.run([Job([], perform=task) for task in tasks]):
+    commands = (_commands(part, optimised, path, back_end, tools) for part, path in zip(parts, objects, strict=True))
+    for outcome in context.runner.run([Job([], perform=partial(_in_turn, each, spawn)) for each in commands]):
         if outcome != Outcome():
             return outcome
     return _join(parts, objects, back_end.output, tools, spawn)
@@ -54,17 +52,22 @@ def _generating(back_end: Cc1, module: str, output: str) -> Job:
     return generator._replace(source=module).job("generate code")
 
 
-def _generate(part: Part, optimised: str, output: str, back_end: Cc1, tools: str, _: Job, spawn: Spawn) -> Outcome:
+def _commands(part: Part, optimised: str, output: str, back_end: Cc1, tools: str) -> list[Job]:
     """llvm-extract makes every symbol public, and opt makes the local ones local again."""
     public, extracted, module = (f"{output}.{suffix}" for suffix in ("public", "extracted", "bc"))
     write_chunks(public, [encode(f"{name}\n") for name in part.public])
     names = [*(f"--func={name}" for name in part.functions), *(f"--glob={name}" for name in part.variables)]
     internalize = ["--disable-verify", "-passes=internalize", f"-internalize-public-api-file={public}"]
-    for job in (
+    return [
         Job([f"{tools}/llvm-extract", _KEEP_USES, *names, optimised, "-o", extracted], label="cut out a part"),
         Job([f"{tools}/opt", _KEEP_USES, *internalize, extracted, "-o", module], label="cut out a part"),
         _generating(back_end, module, output),
-    ):
+    ]
+
+
+def _in_turn(jobs: Sequence[Job], spawn: Spawn, *_: object) -> Outcome:
+    """`spawn` is that of the pass, so `-v` shows these among its commands."""
+    for job in jobs:
         if (outcome := spawn(job)) != Outcome():
             return outcome
     return Outcome()

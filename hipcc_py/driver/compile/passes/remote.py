@@ -9,7 +9,7 @@ from hipcc_py.cache.snapshot import Snapshot
 from hipcc_py.linker.interface.jobs import Declined, Outcome, Spawn
 
 from . import files_read
-from .cc1 import Argument, Cc1
+from .cc1 import Cc1, Cc1Argument
 from .cc1_options import Names
 from .context import Context
 
@@ -19,7 +19,7 @@ def run_pass(cc1: Cc1, passes: Sequence[Cc1], context: Context, spawn: Spawn) ->
     if (launcher := context.launcher) is None:
         return None
 
-    def within_reach(argument: Argument) -> str:
+    def within_reach(argument: Cc1Argument) -> str:
         if argument.option.names is not Names.INPUT or not argument.value.startswith(context.runner.scratch.folder):
             return argument.value
         write_chunks(copy := launcher.path(os.path.basename(argument.value)), [map_file(argument.value)])

@@ -110,7 +110,8 @@ def _of_project(
         lambdas = None
     if lambdas is None:
         raise Refused("a lambda outside any function could be taken for one in the source")
-    for difference in differences.between(every_function, clang.ir_from(image, reminder + placeholders(lambdas))):
+    precompiled = clang.ir_from(image, reminder + placeholders(lambdas))
+    if difference := next(differences.between(every_function, precompiled), None):
         raise Refused(difference)
     watched = lost_errors.functions_to_watch(every_function, is_for_device)
     return header._replace(watched=watched, reminder=reminder, lambdas=lambdas), image

@@ -64,7 +64,7 @@ class Preamble(NamedTuple):
         return next((line.beside for line in self.lines if line.beside), None)
 
 
-class _Search(NamedTuple):
+class _IncludePath(NamedTuple):
     """Where we expect clang to find a header. Making the precompiled header shows whether it does."""
 
     quote_folders: list[str]
@@ -77,7 +77,7 @@ class _Search(NamedTuple):
 
 def find_preambles(cc1: Cc1, hip_path: str) -> list[Preamble]:
     preambles: list[Preamble] = []
-    for preamble in _walk(cc1, _Search(cc1.quote_folders, cc1.angle_folders, toolchain_folders(cc1, hip_path))):
+    for preamble in _walk(cc1, _IncludePath(cc1.quote_folders, cc1.angle_folders, toolchain_folders(cc1, hip_path))):
         if len(preambles) == MAX_PREAMBLES or len({line.beside for line in preamble.lines} - {None}) > 1:
             break
         preambles.append(preamble)
@@ -90,7 +90,7 @@ def forced_preambles(cc1: Cc1) -> list[Preamble]:
     return [Preamble(forced[:1]), Preamble(forced, is_listed=False)] if len(forced) > 1 else [Preamble(forced)]
 
 
-def _walk(cc1: Cc1, search: _Search) -> Iterator[Preamble]:
+def _walk(cc1: Cc1, search: _IncludePath) -> Iterator[Preamble]:
     yield from (forced := forced_preambles(cc1))
     preamble = forced[-1]
     for directive in leading_directives(_read(cc1.source)):
@@ -108,7 +108,7 @@ def _walk(cc1: Cc1, search: _Search) -> Iterator[Preamble]:
             yield preamble
 
 
-def _look_through(outer: Line, preamble: Preamble, search: _Search) -> Iterator[Preamble]:
+def _look_through(outer: Line, preamble: Preamble, search: _IncludePath) -> Iterator[Preamble]:
     """The preambles that end inside a project's header, among the includes and macros that it starts with."""
     if not outer.header or outer.header in search.toolchain or len(preamble.outer_headers) == _MAX_DEPTH:
         return
@@ -134,7 +134,7 @@ def _look_through(outer: Line, preamble: Preamble, search: _Search) -> Iterator[
         yield preamble
 
 
-def _include(directive: Directive, includer: str, origin: str, search: _Search) -> Line | None:
+def _include(directive: Directive, includer: str, origin: str, search: _IncludePath) -> Line | None:
     if directive.name != "include" or directive.operand[:1] not in ('"', "<"):
         return None
     name, folder = directive.operand[1:-1], os.path.dirname(includer) or "."
@@ -147,11 +147,11 @@ def _include(directive: Directive, includer: str, origin: str, search: _Search) 
     return Line(f"#include <{name}>", origin, found[0]) if found and ">" not in name else None
 
 
-def _is_listed(line: Line, search: _Search) -> bool:
+def _is_listed(line: Line, search: _IncludePath) -> bool:
     return line.name in LISTED and line.text.endswith(">") and (line.header or "") in search.toolchain
 
 
-def _may_repeat(line: Line, search: _Search) -> bool:
+def _may_repeat(line: Line, search: _IncludePath) -> bool:
     """Whether including a header a second time changes nothing, as the standards promise for theirs."""
     return (line.name in STANDARD and _is_listed(line, search)) or _is_guarded(line.header or "")
 

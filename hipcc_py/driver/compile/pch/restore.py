@@ -11,13 +11,13 @@ from hipcc_py.bundler.llvm.text_search import may_hold_text
 from hipcc_py.driver.compile.passes.cc1 import Cc1
 from hipcc_py.driver.compile.passes.context import Settings
 from hipcc_py.driver.compile.passes.files_read import as_listed
+from hipcc_py.jobs.diagnostics import COUNT
 
 from .preambles import Preamble
 from .precompiled import SOURCE, PrecompiledHeader, absolute
 
 _LOST_PUSH = (b"-Wignored-pragmas", b"pop could not pop")  # said of a pop whose push was in a header
 _COLOUR = "\x1b["  # with a precompiled header, clang leaves the keywords of a quoted line plain
-_COUNT = re.compile(rb"(\d+) warnings? generated(.*\n)")
 
 
 def restore_diagnostics(stderr: bytes, preamble: Preamble, header: PrecompiledHeader, source: str) -> bytes | None:
@@ -30,7 +30,7 @@ def restore_diagnostics(stderr: bytes, preamble: Preamble, header: PrecompiledHe
     stack = re.compile(rb"(?:In file included from %b:1:\n)?In file included from %b:(\d+):" % names)
     stderr = stack.sub(lambda match: os.fsencode(preamble.lines[int(match[1]) - 1].origin), stderr)
     if not preamble.is_listed:
-        for path in (path for path in header.snapshot.files if absolute(path) != path):
+        for path in header.snapshot.files:
             stderr = stderr.replace(os.fsencode(f"{absolute(path)}:"), os.fsencode(f"{path}:"))
         return stderr
     giveaways = (SOURCE, "<built-in>", "<command line>", _COLOUR, *header.respelt)
@@ -39,11 +39,12 @@ def restore_diagnostics(stderr: bytes, preamble: Preamble, header: PrecompiledHe
 
 def _joined(first: bytes, second: bytes) -> bytes:
     """The warnings of two runs, with one count at the end."""
-    counts = _COUNT.findall(both := first + second)
+    both, count_line = first + second, COUNT + b"\n"
+    if not (counts := re.findall(count_line, both)):
+        return both
     total = sum(int(count) for count, _ in counts)
-    return _COUNT.sub(b"", both) + (
-        b"%d warning%b generated%b" % (total, b"s" * (total > 1), counts[0][1]) if counts else b""
-    )
+    noun = b"warnings" if total > 1 else b"warning"
+    return re.sub(count_line, b"", both) + b"%d %b generated%b\n" % (total, noun, counts[0][1])
 
 
 def restore_depfile(cc1: Cc1, header: PrecompiledHeader) -> None:

@@ -1,7 +1,6 @@
 """Runs a pass's own command on a preamble in place of its source. Large files come through standard output."""
 
 import os
-import re
 from collections.abc import Callable
 
 from hipcc_py.bundler.base.binary import map_file
@@ -10,13 +9,13 @@ from hipcc_py.bundler.base.errors import Error
 from hipcc_py.bundler.base.output import write_chunks
 from hipcc_py.bundler.llvm.ir_text import IrModule
 from hipcc_py.driver.compile.passes.cc1 import Cc1
+from hipcc_py.jobs.diagnostics import headlines
 from hipcc_py.linker.interface.jobs import Outcome, Spawn
 
 from .preambles import Preamble
 from .precompiled import SOURCE, absolute, shaping
 
 TO_IR = ("-w", "-cuid=0", "-emit-llvm", "-disable-llvm-passes")
-_LOCATED_DIAGNOSTIC = re.compile(rb"(?m)^.*:\d+:\d+: (?:warning|(?:fatal )?error): .*")
 
 
 class Refused(Exception):
@@ -66,8 +65,8 @@ class Trials:
 
 
 def output_of(outcome: Outcome) -> bytes:
-    if diagnostic := _LOCATED_DIAGNOSTIC.search(outcome.stderr):
-        raise Refused(os.fsdecode(diagnostic[0]))
+    if in_source := [each for each in headlines(outcome.stderr) if each.origin[-1:].isdigit()]:  # as in a.h:3:1
+        raise Refused(os.fsdecode(in_source[0].text))
     if outcome.status:
         raise Error(f"clang ended with status {outcome.status}")
     if outcome.stderr:

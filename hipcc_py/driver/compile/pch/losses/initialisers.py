@@ -29,9 +29,9 @@ def _initialisers(module: IrModule) -> dict[str, str]:
     """The functions that run at start-up, in order, by the variable that each sets or else by their own name."""
     roots = [*module.list_of("llvm.global_ctors"), *module.list_of("llvm.global_dtors"), "__tls_init"]
     found = {}
-    for root in (module.functions[name] for name in roots if name in module.functions):
-        is_list = root.name.startswith(_LISTS_OTHERS)
-        for name in root.uses().calls if is_list else [root.name]:
+    for root in filter(None, map(module.functions.get, roots)):
+        run = root.uses().calls if root.name.startswith(_LISTS_OTHERS) else [root.name]
+        for name in run:
             named = [each for each in module.functions[name].uses().symbols if _is_mutable(each, module)]
             is_numbered = name.startswith("__cxx_global_var_init") and named
             found[" and ".join(named) if is_numbered else name] = name
