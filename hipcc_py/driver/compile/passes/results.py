@@ -13,6 +13,7 @@ from hipcc_py.bundler.base.binary import map_file
 from hipcc_py.bundler.base.depfiles import Depfile, read_depfile, write_depfile
 from hipcc_py.bundler.base.output import write_chunks
 from hipcc_py.bundler.llvm.text_search import may_hold_text
+from hipcc_py.cache.store import Store
 from hipcc_py.linker.interface.cache_keys import key_of
 from hipcc_py.linker.interface.jobs import Declined, Outcome, Spawn
 
@@ -44,13 +45,18 @@ class Results:
         """Write the pass's outputs from an earlier result."""
         if self._store is None:
             return None
-        found = self._find(cc1, spawn)
+        with self._context.runner.timeline.span("look for an earlier result"):
+            found = self._find(cc1, spawn)
         self._context.tally("passes", reused=isinstance(found, Outcome))
         return found
 
     def keep(self, cc1: Cc1, outcome: Outcome, spawn: Spawn) -> Declined | None:
         if self._store is None or outcome.status or outcome.stdout:
             return None
+        with self._context.runner.timeline.span("keep the result"):
+            return self._keep(cc1, outcome, self._store, spawn)
+
+    def _keep(self, cc1: Cc1, outcome: Outcome, store: Store, spawn: Spawn) -> Declined | None:
         if isinstance(paths := files_read.by_pass(cc1, self._context, spawn), Declined):
             return paths
         root, output = root_of(cc1), bytes(map_file(cc1.output))
@@ -61,9 +67,9 @@ class Results:
         depfile = _moved(read_depfile(bytes(map_file(cc1.value("-dependency-file")))), root, ROOT)
         result = _Result(output, outcome.stderr, (*depfile,), _place_of(cc1) if shows_place else None)
         key = self._key(cc1)
-        if self._store.put(KIND, key_of(key, manifest), marshal.dumps(result[:])):
+        if store.put(KIND, key_of(key, manifest), marshal.dumps(result[:])):
             others = [each for each in self._manifests(key) if each != manifest]
-            self._store.put(_MANIFESTS, key, marshal.dumps([manifest, *others][:_MOST_VERSIONS]))
+            store.put(_MANIFESTS, key, marshal.dumps([manifest, *others][:_MOST_VERSIONS]))
         return None
 
     def _find(self, cc1: Cc1, spawn: Spawn) -> Outcome | Declined | None:
