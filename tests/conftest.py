@@ -9,6 +9,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.support.matrix import with_each_value_once
 from tests.support.prebuilt import copy_prebuilt
 from tests.support.sandbox import Sandbox
 from tests.support.toolchains import TOOLCHAINS, Toolchain
@@ -16,9 +17,11 @@ from tests.support.toolchains import TOOLCHAINS, Toolchain
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--toolchain", choices=TOOLCHAINS, default="clang15", help="for the tests that name none")
+    parser.addoption("--every-combination", action="store_true", help="do not sample the tests that cross parameters")
     parser.addoption("--quick", action="store_true", help="run a sample of each file's tests")
 
 
+@pytest.hookimpl(trylast=True)  # after -k has chosen
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     """A run keeps the tests whose toolchain is on its side of `scripts/current-rocm`."""
 
@@ -26,7 +29,9 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         named = getattr(item, "callspec", None) and item.callspec.params.get("toolchain")
         return (named or TOOLCHAINS[config.option.toolchain]).is_here
 
-    kept = list(filter(is_here, items))
+    # The sample is drawn from all toolchains, so that the two halves of the suite share its tests out.
+    sample = items if config.option.every_combination else with_each_value_once(items)
+    kept = list(filter(is_here, sample))
     if config.option.quick:
         files = [list(group) for _, group in groupby(kept, key=lambda item: item.path)]
         kept = [item for file in files for item in (file if file[0].path.name == "test_layout.py" else file[:1])]

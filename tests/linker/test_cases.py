@@ -7,7 +7,7 @@ import pytest
 from tests.support import fat_binary
 from tests.support.messages import assert_mentions
 from tests.support.sandbox import RDC, Sandbox
-from tests.support.toolchains import CLANG_15, CLANG_19, CLANG_23, CLANG_24, ROCM_7
+from tests.support.toolchains import on_every_toolchain
 
 SOURCES = {
     "main.hip": """
@@ -146,14 +146,8 @@ def build_inputs(box: Sandbox) -> None:
     box.run(["sh", "-ec", PACKAGING])
 
 
-def on_cases(names):
-    """Clang 19 plans a link as 22 does, and 23 as 24 does, so those two take every fourth case."""
-    pairs = [(each, name) for each in (CLANG_15, ROCM_7, CLANG_24) for name in names]
-    pairs += [(each, name) for each in (CLANG_19, CLANG_23) for name in names[::4]]
-    return pytest.mark.parametrize(("toolchain", "name"), pairs, ids=lambda value: getattr(value, "name", value))
-
-
-@on_cases([name for name, case in CASES.items() if not case.error])
+@on_every_toolchain
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if not case.error])
 def test_link_holds_exactly_the_needed_kernels(box, prebuilt, name):
     case = CASES[name]
     prebuilt(build_inputs)
@@ -164,7 +158,8 @@ def test_link_holds_exactly_the_needed_kernels(box, prebuilt, name):
         assert sorted(box.launch("prog").kernels) == list(case.kernels)
 
 
-@on_cases([name for name, case in CASES.items() if case.error])
+@on_every_toolchain
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.error])
 def test_link_fails_and_names_the_cause(box, prebuilt, name):
     case = CASES[name]
     prebuilt(build_inputs)

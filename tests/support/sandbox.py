@@ -53,6 +53,7 @@ class Sandbox:
             "HOME": str(root),
             "TMPDIR": str(self.temporary_folder),
             "HIPCC_PY_CACHE": str(session_folder / "cache"),
+            "AMD_COMGR_CACHE_DIR": str(session_folder / "comgr"),  # or each launch compiles the runtime's own kernels
             **toolchain.build_variables,
         }
 

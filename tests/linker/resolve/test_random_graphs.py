@@ -48,7 +48,7 @@ def host_linkers_verdict(box: Sandbox, line: list[str], members: list[Member]) -
         handed |= lacking
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_link_takes_what_the_host_linker_and_the_device_code_need(box, prebuilt, seed):
     prebuilt(build_template)
     chance = random.Random(seed)

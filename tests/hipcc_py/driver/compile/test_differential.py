@@ -14,9 +14,9 @@ from hipcc_py.driver.compile.pch.toolchain_headers import LISTED
 from tests.support.cached_compiles import assert_same_with_cache
 from tests.support.toolchains import CLANG_15, CLANG_19, CLANG_23, CLANG_24, ROCM_7, on_toolchains
 
-CASES = [(CLANG_15, 0), (CLANG_19, 1), (ROCM_7, 0), (ROCM_7, 1), (CLANG_23, 0), (CLANG_24, 1)]
+CASES = [(CLANG_15, 0), (CLANG_19, 1), (ROCM_7, 0), (ROCM_7, 1), (CLANG_24, 1)]
 if count := int(os.environ.get("DIFFERENTIAL_SEEDS", 0)):
-    CASES = [(toolchain, seed) for toolchain in dict(CASES) for seed in range(count)]
+    CASES = [(toolchain, seed) for toolchain in (*dict(CASES), CLANG_23) for seed in range(count)]
 
 FLAGS = (
     ("-O1", "-O2", "-O3", "-Os"),
