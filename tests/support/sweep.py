@@ -38,7 +38,7 @@ __global__ void maths(float *f, double *d, int *p, int n) {
   __hip_atomic_fetch_add(f + 7, 1.f, __ATOMIC_RELAXED, 4);
 }
 int external(const void *), counter;
-int alias(int *i, float *f) { *i = 1; *f = 0; return *i; }
+int alias(int *i, float *f, int ignored) { *i = 1; *f = 0; return *i; }
 float host(float *f, char *text, int n) {
   static int once = external(__FILE__);
   char buffer[9000];
@@ -65,7 +65,7 @@ AFFECTING = [
     ["-O1", "-DVALUE=5", "-fno-rtti", "-fPIC", "-MMD -MP", "-ffp-contract=off", "-w"],
     ["-O1 -funroll-loops", "-DVALUE=5 -UVALUE -DVALUE=6", "-fno-exceptions", "-fno-pic", "-ffp-contract=on"],
     ["-O2", "-std=c++20", "-Ifolder", "-fwrapv", "-fno-plt", "-Wno-unused-variable", "-fgpu-flush-denormals-to-zero"],
-    ["-Os", "-iquote folder", "-funsigned-char", "-fcf-protection", "-munsafe-fp-atomics"],
+    ["-Os", "-iquote folder", "-funsigned-char", "-fcf-protection"],
     ["-Oz", "-isystem folder", "-fno-strict-aliasing", "-fstack-clash-protection", "-fmessage-length=40"],
     ["-fno-inline", "-idirafter folder", "-fno-threadsafe-statics", "-fno-omit-frame-pointer", "-fhip-kernel-arg-name"],
     ["-fno-unroll-loops", "-include forced.h", "-mavx2", "-Wextra -pedantic -Wpadded", "-fno-math-errno"],
@@ -73,6 +73,7 @@ AFFECTING = [
     ["-fvisibility=hidden -fvisibility-inlines-hidden", "-ffile-prefix-map=a.hip=b.hip", "-mcode-object-version=4"],
     ["-Xarch_host -march=haswell -Xarch_host -mtune=skylake", "--gpu-max-threads-per-block=256"],
     ["--offload-arch=gfx90a:sramecc+:xnack-", "-fno-hip-fp32-correctly-rounded-divide-sqrt"],
+    ["--offload-arch=gfx90a -munsafe-fp-atomics"],
     ["--offload-arch=gfx90a:sramecc-:xnack+", "--hipcc-no-func-supp -fno-inline"],
     ["-fcolor-diagnostics"],
     ["-flto"],

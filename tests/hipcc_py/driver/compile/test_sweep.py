@@ -104,6 +104,8 @@ def test_each_flag_affects_the_source(box):
     chosen = flags if EVERYTHING else random.Random(0).sample(flags, 4)
     baseline = compile_plainly(box, command(box, ""))
     assert [each for each in chosen if compile_plainly(box, command(box, each)) == baseline] == []
+    on_gfx90a = command(box, "--offload-arch=gfx90a")  # the family's targets have no such atomic
+    assert compile_plainly(box, f"{on_gfx90a} -munsafe-fp-atomics") != compile_plainly(box, on_gfx90a)
 
 
 @on_every_toolchain
