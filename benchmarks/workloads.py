@@ -99,7 +99,7 @@ WORKLOADS = {
         "opt-step-adamw opt-step-sgd pad_reflect_1d roll set set-rows softcap ssm-conv tsembd wkv"
     ),
     "lammps-other-files": _LAMMPS._replace(
-        names="fix_nve_sphere fix_spring_self fix_wall_reflect fix_freeze fix_dt_reset compute_erotate_sphere"
+        names="fix_nve_sphere fix_spring_self fix_wall_reflect fix_addforce fix_dt_reset compute_erotate_sphere"
     ),
 }
 
