@@ -14,6 +14,8 @@ from tests.support.prebuilt import copy_prebuilt
 from tests.support.sandbox import Sandbox
 from tests.support.toolchains import TOOLCHAINS, Toolchain
 
+NOT_QUICK = {"test_back_end.py", "test_cases.py", "test_differential.py", "test_switches.py", "test_tables.py"}
+
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--toolchain", choices=TOOLCHAINS, default="clang15", help="for the tests that name none")
@@ -33,7 +35,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     sample = items if config.option.every_combination else with_each_value_once(items)
     kept = list(filter(is_here, sample))
     if config.option.quick:
-        files = [list(group) for _, group in groupby(kept, key=lambda item: item.path)]
+        files = [list(group) for path, group in groupby(kept, key=lambda item: item.path) if path.name not in NOT_QUICK]
         kept = [item for file in files for item in (file if file[0].path.name == "test_layout.py" else file[:1])]
     config.hook.pytest_deselected(items=list(set(items) - set(kept)))
     items[:] = kept
