@@ -81,12 +81,11 @@ class Check:
         for cause in _faults_in_object(self._binary):
             self._add(finding("damaged", cause))
         for wrapper in self._binary.wrappers:
-            if wrapper not in judged:
-                is_spare = (
-                    wrapper.is_valid and wrapper.pointer.address == 0 and self.targets
-                )  # another leads to the code
-                if not is_spare and (fault := faults.wrapper_fault(wrapper, self._binary.data)):
-                    self._add(fault)
+            if wrapper in judged:
+                continue
+            is_spare = wrapper.is_valid and wrapper.pointer.address == 0 and self.targets  # another leads to the code
+            if not is_spare and (fault := faults.wrapper_fault(wrapper, self._binary.data)):
+                self._add(fault)
         registered.conclude()
         if not self._gpus:
             check_same_gpus(self.own_targets, self._findings)

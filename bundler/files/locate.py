@@ -61,9 +61,8 @@ class Binary(FileView):
         tally = Tally("the bundles", len(self.data))
         for carrier in CARRIERS.values():
             for place in carrier.find(self):
-                tally.add(
-                    place.bundle.size if place.is_final and place.form != "kpack" else 0
-                )  # archives keep their own
+                # kpack archives keep their own tally.
+                tally.add(place.bundle.size if place.is_final and place.form != "kpack" else 0)
                 if any(len(entry.id) > MAX_NAME_SIZE for entry in place.bundle.entries):
                     raise FormatError(f"a bundle entry's ID is longer than the limit of {MAX_NAME_SIZE} bytes")
                 # SYCL, CUDA and OpenMP keep code for other makers' devices in the same kinds of section.

@@ -21,7 +21,10 @@ class Headline(NamedTuple):
 
 
 def headline_of(line: bytes) -> Headline | None:
-    text = _plain(line)
+    return _headline(_plain(line))
+
+
+def _headline(text: bytes) -> Headline | None:
     match = None if re.fullmatch(_SOURCE_LINE, text) else re.fullmatch(_HEADLINE, text)
     return match and Headline(text, match[1] or b"", match[2])
 
@@ -69,7 +72,7 @@ def _blocks(stderr: bytes) -> Iterator[tuple[str, bytes, bytes]]:
             stack.append(line)
             continue
         starts = None
-        if headlines(line):
+        if (headline := _headline(plain)) and headline.severity != b"note":
             starts = "diagnostic"
         elif re.fullmatch(COUNT, plain):
             starts = "count"

@@ -31,7 +31,8 @@ def restore_diagnostics(stderr: bytes, preamble: Preamble, header: PrecompiledHe
     stderr = stack.sub(lambda match: os.fsencode(preamble.lines[int(match[1]) - 1].origin), stderr)
     if not preamble.is_listed:
         for path in header.snapshot.files:
-            stderr = stderr.replace(os.fsencode(f"{absolute(path)}:"), os.fsencode(f"{path}:"))
+            if (respelt := absolute(path)) != path:
+                stderr = stderr.replace(os.fsencode(f"{respelt}:"), os.fsencode(f"{path}:"))
         return stderr
     giveaways = (SOURCE, "<built-in>", "<command line>", _COLOUR, *header.respelt)
     return None if any(os.fsencode(text) in stderr for text in giveaways) else stderr
