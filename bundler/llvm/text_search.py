@@ -2,7 +2,6 @@
 
 import re
 from functools import cache
-from itertools import product
 
 from . import bitcode
 from .bit_patching import vbr6
@@ -15,15 +14,20 @@ def assembly_may_read_files(module: memoryview) -> bool:
 
 @cache
 def _starts_of_includes() -> list["re.Pattern[bytes]"]:
-    """Assembly is stored in records without an abbreviation, which start at any bit."""
-    spellings = [vbr6(chars) for chars in product(b".", b"iI", b"nN", b"cC", b"bBlL")]
+    """Assembly is stored in records without an abbreviation, which start at any bit.
+
+    So are the names of types, which hold `/include/` or `::inclusive_scan`. So every bit of the dot counts.
+    """
+    # No byte holds the case of two letters, so these give the bytes of every spelling.
+    spellings = [vbr6(word) for word in (b".incbin", b".INCBIN", b".includ", b".INCLUD")]
     patterns = []
     for shift in range(8):
         size = (spellings[0].width + shift) // 8
-        whole_bytes = zip(
-            *((each.value << shift).to_bytes(size + 1, "little")[1:size] for each in spellings), strict=True
-        )
-        patterns.append(re.compile(b"".join(b"[%b]" % re.escape(bytes(sorted(set(each)))) for each in whole_bytes)))
+        first, *rest = zip(*((each.value << shift).to_bytes(12, "little")[:size] for each in spellings), strict=True)
+        whole_bytes = b"".join(b"[%b]" % re.escape(bytes(sorted(set(each)))) for each in rest)
+        # The first byte's low bits belong to what comes before. It is looked at last, which makes the search quick.
+        lowest, highest = (re.escape(bytes([first[0] | low])) for low in (0, (1 << shift) - 1))
+        patterns.append(re.compile(b"(?s)%b(?<=[%b-%b].{%d})" % (whole_bytes, lowest, highest, len(rest))))
     return patterns
 
 

@@ -2,6 +2,8 @@
 
 import pytest
 
+from hipcc_py.bundler.llvm.bit_patching import vbr6
+from hipcc_py.bundler.llvm.text_search import assembly_may_read_files
 from tests.support.cached_compiles import assert_same_with_cache
 from tests.support.splitting import reuse
 from tests.support.toolchains import CLANG_19, ROCM_7, on_toolchains
@@ -48,6 +50,23 @@ def test_file_that_assembly_reads_is_read_again(box, directive):
         box.write("blob", text)
         box.hipcc(f"{FLAGS} -c a.hip")
         assert text.encode() in (box / "a.o").read_bytes()
+
+
+def test_directive_is_found_at_any_bit_and_a_path_is_not():
+    for shift in range(8):
+        for before in range(1 << shift):
+            for text in (b'.incbin "a"', b'.InCbIN "a"', b'.iNCluDe "a"', b"/include/a.h", b"::includes<int>"):
+                bits = (vbr6(text).value << shift | before).to_bytes(32, "little")
+                assert assembly_may_read_files(memoryview(bits)) == text.startswith(b".")
+
+
+def test_type_named_like_a_directive_leaves_the_back_end_cached(box):
+    """rocPRIM's types are named after lambdas in /usr/include."""
+    box.write("my/include/a.h", "auto idle = [] {};\ntemplate <class F> struct Outer { struct Inner { F *f; }; };")
+    used = "void *address() { static Outer<decltype(idle)>::Inner inner; return &inner; }"
+    for comment, reused in (("one", 0), ("two", 2)):
+        box.write("a.hip", f'#include "my/include/a.h"\n{used} // {comment}')
+        assert reused_back_ends(box) == reused
 
 
 def test_warning_of_the_back_end_is_given_every_time(box):
