@@ -4,7 +4,7 @@ LLVM prints each of these on a line of its own, and ends a function's body with 
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from .ir_tokens import distinct_tokens, placed_tokens, symbol_of, unquote, with_
 _VARIABLE_KINDS = (b"global", b"constant", b"alias", b"ifunc")
 _NO_DEFINITION = {b"external", b"extern_weak", b"available_externally"}
 _UNNAMED_CALLEES = {b")(", b"null(", b"undef(", b"poison("}  # `)(` ends a constant expression that is called
+_AFTER_AT_SIGN = rb'@(?=("[^"\n]*"|[-\w$.]+))'
 # Lines that define no symbol: comments, types, comdats, metadata and the summary.
 _OTHER_LINES = (b";", b"%", b"$", b"!", b"^", b"source_filename = ", b"target ", b"uselistorder")
 
@@ -49,6 +50,11 @@ class Function(NamedTuple):
 
     def uses(self) -> Uses:
         return _uses(self.heading + self.body)
+
+    def may_refer_to(self, symbols: Set[str]) -> bool:
+        """Far quicker than `uses`, but text in a string counts too."""
+        names = set(re.findall(_AFTER_AT_SIGN, self.heading + self.body))
+        return not symbols.isdisjoint(symbol_of(b"@" + name) for name in names)
 
 
 class Variable(NamedTuple):

@@ -1,7 +1,6 @@
 """Knows files by their contents, so that a key is the same on any machine."""
 
 import os
-import re
 import stat
 import threading
 import time
@@ -16,10 +15,6 @@ from .store import Store
 _KIND = "tools"
 _LIBRARIES_OF_LLVM = ("libLLVM", "libclang-cpp", "liblld")
 _TICK_NS, _COARSE_TICK_NS = 20_000_000, 2_000_000_000  # by which a file's dates may lag behind the clock
-_QUESTION = rb"__has_(?:include(?:_next)?|embed)\b[ \t]*(\(?)(?:\s|\\\n)*(?:[<\"]([^<>\"\n]*)[>\"])?"
-_NO_QUESTION = (
-    rb"[ \t]*(?://|/?\*|#[ \t]*(?:ifn?def|undef|endif|else|define[ \t]+$))|.*(?:defined[ \t(]*$|//|/\*(?!.*\*/))"
-)
 
 
 class Digests:
@@ -27,7 +22,7 @@ class Digests:
 
     def __init__(self, store: Store | None) -> None:
         self._store, self._started = store, time.time_ns()
-        self._files: dict[str, tuple[str | None, list[str] | None]] = {}
+        self._files: dict[str, tuple[str | None, bytes]] = {}
         self._tools: dict[str, str] = {}
         self._lock = threading.Lock()
 
@@ -35,12 +30,12 @@ class Digests:
         """That of a header or another small file; None if it cannot be read."""
         return self._read(path)[0]
 
-    def asked_for_in(self, path: str) -> list[str] | None:
-        """The names of which a header may ask `__has_include`. None if a macro hides one."""
+    def text_of(self, path: str) -> bytes:
+        """What its digest was taken of."""
         return self._read(path)[1]
 
     def still_hold(self, paths: Iterable[str]) -> bool:
-        return all(self.of(path) == _facts(path)[0] for path in paths)
+        return all(self.of(path) == _digest_and_text(path)[0] for path in paths)
 
     def are_settled(self, paths: Iterable[str]) -> bool:
         """Whether these files have been as they are since before this call. Their change times cannot be put back."""
@@ -56,9 +51,9 @@ class Digests:
                 self._tools[program] = key_of(sorted(map(self._of_large_file, _files_of_tool(program))))
             return self._tools[program]
 
-    def _read(self, path: str) -> tuple[str | None, list[str] | None]:
+    def _read(self, path: str) -> tuple[str | None, bytes]:
         if path not in self._files:
-            self._files[path] = _facts(path)
+            self._files[path] = _digest_and_text(path)
         return self._files[path]
 
     def _of_large_file(self, path: str) -> str:
@@ -88,30 +83,19 @@ def _statuses(path: str) -> list[os.stat_result]:
     return [status, os.stat(path)] if stat.S_ISLNK(status.st_mode) else [status]
 
 
-def _facts(path: str) -> tuple[str | None, list[str] | None]:
+def _digest_and_text(path: str) -> tuple[str | None, bytes]:
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     except OSError:
-        return None, None
+        return None, b""
     try:
         status = os.fstat(descriptor)
         text = os.read(descriptor, status.st_size + 1) if stat.S_ISREG(status.st_mode) else None
     finally:
         os.close(descriptor)
     if text is None or len(text) != status.st_size:
-        return None, None
-    return digest(text), _questions(text) if b"__has_" in text else []
-
-
-def _questions(text: bytes) -> list[str] | None:
-    names = []
-    for match in re.finditer(_QUESTION, text):
-        before = text[text.rfind(b"\n", 0, match.start()) + 1 : match.start()]
-        if match[1] and match[2]:
-            names.append(os.fsdecode(match[2]))
-        elif not re.match(_NO_QUESTION, before) and (match[1] or before.lstrip().startswith(b"#")):
-            return None
-    return names
+        return None, b""
+    return digest(text), text
 
 
 def _files_of_tool(program: str) -> set[str]:

@@ -9,7 +9,6 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from hipcc_py.bundler.base.binary import map_file
 from hipcc_py.bundler.base.folders import listing
 
 from .digests import Digests
@@ -32,7 +31,7 @@ class Snapshot(NamedTuple):
 
 def take_snapshot(files: Collection[str], searched: Sequence[str], flags: Sequence[str], digests: Digests) -> Snapshot:
     """`searched` are the include folders. `flags` are the command's, and other text that may name a header."""
-    directives = (line for path in files for line in re.findall(_DIRECTIVE, map_file(path)))
+    directives = (line for path in files for line in re.findall(_DIRECTIVE, digests.text_of(path)))
     wanted = set(map(os.fsdecode, re.findall(_OPERAND, b"\n".join([*directives, *map(os.fsencode, flags)]))))
     # An include may be spelt by a macro, so take what was found too.
     wanted |= {path[len(root) + 1 :] for root in searched for path in files if path.startswith(f"{root}/")}

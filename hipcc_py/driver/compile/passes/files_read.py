@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from hipcc_py.bundler.base.binary import map_file
 from hipcc_py.bundler.base.depfiles import read_depfile
+from hipcc_py.cache.has_include import names_asked_for
 from hipcc_py.linker.interface.jobs import Declined, Spawn
 
 from .cc1 import Cc1
@@ -38,12 +39,10 @@ def by_pass(cc1: Cc1, context: Context, spawn: Spawn) -> set[str] | Declined:
     # what -include or their __has_include found. So every file that those could find is added.
     paths |= read_include_graph(cc1.value("-dependency-dot")).files()
     paths |= _candidates(cc1.values("-include"), [".", *cc1.searched_folders])
-    for path in list(paths):
-        if (names := context.digests.asked_for_in(path)) is None:
-            return by_preprocessor(cc1, context, spawn)
-        if names:
-            paths |= _candidates(names, [os.path.dirname(path), *cc1.searched_folders])
-    return paths
+    macros = "".join(f"#define {each.replace('=', ' ', 1)}\n" for each in cc1.values("-D"))
+    if (names := names_asked_for([os.fsencode(macros), *map(context.digests.text_of, paths)])) is None:
+        return by_preprocessor(cc1, context, spawn)
+    return paths | _candidates(names, {*map(os.path.dirname, paths), *cc1.searched_folders})
 
 
 def by_preprocessor(cc1: Cc1, context: Context, spawn: Spawn) -> set[str] | Declined:
@@ -77,7 +76,7 @@ def _listed(cc1: Cc1) -> set[str]:
     return set(read_depfile(bytes(map_file(cc1.value("-dependency-file")))).prerequisites)
 
 
-def _candidates(names: list[str], folders: list[str]) -> set[str]:
+def _candidates(names: Collection[str], folders: Collection[str]) -> set[str]:
     """Every file that a search could find."""
     places = (os.path.join(folder, name) for name in names for folder in folders)
     return {as_listed(path) for path in places if os.path.isfile(path)}

@@ -4,7 +4,7 @@ import os
 import zlib
 from functools import partial
 
-from hipcc_py.bundler.base.binary import map_file, words_in
+from hipcc_py.bundler.base.binary import words_in
 from hipcc_py.bundler.base.errors import Error
 from hipcc_py.bundler.base.temporary_folders import has_room
 from hipcc_py.bundler.llvm.ir_text import IrModule
@@ -63,7 +63,8 @@ def _describing(key: str, paths: list[str], clang: Trials, context: Context) -> 
     if len(preamble.forced) > 1:
         searched.append(".")
     naming = [*clang.command.argv, os.fsdecode(preamble.text), *(f"<{name}>" for name in preamble.forced)]
-    identifiers = words_in(b" ".join(bytes(map_file(path)) for path in paths))
+    is_named = not (preamble.is_listed or preamble.lines)  # nothing asks what such a header mentions
+    identifiers = words_in(b"" if is_named else b" ".join(map(context.digests.text_of, paths)))
     return PrecompiledHeader(
         key, take_snapshot(paths, searched, naming, context.digests), b" %b " % b" ".join(identifiers)
     )

@@ -61,22 +61,52 @@ CHANGES = {
     "shadow": lambda box: box.write("first/value.h", "#define VALUE 3"),
     "asked-for": lambda box: box.write("second/new.h", ""),
     "no-longer-there": lambda box: (box / "second/old.h").unlink(),
-    "no-longer-there-for-a-macro": lambda box: (box / "second/hidden.h").unlink(),
 }
 
 
 @pytest.mark.parametrize("depfile", ["-MD", "-MMD"])
 @pytest.mark.parametrize("change", CHANGES)
 def test_change_among_system_headers_is_seen(box, change, depfile):
-    hidden = "#define NAME <hidden.h>\n#if !__has_include(NAME)\nint lost;\n#endif" if "macro" in change else ""
     asks = "#if __has_include(<new.h>)\nint found;\n#endif\n#if !__has_include(<old.h>)\nint gone;\n#endif"
-    for name, text in {"value": "#define VALUE 1", "old": "", "hidden": "", "asks": f"{asks}\n{hidden}"}.items():
+    for name, text in {"value": "#define VALUE 1", "old": "", "asks": asks}.items():
         box.write(f"second/{name}.h", text)
     box.write("a.hip", f"#include <value.h>\n#include <asks.h>\n{SOURCE}")
     flags = f"{FLAGS} -isystem first -isystem second {depfile}"
     before, _ = cached(box, flags)
     assert cached(box, flags)[1] == 2
     CHANGES[change](box)
+    assert checked(box, flags) == 0
+    assert (box / "a.o").read_bytes() != before.object
+
+
+ALIAS = "#  define HAS(x) __has_include(x)\n"
+
+
+@pytest.mark.parametrize(
+    ("macros", "question", "flags", "is_written_out"),
+    [
+        (ALIAS, "HAS(<old.h>)", "", True),
+        (ALIAS, 'HAS("old.h")', "", True),
+        ("#define HAS_OLD \\\n  __has_include(<old.h>)\n", "HAS_OLD", "", True),
+        ("", "HAS_OLD", "'-DHAS_OLD=__has_include(<old.h>)'", True),
+        ("#define NAME <old.h>\n", "__has_include(NAME)", "", False),
+        (f"{ALIAS}#define NAME <old.h>\n", "HAS(NAME)", "", False),
+        (f"{ALIAS}#define FINDS(x) HAS(x)\n", "FINDS(<old.h>)", "", False),
+        (f"{ALIAS}#define name old\n", "HAS(<name.h>)", "", False),
+        ("#define HAS_OLD __has_include(<name.h>)\n", "HAS_OLD", "-Dname=old", False),
+        ("#define FINDS \\\n  __has_include\n", "FINDS(<old.h>)", "", False),
+    ],
+)
+def test_system_header_that_a_macro_asked_for_is_missed_when_it_goes(box, macros, question, flags, is_written_out):
+    """-MMD does not list it. A cold compile runs the preprocessor to learn of it only if its name is hidden."""
+    box.write("second/old.h", "")
+    box.write("second/macros.h", macros)
+    box.write("a.hip", f"#include <macros.h>\n#if !{question}\nint gone;\n#endif")
+    flags = f"{FLAGS} -isystem second -MMD {flags}"
+    before, _ = cached(box, flags)
+    assert ("preprocess for" not in last_report(box)) == is_written_out
+    assert cached(box, flags)[1] == 2
+    (box / "second/old.h").unlink()
     assert checked(box, flags) == 0
     assert (box / "a.o").read_bytes() != before.object
 

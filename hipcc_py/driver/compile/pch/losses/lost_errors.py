@@ -97,7 +97,7 @@ def functions_to_watch(module: IrModule, is_for_device: bool) -> tuple[str, ...]
     if is_for_device:
         undefined = (each for each in module.variables.values() if b"external" in each.words)
         foreign |= {each.name for each in undefined if b"addrspace(3)" not in each.words}
-    return tuple(name for name, each in module.functions.items() if not foreign.isdisjoint(each.uses().symbols))
+    return tuple(name for name, each in module.functions.items() if each.may_refer_to(foreign))
 
 
 def _is_for_host(function: Function) -> bool:
