@@ -114,7 +114,8 @@ def _copy_objects(source: Tree, destination: Tree) -> None:
 
 BENCHMARKS = {
     "one-file": one_file,
-    "make": _make("make -j2, 40 ordinary files, two targets", projects.ordinary_files),
+    "make": _make("make -j2, 40 ordinary files that start in two ways", projects.ordinary_files),
+    "five-ways": _make("the same, starting in five ways", partial(projects.ordinary_files, ways=5)),
     "few-files": few_files,
     "own-headers": _make("the same, each starting with its own header", projects.files_with_own_headers),
     "rdc-link": rdc_link,

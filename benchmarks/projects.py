@@ -4,9 +4,9 @@ from pathlib import Path
 from string import Template
 
 _SYSTEM_HEADERS = [
-    ["cstdio"],
     ["vector", "cstdio"],
     ["iostream", "vector"],
+    ["cstdio"],
     ["cmath", "cstdlib", "vector"],
     ["algorithm", "vector", "cstdio"],
 ]
@@ -81,10 +81,10 @@ extern "C" __device__ void __atomic_work_item_fence(__cl_mem_fence_flags, __memo
 _TYPES = ("int", "float", "double", "unsigned", "long", "short")
 
 
-def ordinary_files(folder: Path, count: int = 40) -> None:
-    """Each starts with a comment, HIP's header and some of C++'s."""
+def ordinary_files(folder: Path, count: int = 40, ways: int = 2) -> None:
+    """Each starts with a comment, HIP's header and some of C++'s, in one of up to five ways."""
     for n in range(count):
-        headers = "".join(f"#include <{name}>\n" for name in _SYSTEM_HEADERS[n % len(_SYSTEM_HEADERS)])
+        headers = "".join(f"#include <{name}>\n" for name in _SYSTEM_HEADERS[n % ways])
         text = f"// Part {n}.\n#include <hip/hip_runtime.h>\n{headers}{_ORDINARY.substitute(n=n)}"
         (folder / f"part{n:02}.cpp").write_text(text + ("int main() {}\n" if n == 0 else ""))
     (folder / "Makefile").write_text(_MAKEFILE)

@@ -16,7 +16,7 @@ class Depfile(NamedTuple):
 
 
 def read_depfile(contents: bytes) -> Depfile:
-    rule, *phony_rules = re.split(r"(?<!\\)\n", os.fsdecode(contents))
+    rule, *phony_rules = re.split(r"\n(?<!\\\n)", os.fsdecode(contents))  # in this order, the search is quick
     targets, *rest = re.split(r":(?=\s|$)", rule, maxsplit=1)
     phony = " ".join(each.removesuffix(":") for each in phony_rules)
     return Depfile(targets, _names("".join(rest)), _names(phony))

@@ -61,17 +61,23 @@ class Digests:
         try:
             status = os.stat(path)
             key = key_of(path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-            if known := self._store and self._store.get(_KIND, key):
-                return known.decode()
-            found = blake2b(digest_size=20)
-            with open(path, "rb") as file:
-                while piece := file.read(1 << 20):
-                    found.update(piece)
+            return self._remembered(key, path, self._store) if self._store else _digest_in_pieces(path)
         except OSError:
             return ""
-        if self._store and self.are_settled([path]):
-            self._store.put(_KIND, key, found.hexdigest().encode())
-        return found.hexdigest()
+
+    def _remembered(self, key: str, path: str, store: Store) -> str:
+        """`make -j64` starts all its calls at once, and one of them reads the file for all."""
+        if known := store.get(_KIND, key):
+            return known.decode()
+        with store.claim(key) as is_ours:
+            if not is_ours:
+                store.wait_for_claim(key)
+            if known := store.get(_KIND, key):
+                return known.decode()
+            found = _digest_in_pieces(path)
+            if self.are_settled([path]):
+                store.put(_KIND, key, found.encode())
+            return found
 
     def _is_settled(self, status: os.stat_result) -> bool:
         has_whole_seconds = status.st_ctime_ns % 1_000_000_000 == 0
@@ -96,6 +102,14 @@ def _digest_and_text(path: str) -> tuple[str | None, bytes]:
     if text is None or len(text) != status.st_size:
         return None, b""
     return digest(text), text
+
+
+def _digest_in_pieces(path: str) -> str:
+    found = blake2b(digest_size=20)
+    with open(path, "rb") as file:
+        while piece := file.read(1 << 20):
+            found.update(piece)
+    return found.hexdigest()
 
 
 def _files_of_tool(program: str) -> set[str]:

@@ -27,14 +27,13 @@ _CHECKSUM_SIZE = 4
 def own_files(root: str) -> Iterator[tuple[str, str]]:
     """The kind and the path of each."""
     for kind in listing(root):
-        for name in listing(os.path.join(root, kind)):
-            if os.path.islink(path := os.path.join(root, kind, name)):
-                continue
-            if os.path.isfile(path) and _is_entry(kind, name, path):
-                yield kind, path
-            elif kind == "work" and is_scratch_folder(name):
-                for parent, _, names in os.walk(path):
-                    yield from ((kind, os.path.join(parent, each)) for each in names)
+        with suppress(OSError), os.scandir(os.path.join(root, kind)) as entries:
+            for entry in entries:
+                if entry.is_file(follow_symlinks=False) and _is_entry(kind, entry.name, entry.path):
+                    yield kind, entry.path
+                elif kind == "work" and is_scratch_folder(entry.name) and not entry.is_symlink():
+                    for parent, _, names in os.walk(entry.path):
+                        yield from ((kind, os.path.join(parent, each)) for each in names)
 
 
 def is_scratch_folder(name: str) -> bool:

@@ -94,11 +94,8 @@ def test_warm_cache_changes_nothing(box, seed):
     assert_same_with_cache(box, flags, source="c.hip")
 
 
-@pytest.mark.parametrize(
-    ("toolchain", "flags"),
-    [(CLANG_15, ""), (CLANG_19, "-fgpu-rdc"), (ROCM_7, ""), (ROCM_7, "-fgpu-rdc"), (CLANG_24, "")],
-    ids=lambda each: getattr(each, "name", each),
-)
+@on_toolchains(CLANG_15, CLANG_19, ROCM_7, CLANG_23, CLANG_24)
+@pytest.mark.parametrize("flags", ["", "-fgpu-rdc"], ids=["whole", "rdc"])
 def test_error_in_a_library_function_that_the_optimiser_would_remove_is_still_given(box, flags):
     box.variables["HIPCC_PY_CACHE"] = str(box.folder.parent / "cache")
     kernel = '__global__ void k(int *p) { *p = std::string_view("abc", 3).substr(1).size(); }'
