@@ -81,19 +81,19 @@ class Chooser:
         return best
 
     def _count_sighting(self, unmade: Sequence[Preamble], flags: str) -> Preamble | None:
-        """The longest preamble that is now due. The shorter ones start again, as it serves in their place."""
+        """The longest preamble that is now due. Every count then starts again, as that one may serve in their place."""
         if not unmade:
             return None
         stored = self._store.get(_COUNTS, flags)
         counts: dict[str, int] = marshal.loads(stored) if stored else {}
-        due = None
         for preamble in unmade:
-            count = counts.pop(key := key_for(preamble, flags), 0) + 1
-            due = due or (preamble if count >= SIGHTINGS else None)
-            if not due:
-                counts[key] = count
+            key = key_for(preamble, flags)
+            counts[key] = counts.pop(key, 0) + 1
+            if counts[key] >= SIGHTINGS:
+                self._store.remove(_COUNTS, flags)
+                return preamble
         self._store.put(_COUNTS, flags, marshal.dumps(dict(list(counts.items())[-_MOST_COUNTED:])))
-        return due
+        return None
 
     def _key(self, preamble: Preamble, cc1: Cc1) -> str:
         return key_for(preamble, flags_key(cc1, self._store, self._context.digests))

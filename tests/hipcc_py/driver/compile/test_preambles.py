@@ -22,13 +22,12 @@ def project(box):
     return box
 
 
-def padded(text):
-    """A header long enough to earn a preamble of its own quickly."""
-    return f"#pragma once\n{text}\n" + "// padding\n" * 2000
+def guarded(text):
+    return f"#pragma once\n{text}\n"
 
 
 def warm_up(box, header, source=f'#include "a.h"\n{KERNEL}', **options):
-    box.write("inc/a.h", padded(header))
+    box.write("inc/a.h", guarded(header))
     box.write("a.hip", source)
     return check(box, **{"flags": FLAGS, "times": 3, "eagerly": True} | options)
 
@@ -51,7 +50,7 @@ def test_hips_own_headers_are_reused_however_a_file_spells_them(box):
 def test_project_header_is_not_precompiled_by_default(project, option):
     del project.variables["HIPCC_PY_PRECOMPILE"]
     for name in ("inc/vector", "inc/include/hip/vector", "inc/a.h", "inc/include/hip/a.h"):
-        project.write(name, padded("#define VALUE 1\nint of_the_project();"))
+        project.write(name, guarded("#define VALUE 1\nint of_the_project();"))
     project.write("a.hip", f"#include <{'a.h' if 'after' in option else 'vector'}>\n{KERNEL}")
     assert check(project, f"{QUICK} {GFX90A} {option}", times=2, eagerly=True)[1] == 2
     assert not precompiled(project, "of_the_project")
@@ -69,6 +68,20 @@ def test_listed_header_is_seen_through_macros_that_it_does_not_mention(project, 
     assert f"{served_by} was precompiled" in last_report(project)
 
 
+def test_sightings_count_from_when_a_header_was_last_precompiled(project):
+    """Two ways of starting take turns. What they share comes first, and a small build pays for nothing more."""
+    del project.variables["HIPCC_PY_PRECOMPILE"]
+    for name in ("map", "set"):
+        project.write(f"system/{name}", guarded(f"int of_{name}();"))
+    made = []
+    for name in ("map", "set") * 4:
+        project.write("a.hip", f"#include <{name}>\nKERNEL(k) {{}}")
+        compile_once(project, FLAGS, "a.hip")
+        made.append(precompiled(project, WRAPPER))
+    assert made == [0, 0, 2, 2, 2, 2, 2, 4]
+    assert (precompiled(project, "of_map"), precompiled(project, "of_set")) == (0, 2)
+
+
 def test_unknown_option_takes_the_plain_path(project):
     assert warm_up(project, "#define VALUE 1", flags=f"{FLAGS} -fshort-enums", times=2)[1] == 0
 
@@ -79,7 +92,7 @@ def test_project_header_is_precompiled_and_its_change_noticed(project):
     assert reused == 2
     assert precompiled(project, "a.h")
     status = (project / "inc/a.h").stat()
-    project.write("inc/a.h", padded("#define VALUE 2"))
+    project.write("inc/a.h", guarded("#define VALUE 2"))
     os.utime(project / "inc/a.h", ns=(status.st_atime_ns, status.st_mtime_ns))
     assert check(project, FLAGS)[0] != before
 
