@@ -39,6 +39,7 @@ __global__ void maths(float *f, double *d, int *p, int n) {
 }
 int external(const void *), counter;
 int alias(int *i, float *f, int ignored) { *i = 1; *f = 0; return *i; }
+int follow(int *p, int n) { int first = *p; return p ? first + (p + n < p) : 0; }
 float host(float *f, char *text, int n) {
   static int once = external(__FILE__);
   char buffer[9000];
@@ -75,6 +76,9 @@ AFFECTING = [
     ["--offload-arch=gfx90a:sramecc+:xnack-", "-fno-hip-fp32-correctly-rounded-divide-sqrt"],
     ["--offload-arch=gfx90a -munsafe-fp-atomics"],
     ["--offload-arch=gfx90a:sramecc-:xnack+", "--hipcc-no-func-supp -fno-inline"],
+    ["-fno-sized-deallocation", "-fno-delete-null-pointer-checks", "-ftrivial-auto-var-init=pattern"],
+    ["-fno-strict-overflow", "-fno-inline-functions"],
+    ["-Og"],
     ["-fcolor-diagnostics"],
     ["-flto"],
     ["-fgpu-rdc"],
@@ -92,6 +96,10 @@ INERT = [
         *("-pthread", "-isysroot /", "-pedantic-errors -w", "-fno-offload-uniform-block", "-dumpdir folder/"),
         "-ftemplate-depth=99 -fconstexpr-depth=99 -fconstexpr-steps=9999 -ftemplate-backtrace-limit=0",
         *("-cxx-isystem folder -Xclang -c-isystem -Xclang folder", "-fgpu-default-stream=per-thread"),
+    ],
+    [
+        *("-fclang-abi-compat=14", "-faligned-new", "-fsized-deallocation", "-fno-trapping-math"),
+        *("-fbracket-depth=1024", "-finline-functions"),
     ],
     ["-fcuda-approx-transcendentals", *_LLVM_OPTIONS.values()],
     ["-fopenmp", "-Wno-pass-failed"],
@@ -117,8 +125,8 @@ ROW_VERSIONS = {
         (19, 23): "--offload-new-driver",
         (19, 99): "-dumpdir: -ftemplate-backtrace-limit= -fskip-odr-check-in-gmf -fvisibility= -fconstexpr-steps= "
         "-fconstexpr-depth= -ftemplate-depth= -fno-offload-uniform-block -fno-hip-fp32-correctly-rounded-divide-sqrt "
-        "-fgpu-approx-transcendentals -funsafe-math-optimizations -complex-range=",
-        (22, 99): "-fdwarf2-cfi-asm -fatomic-ignore-denormal-mode",
+        "-fgpu-approx-transcendentals -funsafe-math-optimizations -complex-range= -fno-sized-deallocation",
+        (22, 99): "-fdwarf2-cfi-asm -fatomic-ignore-denormal-mode -fwrapv-pointer -fextend-variable-liveness=",
         (23, 99): "-fembed-offload-object=",
         (24, 99): "-foffload-include-binary: -mxnack -mno-xnack -msramecc -mno-sramecc",
     }.items()

@@ -92,7 +92,9 @@ OPTIONS: dict[str, Cc1Option] = {
         "-fno-implicit-modules -fno-autolink -fno-threadsafe-statics -fvisibility: -fvisibility= "
         "-fvisibility-inlines-hidden -fapply-global-visibility-to-externs -fhalf-no-semantic-interposition "
         "-relaxed-aliasing -fwrapv -fno-signed-char -fconstexpr-steps= -fconstexpr-depth= -ftemplate-depth= "
-        "-fconstexpr-steps: -fconstexpr-depth: -ftemplate-depth: -ftemplate-backtrace-limit:"
+        "-fconstexpr-steps: -fconstexpr-depth: -ftemplate-depth: -ftemplate-backtrace-limit: "
+        "-fbracket-depth: -fclang-abi-compat= -faligned-allocation -fsized-deallocation "
+        "-fno-sized-deallocation -fwrapv-pointer -fno-delete-null-pointer-checks -ftrivial-auto-var-init="
     ),
     **_rows("-fopenmp", Stage.WHOLE, Precompiling.IF_VOUCHED),
     # HIP.
@@ -103,7 +105,8 @@ OPTIONS: dict[str, Cc1Option] = {
         "-fgpu-approx-transcendentals -fcuda-approx-transcendentals"
     ),
     # Floating point. The code generator takes the relaxed rules from the language's options, which IR has none of.
-    **_rows("-fmath-errno -fno-rounding-math -fdenormal-fp-math-f32= -ffp-contract=off -ffp-contract=on"),
+    **_rows("-fmath-errno -fno-rounding-math -fdenormal-fp-math-f32= -ffp-exception-behavior=ignore"),
+    **_rows("-ffp-contract=off -ffp-contract=on"),
     **_rows(
         "-ffp-contract=fast -ffast-math -ffinite-math-only -funsafe-math-optimizations -menable-unsafe-fp-math "
         "-menable-no-infs -menable-no-nans -fapprox-func -fno-signed-zeros -mreassociate -freciprocal-math "
@@ -113,6 +116,7 @@ OPTIONS: dict[str, Cc1Option] = {
     # The optimiser. The value of -mllvm must be on the list in `llvm_options.py`.
     **_rows(
         "-O* -mllvm: -vectorize-loops -vectorize-slp -funroll-loops -fno-unroll-loops -fno-inline "
+        "-finline-functions -fno-inline-functions -fextend-variable-liveness= "
         "-flto=full -flto-unit -disable-free -clear-ast-before-backend -disable-llvm-verifier -discard-value-names"
     ),
     # Debug information. A precompiled header's `using` declarations are not in it. The last is of AMD's clang.
