@@ -31,7 +31,7 @@ def listing(cc1: Cc1, scratch_path: Callable[[str], str]) -> Cc1:
 
 
 def by_pass(cc1: Cc1, context: Context, spawn: Spawn) -> set[str] | Declined:
-    """At least the files that a pass has just found."""
+    """At least the files that a pass has just found, each by at least one of its names."""
     paths = _listed(cc1)
     if cc1.has("-sys-header-deps"):
         return paths
@@ -56,6 +56,25 @@ def by_preprocessor(cc1: Cc1, context: Context, spawn: Spawn) -> set[str] | Decl
     return (
         Declined("its assembly may read files") if re.search(_READS_A_FILE, outcome.stdout) else _listed(preprocessor)
     )
+
+
+def are_among(found: set[str], listed: set[str], cc1: Cc1, context: Context) -> bool:
+    """Whether the files that the preprocessor finds are among those that `by_pass` listed."""
+    if found <= listed or cc1.has("-sys-header-deps"):
+        return found <= listed
+    # The include graph has one name for a file. rocPRIM's `block/../config.hpp` is its `config.hpp`, and was so
+    # before if `block` was there.
+    files = {os.path.normpath(path): context.digests.of(path) for path in listed}
+    folders = {*map(os.path.dirname, files), *(folder for path in listed for folder in _detours(path))}
+    return all(
+        files.get(os.path.normpath(path), "") == context.digests.of(path) and folders.issuperset(_detours(path))
+        for path in found - listed
+    )
+
+
+def _detours(path: str) -> list[str]:
+    """The folders that a path enters and leaves again."""
+    return [os.path.normpath(path[: match.start()]) for match in re.finditer(r"(?<!/\.\.)/\.\.(?=/)", path)]
 
 
 def timeless(preprocessor: Cc1) -> Cc1:

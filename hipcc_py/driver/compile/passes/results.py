@@ -80,9 +80,10 @@ class Results:
             return Declined("a file has changed") if manifests else None
         if isinstance(paths := files_read.by_preprocessor(cc1, self._context, spawn), Declined):
             return paths
-        found = {in_root(path, root) for path in paths}
-        manifest = next((each for each in unchanged if found <= each.keys()), None)
-        if manifest is None:
+        for manifest in unchanged:
+            if files_read.are_among(paths, {path.replace(ROOT, root) for path in manifest}, cc1, self._context):
+                break
+        else:
             return Declined("the preprocessor finds other files")
         if not (stored := self._store and self._store.get(KIND, key_of(key, manifest))):
             return None

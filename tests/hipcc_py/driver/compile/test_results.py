@@ -79,6 +79,22 @@ def test_change_among_system_headers_is_seen(box, change, depfile):
     assert (box / "a.o").read_bytes() != before.object
 
 
+@pytest.mark.parametrize("depfile", ["-MD", "-MMD"])
+def test_system_header_with_two_names_is_one_file_and_a_new_way_to_it_is_seen(box, depfile):
+    """rocPRIM's headers include each other so."""
+    box.write("first/config.h", "#pragma once")
+    box.write("first/block/scan.h", '#include "../config.h"')
+    box.write("second/new/readme", "")
+    box.write("second/config.h", "int of_second;")
+    box.write("a.hip", "#include <config.h>\n#include <block/scan.h>\n#include <new/../config.h>")
+    flags = f"{FLAGS} -isystem first -isystem second {depfile}"
+    before, _ = cached(box, flags)
+    assert cached(box, flags) == (before, 2)
+    (box / "first/new").mkdir()
+    assert checked(box, flags) == 0
+    assert (box / "a.o").read_bytes() != before.object
+
+
 ALIAS = "#  define HAS(x) __has_include(x)\n"
 
 
