@@ -1,6 +1,7 @@
 """Runs one pass of a source, with each shortcut that is known to change nothing but the time."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from hipcc_py.jobs.once import Once
 from hipcc_py.linker.interface.jobs import Declined, Outcome, Spawn
@@ -10,8 +11,9 @@ from .passes.cc1 import Cc1
 from .passes.context import Context
 from .passes.families import Families
 from .passes.results import Results
-from .pch.choice import Siblings
-from .pch.use import PrecompiledHeaders
+
+if TYPE_CHECKING:
+    from .pch.use import PrecompiledHeaders
 
 
 class Pipeline:
@@ -21,8 +23,7 @@ class Pipeline:
         self.passes, self._context, self._noted = passes, context, context.noted
         self._results = Results(context)
         self._families = Families([each for each in passes if back_end.may_be_shared(each, context)], context)
-        store = context.store if context.settings.precompile != "off" else None
-        self._headers = PrecompiledHeaders(passes, store, context) if store else None
+        self._headers: Once[PrecompiledHeaders] = Once()
         self._shared_modules = Once[tuple[Outcome, str]]()
 
     def run_pass(self, cc1: Cc1, spawn: Spawn) -> Outcome:
@@ -60,8 +61,10 @@ class Pipeline:
 
     def parse(self, cc1: Cc1, spawn: Spawn) -> Outcome:
         """Run a whole pass or a front end, with a precompiled header if one serves."""
-        if self._headers is None:
+        if (store := self._context.store) is None or self._context.settings.precompile == "off":
             return spawn(cc1.job())
-        siblings = Siblings(self._families.leader_of(cc1, spawn), self._families.leaders(self.passes, spawn))
-        precompiled = self._headers.run(cc1, siblings, spawn)
-        return self._noted("no precompiled header", precompiled) or spawn(cc1.job())
+        from .pch.use import PrecompiledHeaders  # a call whose passes are cached or launched starts sooner without it
+
+        headers = self._headers.get("all", lambda: PrecompiledHeaders(self.passes, store, self._context))
+        leader, leaders = self._families.leader_of(cc1, spawn), self._families.leaders(self.passes, spawn)
+        return self._noted("no precompiled header", headers.run(cc1, leader, leaders, spawn)) or spawn(cc1.job())

@@ -19,11 +19,6 @@ SIGHTINGS = 3  # making one costs a little more than a pass, which a one-off com
 _COUNTS, _MOST_COUNTED = "sightings", 512
 
 
-class Siblings(NamedTuple):
-    leader: Cc1  # its tokens and features are this pass's, so its precompiled header serves
-    leaders: Iterable[Cc1]  # all that need a precompiled header of their own
-
-
 class Choice(NamedTuple):
     header: PrecompiledHeader
     preamble: Preamble
@@ -39,14 +34,15 @@ class Chooser:
         self._lock = threading.Lock()
         self._making: dict[str, threading.Lock] = {}
 
-    def choose(self, siblings: Siblings, spawn: Spawn) -> Choice | Declined:
-        cc1, settings = siblings.leader, self._context.settings
+    def choose(self, cc1: Cc1, leaders: Iterable[Cc1], spawn: Spawn) -> Choice | Declined:
+        """`leaders` are all the passes that need a precompiled header of their own, as `cc1` does."""
+        settings = self._context.settings
         if settings.precompile in ("toolchain", "auto"):
             found = find_preambles(cc1, settings.hip_path)
             return self._longest([each for each in found if each.is_listed or settings.is_vouched_for], cc1, spawn)
         wrapper, *named = forced_preambles(cc1)
         for preamble in named:
-            choice = self._if_it_serves(self._named(preamble, cc1, siblings.leaders, spawn), preamble, cc1, spawn)
+            choice = self._if_it_serves(self._named(preamble, cc1, leaders, spawn), preamble, cc1, spawn)
             if isinstance(choice, Choice):
                 return choice
             self._context.noted("no precompiled header", choice)

@@ -1,6 +1,6 @@
 """Runs a pass with the best precompiled header that there is, so that nothing but its time shows the difference."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from hipcc_py.bundler.base.binary import map_file
 from hipcc_py.bundler.base.errors import Error
@@ -15,7 +15,7 @@ from hipcc_py.driver.compile.passes.include_graph import add_to_include_graph, r
 from hipcc_py.linker.interface.jobs import Declined, Outcome, Spawn
 
 from . import restore
-from .choice import Choice, Chooser, Siblings
+from .choice import Choice, Chooser
 from .losses import lost_errors
 from .precompiled import KIND, SOURCE
 from .suggestion import heaviest_include
@@ -28,10 +28,11 @@ class PrecompiledHeaders:
         self._store, self._context = store, context
         self._chooser = Chooser(passes, store, context)
 
-    def run(self, cc1: Cc1, siblings: Siblings, spawn: Spawn) -> Outcome | Declined:
+    def run(self, cc1: Cc1, leader: Cc1, leaders: Iterable[Cc1], spawn: Spawn) -> Outcome | Declined:
+        """`leader` has this pass's tokens and features, so its precompiled header serves."""
         try:
-            choice = self._obstacle(cc1) or self._chooser.choose(siblings, spawn)
-            result = choice if isinstance(choice, Declined) else self._run_with(choice, cc1, siblings.leader, spawn)
+            choice = self._obstacle(cc1) or self._chooser.choose(leader, leaders, spawn)
+            result = choice if isinstance(choice, Declined) else self._run_with(choice, cc1, leader, spawn)
         except (OSError, Error) as error:  # the plain pass meets any real trouble too, and explains it
             result = Declined(str(error))
         self._context.tally("precompiled headers", reused=isinstance(result, Outcome))
