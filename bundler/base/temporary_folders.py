@@ -10,12 +10,15 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 _LEAST_ROOM = 256 << 20
+_tried_paths: set[str] = set()
+_held_locks: set[int] = set()
 
 
 class TemporaryFolder:
     def __init__(self, candidates: Iterable[str], mode: int = 0o777) -> None:
         """Make the first of these paths that is free or abandoned."""
         for self.path in candidates:
+            _tried_paths.add(self.path)
             remove_if_abandoned(self.path)
             with suppress(FileExistsError):
                 os.mkdir(self.path, mode)
@@ -25,7 +28,15 @@ class TemporaryFolder:
 
     def remove(self) -> None:
         remove_tree(self.path)
-        os.close(self._lock)
+        _unlock(self._lock)
+
+
+def abandon_and_remove_all() -> None:
+    """For a process about to die of a signal, which may have come just before a `try`, or within a `finally`."""
+    for lock in list(_held_locks):
+        _unlock(lock)
+    for path in list(_tried_paths):
+        remove_if_abandoned(path)
 
 
 def remove_if_abandoned(folder: str) -> None:
@@ -33,11 +44,12 @@ def remove_if_abandoned(folder: str) -> None:
         lock = _locked(folder, is_new=False)
         if os.fstat(lock).st_uid == os.geteuid():
             remove_tree(folder)
-        os.close(lock)
+        _unlock(lock)
 
 
 def _locked(folder: str, is_new: bool) -> int:
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    _held_locks.add(descriptor)
     try:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -47,10 +59,15 @@ def _locked(folder: str, is_new: bool) -> int:
         if not os.path.samestat(os.fstat(descriptor), os.lstat(folder)):
             raise FileNotFoundError(folder)
     except OSError:
-        os.close(descriptor)
+        _unlock(descriptor)
         raise
     os.set_inheritable(descriptor, True)
     return descriptor
+
+
+def _unlock(descriptor: int) -> None:
+    _held_locks.discard(descriptor)
+    os.close(descriptor)
 
 
 def remove_tree(folder: str) -> None:

@@ -5,6 +5,8 @@ import signal
 from types import FrameType
 from typing import NoReturn
 
+from hipcc_py.bundler.base.temporary_folders import abandon_and_remove_all
+
 _FATAL = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 _RETRY_SECONDS = 0.001
@@ -41,6 +43,7 @@ def become(command: list[str]) -> NoReturn:
 
 
 def die_of(number: int) -> NoReturn:
+    abandon_and_remove_all()
     signal.signal(number, signal.SIG_DFL)
     os.kill(os.getpid(), number)
     os._exit(128 + number)

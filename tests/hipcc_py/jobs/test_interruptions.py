@@ -1,11 +1,13 @@
 """Whatever ends a build: children stop, tokens return, temporary files go, and no partial output is left."""
 
+import itertools
 import os
 import resource
 import shlex
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -131,6 +133,35 @@ def test_signal_while_an_extension_is_imported(box):
         assert (process.stderr.read(), process.wait()) == (b"", -signal.SIGTERM)
     assert box.files() == before or box.kernels("out") == {"gfx90a": ["k"]}  # it may just have finished
     assert box.files() <= {*before, "out"}
+
+
+_SIGNAL_AT_STEP = """
+import itertools, signal, sys
+from hipcc_py.main import main
+
+steps, last = itertools.count(), int(sys.argv.pop(1))
+
+def count(frame, event, _):
+    is_watched = frame.f_code.co_filename.endswith(("base/output.py", "base/temporary_folders.py"))
+    if is_watched and frame.f_code.co_name != "<module>" and event in ("call", "c_return") and next(steps) == last:
+        signal.raise_signal(signal.SIGTERM)
+
+import hipcc_py.commands.bundle
+sys.setprofile(count)
+sys.exit(main())
+"""
+
+
+def test_signal_at_any_step_of_writing_leaves_no_hidden_folder(box):
+    box.write("host", "some code")
+    before = box.files()
+    arguments = shlex.split("bundle -type=bc -targets=host-x86_64-unknown-linux-gnu -input=host -output=out")
+    for step in itertools.count():
+        result = box.run([sys.executable, "-c", _SIGNAL_AT_STEP, str(step), *arguments], check=False)
+        assert box.files() <= {*before, "out"}, step
+        if result.returncode != -signal.SIGTERM:
+            break
+    assert result.returncode == 0 and step > 20
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSEGV], ids=lambda number: number.name)
