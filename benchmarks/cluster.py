@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.harness import DEBIAN_HIPCC, Cost, Tree, require_same_kernels
+from benchmarks.harness import DEBIAN_HIPCC, Cost, Tree, median, require_same_kernels
 from benchmarks.workloads import WORKLOADS, make_command
 from tests.support.sandbox import HIPCC_PY
 
@@ -16,7 +16,7 @@ NAME = "cluster"
 _WORK = WORKLOADS["ggml"]
 
 
-def measure(scratch: Path) -> Iterator[str]:
+def measure(rounds: int, scratch: Path) -> Iterator[str]:
     for name in ("peer", "ours", "records"):
         (scratch / name).mkdir()
     node = [sys.executable, "-S", str(Path(__file__).with_name("simulated_node.py")), str(scratch / "records")]
@@ -29,7 +29,9 @@ def measure(scratch: Path) -> Iterator[str]:
 
     plain = build(peer, 2)
     build(ours, 2)
-    costs = {slots: build(ours, slots) for slots in (64, 16, 4, 1)}
+    # With many slots, the time depends on which call wins each free one. With few, it is nearly all sleep.
+    costs = {slots: median([build(ours, slots) for _ in range(rounds)]) for slots in (64, 16)}
+    costs |= {slots: build(ours, slots) for slots in (4, 1)}
     require_same_kernels(peer.folder / "norm.o", ours.folder / "norm.o")
     for slots, cost in reversed(costs.items()):
         speed, share = costs[1].seconds / cost.seconds, cost.cpu_seconds / plain.cpu_seconds

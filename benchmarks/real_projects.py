@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import hipcc_py
@@ -85,9 +86,9 @@ def has_kernels(path: Path) -> bool:
 def main(rounds: str, *names: str) -> None:
     download()
     for name in names:
+        measure_it = cluster.measure if name == cluster.NAME else partial(measure, name)
         with tempfile.TemporaryDirectory() as scratch:
-            rows = cluster.measure(Path(scratch)) if name == cluster.NAME else measure(name, int(rounds), Path(scratch))
-            for row in rows:
+            for row in measure_it(int(rounds), Path(scratch)):
                 print(row, flush=True)
 
 

@@ -51,6 +51,7 @@ _GGML = Workload(
     "ggml/src/ggml-cuda/common.cuh",
 )
 _SIX_FILES = _GGML._replace(names="acc concat getrows norm rope softmax")
+_SIX_GPUS = _SIX_FILES._replace(targets="gfx1030,gfx1100,gfx1101,gfx1102,gfx1150,gfx1151")
 _HEADER_EDIT = _GGML._replace(names="binbcast convert mmvf norm rope unary", header="", edited=_GGML.header)
 _LAMMPS = Workload(
     "lammps/src/KOKKOS/%_kokkos.cpp",
@@ -83,7 +84,7 @@ WORKLOADS = {
         earlier_targets="gfx90a",
     ),
     "ggml": _GGML,
-    "ggml-six-gpus": _SIX_FILES._replace(targets="gfx1030,gfx1100,gfx1101,gfx1102,gfx1150,gfx1151"),
+    "ggml-six-gpus": _SIX_GPUS,
     "ggml-one-file": _GGML._replace(names="mmvf", header=""),
     "lammps": _LAMMPS,
     "lammps-debug": _LAMMPS_DEBUG,
@@ -98,6 +99,7 @@ WORKLOADS = {
         names="add-id conv-transpose-1d conv2d-dw conv2d-transpose count-equal cross-entropy-loss diag fill gla mmid "
         "opt-step-adamw opt-step-sgd pad_reflect_1d roll set set-rows softcap ssm-conv tsembd wkv"
     ),
+    "ggml-six-gpus-other-files": _SIX_GPUS._replace(names="conv2d-dw cross-entropy-loss gla opt-step-sgd set ssm-conv"),
     "lammps-other-files": _LAMMPS._replace(
         names="fix_nve_sphere fix_spring_self fix_wall_reflect fix_addforce fix_dt_reset compute_erotate_sphere"
     ),

@@ -4,7 +4,6 @@ import os
 import stat
 import threading
 import time
-from _blake2 import blake2b
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -105,7 +104,9 @@ def _digest_and_text(path: str) -> tuple[str | None, bytes]:
 
 
 def _digest_in_pieces(path: str) -> str:
-    found = blake2b(digest_size=20)
+    import hashlib  # loading OpenSSL pays only here: processors have instructions for SHA-256
+
+    found = hashlib.sha256()
     with open(path, "rb") as file:
         while piece := file.read(1 << 20):
             found.update(piece)

@@ -60,8 +60,10 @@ def by_preprocessor(cc1: Cc1, context: Context, spawn: Spawn) -> set[str] | Decl
 
 def are_among(found: set[str], listed: set[str], cc1: Cc1, context: Context) -> bool:
     """Whether the files that the preprocessor finds are among those that `by_pass` listed."""
-    if found <= listed or cc1.has("-sys-header-deps"):
-        return found <= listed
+    if found <= listed:
+        return True
+    if cc1.has("-sys-header-deps"):
+        return False
     # The include graph has one name for a file. rocPRIM's `block/../config.hpp` is its `config.hpp`, and was so
     # before if `block` was there.
     files = {os.path.normpath(path): context.digests.of(path) for path in listed}
