@@ -15,14 +15,14 @@ from hipcc_py.driver.compile.passes.cc1 import Cc1
 from hipcc_py.driver.compile.passes.context import Context
 from hipcc_py.linker.interface.jobs import Spawn
 
-from . import pragmas
+from . import plain_parse, pragmas
 from .losses import differences, lost_errors
 from .losses.lambdas import counted_lambdas, placeholders
 from .losses.source_order import in_source_order
 from .preambles import Preamble
 from .precompiled import KIND, SOURCE, PrecompiledHeader
 from .toolchain_headers import toolchain_folders
-from .trials import TO_IR, Refused, Trials, output_of
+from .trials import Refused, Trials, output_of
 
 _SHARE_OF_CACHE = 8  # a build needs one for each target at once, and they must not push each other out
 
@@ -32,9 +32,9 @@ def build(key: str, preamble: Preamble, cc1: Cc1, store: Store, context: Context
 
     Trouble that may pass, such as a kill or a full disk, raises an error and leaves no mark.
     """
-    if not store.write_file(KIND, source := f"{key}-{SOURCE}", preamble.text) or not has_room(store.folder):
+    if not store.write_file(KIND, f"{key}-{SOURCE}", preamble.text) or not has_room(store.folder):
         raise Error("the cache cannot be written, or its disk is nearly full")
-    clang = Trials(preamble, cc1, spawn, context.scratch_path, store.path(KIND, source))
+    clang = _trials(key, preamble, cc1, store, context, spawn)
     # The user vouches that a project's templates mean the same when they are instantiated early.
     early = [] if preamble.is_listed else ["-fpch-instantiate-templates"]
     outcome, paths = clang.run(clang.command.plus("-emit-pch", "-fno-pch-timestamp", "-sys-header-deps", *early))
@@ -46,7 +46,10 @@ def build(key: str, preamble: Preamble, cc1: Cc1, store: Store, context: Context
         if len(image) > store.limit // _SHARE_OF_CACHE:
             raise Refused("the cache is too small for it (HIPCC_PY_CACHE_SIZE)")
         header = header._replace(user_headers=_preprocessed(header, clang, context))
-        header, image = (_of_toolchain if preamble.is_listed else _of_project)(header, image, clang, context)
+        if preamble.is_listed:
+            image = _of_toolchain(header, image, clang, context)
+        else:
+            header = _of_project(header, image, plain_parse.ir_for(header, clang, store, context), clang)
         header = header._replace(checksum=zlib.crc32(image, zlib.crc32(preamble.text)))
     except Refused as reason:
         header, image = header._replace(refusal=str(reason)), b""
@@ -55,6 +58,15 @@ def build(key: str, preamble: Preamble, cc1: Cc1, store: Store, context: Context
     if (image and not store.write_file(KIND, header.file_name, image)) or not header.save(store):
         raise Error("the cache cannot be written")
     return header
+
+
+def assist(key: str, preamble: Preamble, cc1: Cc1, store: Store, context: Context, spawn: Spawn) -> None:
+    """Do part of the `build` that another call is at."""
+    plain_parse.leave_for_maker(key, _trials(key, preamble, cc1, store, context, spawn), store, context)
+
+
+def _trials(key: str, preamble: Preamble, cc1: Cc1, store: Store, context: Context, spawn: Spawn) -> Trials:
+    return Trials(preamble, cc1, spawn, context.scratch_path, store.path(KIND, f"{key}-{SOURCE}"))
 
 
 def _describing(key: str, paths: list[str], clang: Trials, context: Context) -> PrecompiledHeader:
@@ -84,9 +96,7 @@ def _preprocessed(header: PrecompiledHeader, clang: Trials, context: Context) ->
     return tuple(user_headers)
 
 
-def _of_toolchain(
-    header: PrecompiledHeader, image: bytes, clang: Trials, context: Context
-) -> tuple[PrecompiledHeader, bytes]:
+def _of_toolchain(header: PrecompiledHeader, image: bytes, clang: Trials, context: Context) -> bytes:
     """`test_differential.py` holds these headers to a plain parse, so they need no trial here."""
     toolchain = toolchain_folders(clang.command, context.settings.hip_path)
     for path in header.snapshot.files:
@@ -94,16 +104,12 @@ def _of_toolchain(
             raise Refused(f"{path} is not the toolchain's, or is not included as a system header")
     if clang.command.is_for_device and not (image := in_source_order(image, clang.ir_from)):
         raise Refused("HIP's helper functions would come out in another order")
-    return header, image
+    return image
 
 
-def _of_project(
-    header: PrecompiledHeader, image: bytes, clang: Trials, context: Context
-) -> tuple[PrecompiledHeader, bytes]:
-    """Compare it with a plain parse that generates every function, and make good what can be."""
+def _of_project(header: PrecompiledHeader, image: bytes, every_function: IrModule, clang: Trials) -> PrecompiledHeader:
+    """Compare it with a plain parse, and make good what can be."""
     is_for_device = clang.command.is_for_device
-    everything = clang.without_debug.plus(*TO_IR, *_generating_everything(is_for_device, context))
-    every_function = IrModule(output_of(clang.run(everything, before=lost_errors.MARKS)[0]))
     reminder = differences.reminder_of_variables(every_function, is_for_device)
     try:
         lambdas = counted_lambdas(every_function, partial(clang.ir_from, image))
@@ -115,12 +121,4 @@ def _of_project(
     if difference := next(differences.between(every_function, precompiled), None):
         raise Refused(difference)
     watched = lost_errors.functions_to_watch(every_function, is_for_device)
-    return header._replace(watched=watched, reminder=reminder, lambdas=lambdas), image
-
-
-def _generating_everything(is_for_device: bool, context: Context) -> list[str]:
-    if not context.traits.keeps_inline_functions:
-        return ["-femit-all-decls"]
-    # On the device, a variable that is kept would look like one that host code uses.
-    variables = [] if is_for_device else ["-fkeep-persistent-storage-variables", "-fkeep-static-consts"]
-    return ["-fkeep-inline-functions", *variables]
+    return header._replace(watched=watched, reminder=reminder, lambdas=lambdas)

@@ -4,6 +4,7 @@ import marshal
 import os
 import threading
 from collections.abc import Iterable, Sequence
+from itertools import product
 from typing import NamedTuple
 
 from hipcc_py.cache.store import Store
@@ -49,13 +50,13 @@ class Chooser:
         return self._longest([wrapper], cc1, spawn)
 
     def _named(self, preamble: Preamble, cc1: Cc1, others: Iterable[Cc1], spawn: Spawn) -> PrecompiledHeader | None:
-        """If another call is making it, we make those of the other passes meanwhile, and then wait."""
+        """If another call is making it, we make those of the other passes meanwhile, or assist, and then wait."""
         if header := self._make(preamble, cc1, spawn):
             return header
-        key = self._key(preamble, cc1)
-        for other in others:
+        key, passes = self._key(preamble, cc1), [cc1, *others]
+        for work, each in product((self._make, self._assist), passes):
             if self._store.is_claimed(key):
-                self._make(preamble, other, spawn)
+                work(preamble, each, spawn)
         self._store.wait_for_claim(key)
         return self._load(key)
 
@@ -110,6 +111,12 @@ class Chooser:
 
                 made = self._loaded[key] = build(key, preamble, cc1, self._store, self._context, spawn)
         return made
+
+    def _assist(self, preamble: Preamble, cc1: Cc1, spawn: Spawn) -> None:
+        from .build import assist
+
+        if self._store.is_claimed(key := self._key(preamble, cc1)):
+            assist(key, preamble, cc1, self._store, self._context, spawn)
 
     def _if_it_serves(
         self, header: PrecompiledHeader | None, preamble: Preamble, cc1: Cc1, spawn: Spawn

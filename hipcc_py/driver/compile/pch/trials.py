@@ -49,7 +49,7 @@ class Trials:
         outcome = self._run(command, self._pretended, self.preamble.text)
         if not os.path.exists(depfile):
             return outcome, []
-        return outcome, list(read_depfile(bytes(map_file(depfile))).prerequisites[1:])
+        return outcome, [path for path in read_depfile(bytes(map_file(depfile))).prerequisites[1:] if path not in first]
 
     def ir_from(self, image: bytes, source: bytes = b"") -> IrModule:
         command = self.without_debug.plus("-include-pch", self._saved("trial.pch", image), *TO_IR)

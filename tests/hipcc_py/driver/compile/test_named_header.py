@@ -1,11 +1,18 @@
 """`--hipcc-precompile=HEADER`, and the self-check that proves it safe."""
 
+import shlex
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
 import pytest
 
 from tests.support.cached_compiles import QUICK, assert_same_with_cache, compile_once, last_report, use_tiny_toolchain
 from tests.support.machine_code import profile
 from tests.support.messages import assert_mentions
-from tests.support.sandbox import GFX90A, RDC
+from tests.support.sandbox import GFX90A, HANG_SECONDS, HIPCC_PY, RDC
 from tests.support.toolchains import CLANG_24, ROCM_7, on_toolchains
 
 NAMED = "--hipcc-precompile=main.h"
@@ -21,6 +28,18 @@ REAL_HEADER = """
     }
 """
 SOURCE = '__global__ void k(int *p) { *p = 1; }\nint main() { printf("%d", app::both()); }'
+# This command stops between precompiling a header and checking it, until its input is closed.
+HELD = """
+import sys
+from hipcc_py.main import main
+from hipcc_py.driver.compile.pch import plain_parse
+def held(*arguments, real=plain_parse.ir_for):
+    print("held", flush=True)
+    sys.stdin.read()
+    return real(*arguments)
+plain_parse.ir_for = held
+sys.exit(main())
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -127,3 +146,44 @@ def test_cache_without_room_for_the_header_tries_only_once(box):
         assert compile_once(box, f"{QUICK} {GFX90A} {NAMED}", f"{name}.hip")[0].status == 0
         assert "the cache is too small" in last_report(box)
         assert ("precompile headers" in last_report(box)) == (name == "a")
+
+
+@contextmanager
+def maker_with_assistant(box):
+    """Gives the call that makes the device's header, once a second call has left its plain parse in the cache."""
+    box.write("b.hip", "")
+    flags = shlex.split(f"{GFX90A} {NAMED} --hipcc-time -c")
+    place = {"cwd": box.folder, "env": box.variables | {"HIPCC_PY_JOBS": "1"}, "text": True}
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", HELD, *flags, "a.hip"], **place, **pipes) as maker:
+        assert maker.stdout.readline() == "held\n"
+        assistant = subprocess.Popen([HIPCC_PY, *flags, "b.hip"], **place)
+        entries, deadline = Path(box.variables["HIPCC_PY_CACHE"], "v1/preambles"), time.monotonic() + HANG_SECONDS
+        while not any(b'target triple = "amdgcn' in each.read_bytes() for each in entries.glob("*[0-9a-f]")):
+            assert assistant.poll() is None and time.monotonic() < deadline
+            time.sleep(0.1)
+        yield maker
+    assert assistant.wait() == 0
+
+
+@on_toolchains(ROCM_7)
+def test_call_that_waits_for_the_header_helps_to_check_it(box):
+    box.write("main.h", REAL_HEADER)
+    box.write("a.hip", SOURCE)
+    with maker_with_assistant(box) as maker:
+        assert_mentions(maker.communicate()[1], "another call helped to check main.h", "precompiled headers: 2 of 2")
+    box.hipcc("a.o -o prog")
+    assert box.launch("prog").stdout == "49"
+
+
+@on_toolchains(ROCM_7)
+def test_help_with_an_earlier_header_is_not_taken(box):
+    box.write("main.h", "#pragma once")
+    box.write("a.hip", SOURCE)
+    with maker_with_assistant(box) as maker:
+        maker.kill()
+    box.write("main.h", REAL_HEADER)
+    assert compile_once(box, f"{GFX90A} {NAMED}", "a.hip")[1] == 2
+    assert "another call helped" not in last_report(box)
+    box.hipcc("a.o -o prog")
+    assert box.launch("prog").stdout == "49"
