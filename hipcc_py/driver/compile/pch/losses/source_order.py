@@ -23,12 +23,12 @@ def in_source_order(image: bytes, ir_from: Callable[[bytes], IrModule]) -> bytes
     if found == wanted:
         return image
     try:
-        # The list has only numbers. The helpers lie side by side in it, nearly always at its start.
+        # The list has only numbers. The helpers lie side by side in it, and if it has others, a trial shows where.
         numbers = eager_declarations(memoryview(image))
         for start in range(min(3, len(numbers) - len(found) + 1)):
             moved = [numbers[start + found.index(name)] for name in wanted]
             candidate = reordered(image, numbers, [*numbers[:start], *moved, *numbers[start + len(found) :]])
-            if helpers(candidate) == wanted:
+            if len(numbers) == len(found) or helpers(candidate) == wanted:
                 return candidate
     except FormatError:
         pass
