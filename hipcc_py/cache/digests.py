@@ -7,6 +7,8 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
+from hipcc_py.bundler.base.binary import hash_of, map_file
+from hipcc_py.bundler.base.errors import Error
 from hipcc_py.linker.interface.cache_keys import digest, key_of
 
 from .store import Store
@@ -61,7 +63,7 @@ class Digests:
             status = os.stat(path)
             key = key_of(path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
             return self._remembered(key, path, self._store) if self._store else _digest_in_pieces(path)
-        except OSError:
+        except (OSError, Error):
             return ""
 
     def _remembered(self, key: str, path: str, store: Store) -> str:
@@ -104,13 +106,8 @@ def _digest_and_text(path: str) -> tuple[str | None, bytes]:
 
 
 def _digest_in_pieces(path: str) -> str:
-    import hashlib  # loading OpenSSL pays only here: processors have instructions for SHA-256
-
-    found = hashlib.sha256()
-    with open(path, "rb") as file:
-        while piece := file.read(1 << 20):
-            found.update(piece)
-    return found.hexdigest()
+    """Loading OpenSSL pays only here: processors have instructions for SHA-256."""
+    return hash_of([map_file(path)], "sha256").hex()
 
 
 def _files_of_tool(program: str) -> set[str]:
