@@ -4,7 +4,6 @@ import marshal
 import os
 import threading
 from collections.abc import Iterable, Sequence
-from itertools import product
 from typing import NamedTuple
 
 from hipcc_py.cache.store import Store
@@ -53,10 +52,14 @@ class Chooser:
         """If another call is making it, we make those of the other passes meanwhile, or assist, and then wait."""
         if header := self._make(preamble, cc1, spawn):
             return header
-        key, passes = self._key(preamble, cc1), [cc1, *others]
-        for work, each in product((self._make, self._assist), passes):
+        key = self._key(preamble, cc1)
+        others = [each for each in others if self._key(preamble, each) != key]
+        for other in others:
             if self._store.is_claimed(key):
-                work(preamble, each, spawn)
+                self._make(preamble, other, spawn)
+        for each in (cc1, *others):
+            if self._store.is_claimed(key):
+                self._assist(preamble, each, spawn)
         self._store.wait_for_claim(key)
         return self._load(key)
 

@@ -19,7 +19,7 @@ from .trials import TO_IR, Trials, output_of
 
 def leave_for_maker(key: str, clang: Trials, store: Store, context: Context) -> None:
     """`key` is that of a header which another call is making."""
-    with store.claim(name := key_of(key, "plain parse")) as is_ours:
+    with store.claim(name := _name_for(key)) as is_ours:
         if is_ours and not os.path.exists(store.path(KIND, name)):
             outcome, paths = _parse(clang, context)
             files = {path: context.digests.of(path) for path in paths}
@@ -29,7 +29,7 @@ def leave_for_maker(key: str, clang: Trials, store: Store, context: Context) -> 
 
 def ir_for(header: PrecompiledHeader, clang: Trials, store: Store, context: Context) -> IrModule:
     """What another call has left serves only if that read the same files."""
-    store.wait_for_claim(name := key_of(header.key, "plain parse"))
+    store.wait_for_claim(name := _name_for(header.key))
     with store.claim(name):
         files, text = marshal.loads(stored) if (stored := store.get(KIND, name)) else (None, b"")
         store.remove(KIND, name)
@@ -37,6 +37,10 @@ def ir_for(header: PrecompiledHeader, clang: Trials, store: Store, context: Cont
             return IrModule(output_of(_parse(clang, context)[0]))
     context.runner.timeline.remark(f"another call helped to check {clang.preamble.title}")
     return IrModule(text)
+
+
+def _name_for(key: str) -> str:
+    return key_of(key, "plain parse")
 
 
 def _parse(clang: Trials, context: Context) -> tuple[Outcome, list[str]]:
